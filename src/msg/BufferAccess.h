@@ -1,0 +1,13 @@
+#pragma once
+
+#include "msg/Buffer.h"
+
+namespace msgr {
+
+/// Lets the library put Buffers over storage of its own.
+struct BufferAccess {
+  /// Takes over one reference to `storage`.
+  static Buffer adopt(detail::Storage* storage, MutableBytes bytes) { return {storage, bytes}; }
+};
+
+}  // namespace msgr

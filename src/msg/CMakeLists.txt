@@ -1,0 +1,42 @@
+# The library's objects, before a verbs library is chosen: the product links libibverbs, and some
+# tests link the stand-in.
+add_library(msgr_objects OBJECT
+  Address.cc
+  Buffer.cc
+  Encoding.cc
+  Entity.cc
+  Error.cc
+  Log.cc
+  async/Registration.cc
+  async/Stack.cc
+  config/AuthOptions.cc
+  config/Config.cc
+  config/MessengerOptions.cc
+  config/RdmaOptions.cc
+  config/Values.cc)
+target_compile_features(msgr_objects PUBLIC cxx_std_20)
+target_include_directories(msgr_objects PUBLIC ${PROJECT_SOURCE_DIR}/src)
+target_compile_definitions(msgr_objects PRIVATE MSGR_WITH_RDMA=$<BOOL:${WITH_RDMA}>)
+set_target_properties(msgr_objects PROPERTIES
+  POSITION_INDEPENDENT_CODE ON
+  CXX_VISIBILITY_PRESET hidden
+  VISIBILITY_INLINES_HIDDEN ON)
+
+set(MSGR_DEPENDENCIES fmt::fmt OpenSSL::SSL OpenSSL::Crypto PkgConfig::ISAL Threads::Threads)
+target_link_libraries(msgr_objects PUBLIC ${MSGR_DEPENDENCIES} Boost::headers)
+
+add_subdirectory(auth)
+add_subdirectory(async/posix)
+if(WITH_RDMA)
+  target_link_libraries(msgr_objects PRIVATE RDMA::headers)
+  add_subdirectory(async/rdma)
+endif()
+
+add_library(msgr $<TARGET_OBJECTS:msgr_objects>)
+add_library(msgr::msgr ALIAS msgr)
+target_compile_features(msgr PUBLIC cxx_std_20)
+target_include_directories(msgr PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/src>)
+target_link_libraries(msgr PRIVATE ${MSGR_DEPENDENCIES})
+if(WITH_RDMA)
+  target_link_libraries(msgr PRIVATE RDMA::verbs RDMA::cm)
+endif()

@@ -1,0 +1,203 @@
+#pragma once
+
+#include <algorithm>
+#include <bit>
+#include <concepts>
+#include <cstring>
+#include <map>
+#include <optional>
+#include <string>
+#include <type_traits>
+#include <vector>
+
+#include "msg/Buffer.h"
+#include "msg/Error.h"
+
+namespace msgr {
+
+static_assert(std::endian::native == std::endian::little, "msgr needs a little-endian host");
+
+/// Integers, floating-point numbers, bool and enums: encoded as their little-endian bytes.
+template <typename T>
+concept Scalar = std::is_arithmetic_v<T> || std::is_enum_v<T>;
+
+/// Writes values in Ceph's encoding. Strings, buffers and containers have a u32 length or count
+/// in front, an optional has a bool. A struct takes part by having `void encode(Encoder&) const`.
+class MSGR_API Encoder {
+ public:
+  template <typename... Values>
+  Encoder& put(const Values&... values) {
+    (put_one(values), ...);
+    return *this;
+  }
+
+  /// Bytes with no length in front.
+  Encoder& put_raw(Bytes bytes) {
+    out_ += as_text(bytes);
+    return *this;
+  }
+
+  /// Wraps what `fields()` puts so that it can grow: a decoder of at least `compat_version` reads
+  /// the fields that it knows and skips the rest.
+  template <std::invocable Fields>
+  Encoder& versioned(uint8_t version, uint8_t compat_version, Fields fields) {
+    put(version, compat_version, uint32_t{0});
+    const size_t start = out_.size();
+    fields();
+    const uint32_t length = checked_length(out_.size() - start);
+    std::memcpy(out_.data() + start - sizeof length, &length, sizeof length);
+    return *this;
+  }
+
+  Bytes bytes() const { return as_bytes(out_); }
+  Buffer to_buffer() const { return Buffer::copy_of(out_); }
+
+ private:
+  /// Throws std::length_error beyond 32 bits.
+  static uint32_t checked_length(size_t length);
+
+  template <Scalar T>
+  void put_one(const T& value) {
+    put_raw(std::as_bytes(std::span(&value, 1)));
+  }
+  void put_one(std::string_view text) { put(checked_length(text.size())).put_raw(as_bytes(text)); }
+  void put_one(const BufferList& list);
+  template <typename T>
+  void put_one(const std::vector<T>& items) {
+    put(checked_length(items.size()));
+    for (const T& item : items) {
+      put(item);
+    }
+  }
+  template <typename Key, typename Value>
+  void put_one(const std::map<Key, Value>& items) {
+    put(checked_length(items.size()));
+    for (const auto& [key, value] : items) {
+      put(key, value);
+    }
+  }
+  template <typename First, typename Second>
+  void put_one(const std::pair<First, Second>& pair) {
+    put(pair.first, pair.second);
+  }
+  template <typename T>
+  void put_one(const std::optional<T>& item) {
+    put(item.has_value());
+    if (item) {
+      put(*item);
+    }
+  }
+  template <typename T>
+    requires requires(const T& value, Encoder& out) { value.encode(out); }
+  void put_one(const T& value) {
+    value.encode(*this);
+  }
+
+  std::string out_;
+};
+
+/// Reads what an Encoder wrote, from bytes that must outlive it and need not be trusted. After the
+/// first failure every read gives zero or empty, so check error() once at the end. A struct takes
+/// part by having `void decode(Decoder&)`.
+class MSGR_API Decoder {
+ public:
+  /// `version` is what version() reports outside any versioned() block.
+  explicit Decoder(Bytes bytes, uint16_t version = 0) : rest_(bytes), version_(version) {}
+
+  template <typename... Values>
+  Decoder& get(Values&... values) {
+    (get_one(values), ...);
+    return *this;
+  }
+
+  template <typename T>
+  T read() {
+    T value{};
+    get(value);
+    return value;
+  }
+
+  /// The next `size` bytes; empty after a failure.
+  Bytes get_raw(size_t size);
+
+  /// Reads an Encoder::versioned() block with `fields()`, which may ask version(). Fails if the
+  /// block needs a decoder newer than `supported_version`.
+  template <std::invocable Fields>
+  Decoder& versioned(uint8_t supported_version, Fields fields) {
+    if (const std::optional<Outer> outer = enter(supported_version)) {
+      fields();
+      leave(*outer);
+    }
+    return *this;
+  }
+
+  /// The version that the enclosing block or message was written with.
+  uint16_t version() const { return version_; }
+  size_t remaining() const { return rest_.size(); }
+
+  /// Rejects the input, as for a value out of range. The first reason stays.
+  void fail(std::string reason);
+  const Error& error() const { return error_; }
+
+ private:
+  struct Outer {
+    Bytes rest;
+    uint16_t version;
+  };
+
+  std::optional<Outer> enter(uint8_t supported_version);
+  void leave(const Outer& outer);
+
+  /// Calls `item()` as often as the count in front says. The count must not exceed the bytes
+  /// left, and the nesting is limited, so input cannot exhaust the memory or the stack.
+  template <typename Item>
+  void repeat(Item item) {
+    for (uint32_t left = open_container(); left > 0 && !error_; --left) {
+      item();
+    }
+    --depth_;
+  }
+  uint32_t open_container();
+
+  template <Scalar T>
+  void get_one(T& value) {
+    const Bytes bytes = get_raw(sizeof value);
+    value = T{};
+    if (!bytes.empty()) {
+      std::memcpy(&value, bytes.data(), sizeof value);
+    }
+  }
+  void get_one(bool& value) { value = read<uint8_t>() != 0; }
+  void get_one(std::string& text) { text = as_text(get_raw(read<uint32_t>())); }
+  void get_one(BufferList& list) { list = Buffer::copy_of(get_raw(read<uint32_t>())); }
+  template <typename T>
+  void get_one(std::vector<T>& items) {
+    items.clear();
+    repeat([&] { items.push_back(read<T>()); });
+  }
+  template <typename Key, typename Value>
+  void get_one(std::map<Key, Value>& items) {
+    items.clear();
+    repeat([&] { items.insert(read<std::pair<Key, Value>>()); });
+  }
+  template <typename First, typename Second>
+  void get_one(std::pair<First, Second>& pair) {
+    get(pair.first, pair.second);
+  }
+  template <typename T>
+  void get_one(std::optional<T>& item) {
+    item = read<bool>() ? std::optional<T>(read<T>()) : std::nullopt;
+  }
+  template <typename T>
+    requires requires(T& value, Decoder& in) { value.decode(in); }
+  void get_one(T& value) {
+    value.decode(*this);
+  }
+
+  Bytes rest_;
+  uint16_t version_;
+  unsigned depth_ = 0;
+  Error error_;
+};
+
+}  // namespace msgr

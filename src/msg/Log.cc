@@ -1,0 +1,115 @@
+#include "msg/Log.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <chrono>
+#include <cstdio>
+#include <mutex>
+#include <utility>
+
+namespace msgr {
+namespace {
+
+constexpr double kBurstLines = 50;
+constexpr double kLinesPerSecond = 5;
+
+/// The length of the printable UTF-8 character that starts `text`, or 0 if there is none.
+size_t printable_prefix(std::string_view text) {
+  const auto lead = static_cast<unsigned char>(text[0]);
+  if (lead < 0x80) {
+    return lead >= 0x20 && lead != 0x7f ? 1 : 0;
+  }
+  const size_t length = lead >= 0xf0 ? 4 : lead >= 0xe0 ? 3 : 2;
+  if (lead < 0xc2 || lead > 0xf4 || text.size() < length) {
+    return 0;
+  }
+  char32_t point = lead & (0x7fU >> length);
+  for (size_t i = 1; i < length; ++i) {
+    const auto next = static_cast<unsigned char>(text[i]);
+    if ((next & 0xc0U) != 0x80) {
+      return 0;
+    }
+    point = (point << 6U) | (next & 0x3fU);
+  }
+  // The smallest two-byte value skips the C1 controls.
+  constexpr std::array<char32_t, 5> kSmallest = {0, 0, 0xa0, 0x800, 0x10000};
+  const bool surrogate = point >= 0xd800 && point <= 0xdfff;
+  const bool breaks_or_reorders =
+      (point >= 0x2028 && point <= 0x202e) || (point >= 0x2066 && point <= 0x2069);
+  const bool valid = point >= kSmallest[length] && point <= 0x10ffff && !surrogate;
+  return valid && !breaks_or_reorders ? length : 0;
+}
+
+void write_to_stderr(LogLevel level, std::string_view line) {
+  std::fputs(fmt::format("msgr {}: {}\n", to_string(level), line).c_str(), stderr);
+}
+
+}  // namespace
+
+std::string_view to_string(LogLevel level) {
+  constexpr std::array<std::string_view, 4> kNames = {"debug", "info", "warning", "error"};
+  return kNames.at(static_cast<size_t>(level));
+}
+
+std::string printable(std::string_view text) {
+  std::string out;
+  while (!text.empty()) {
+    const size_t length = printable_prefix(text);
+    if (length == 0) {
+      out += fmt::format("\\x{:02x}", static_cast<unsigned char>(text[0]));
+    } else {
+      out += text.substr(0, length);
+    }
+    text.remove_prefix(std::max<size_t>(length, 1));
+  }
+  return out;
+}
+
+struct Logger::State {
+  struct Allowance {
+    double lines = kBurstLines;
+    std::chrono::steady_clock::time_point refilled = std::chrono::steady_clock::now();
+    size_t left_out = 0;
+
+    bool take() {
+      const auto now = std::chrono::steady_clock::now();
+      const std::chrono::duration<double> passed = now - std::exchange(refilled, now);
+      lines = std::min(kBurstLines, lines + passed.count() * kLinesPerSecond);
+      if (lines < 1) {
+        ++left_out;
+        return false;
+      }
+      lines -= 1;
+      return true;
+    }
+  };
+
+  LogSink sink;
+  std::mutex mutex;
+  std::array<Allowance, 4> allowances;
+};
+
+Logger::Logger(LogSink sink, LogLevel threshold)
+    : state_(std::make_shared<State>()), threshold_(threshold) {
+  state_->sink = sink ? std::move(sink) : write_to_stderr;
+}
+
+void Logger::write(LogLevel level, std::string_view text) const {
+  if (!enabled(level)) {
+    return;
+  }
+  const std::lock_guard lock(state_->mutex);
+  State::Allowance& allowance = state_->allowances.at(static_cast<size_t>(level));
+  if (level != LogLevel::debug && !allowance.take()) {
+    return;
+  }
+  std::string line = printable(text);
+  if (const size_t left_out = std::exchange(allowance.left_out, 0); left_out > 0) {
+    line += fmt::format(" ({} earlier lines left out)", left_out);
+  }
+  state_->sink(level, line);
+}
+
+}  // namespace msgr

@@ -1,0 +1,103 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+
+#include "msg/Buffer.h"
+#include "msg/Callback.h"
+#include "msg/Time.h"
+
+namespace msgr {
+
+class Connection;
+using ConnectionRef = std::shared_ptr<Connection>;
+
+inline constexpr uint16_t kPriorityLow = 64;
+inline constexpr uint16_t kPriorityDefault = 127;
+inline constexpr uint16_t kPriorityHigh = 196;
+inline constexpr uint16_t kPriorityHighest = 255;
+
+/// The fields of a message that the application chooses and the messenger carries unread, apart
+/// from the priority: a higher one is sent and dispatched first.
+struct MessageHeader {
+  uint16_t type = 0;
+  uint16_t priority = kPriorityDefault;
+  uint16_t version = 1;         ///< Of the body's encoding.
+  uint16_t compat_version = 1;  ///< The oldest decoder that can read the body; 0 if unstated.
+  uint64_t tid = 0;             ///< Ties a reply to its request.
+};
+
+/// What became of a message that send_message() accepted.
+enum class Outcome {
+  acknowledged,  ///< Lossless: the peer's messenger has received it, maybe not yet processed it.
+  sent,          ///< Lossy: the socket took all of it.
+  not_sent,      ///< The peer cannot have received it.
+  unknown,       ///< It was written, then discarded unacknowledged.
+};
+
+MSGR_API std::string_view to_string(Outcome outcome);
+
+/// Names one life of a connection's session. It changes when the peer restarts.
+using SessionId = uint64_t;
+
+namespace detail {
+
+/// What the messenger notes on a message while it is queued.
+struct Bookkeeping {
+  Bookkeeping* next = nullptr;
+  Callback<void(Outcome)> on_outcome;
+  SessionId session = 0;
+  uint64_t seq = 0;
+  uint64_t cost_bytes = 0;
+  uint8_t kind = 0;
+  bool written = false;
+};
+
+}  // namespace detail
+
+/// A header and three sections of bytes. By custom `front` holds the encoded fields and `data`
+/// the bulk. A received `data` of `ms_aligned_data_bytes` or more is one page-aligned Buffer.
+class MSGR_API Message final : public MessageHeader, private detail::Bookkeeping {
+ public:
+  BufferList front;
+  BufferList middle;
+  BufferList data;
+
+  Message(const Message&) = delete;
+  Message& operator=(const Message&) = delete;
+  ~Message() = default;
+
+  /// The bytes in all three sections.
+  size_t size() const { return front.size() + middle.size() + data.size(); }
+
+  /// Where a received message came from; null for one that was made here.
+  const ConnectionRef& connection() const { return connection_; }
+  /// The session that it came in on. See SendOptions::session.
+  SessionId session() const { return Bookkeeping::session; }
+  /// When its header arrived, and when it was handed to a Dispatcher. Both come from the worker's
+  /// clock, which is read once for a batch of small messages.
+  TimePoint received_at() const { return received_at_; }
+  TimePoint dispatched_at() const { return dispatched_at_; }
+
+  /// Gives back the message's charge on its peer type's throttle now, and not when the last
+  /// reference to the message or its sections goes. Call it before waiting for something that
+  /// arrives behind the same throttle, such as a replica's reply.
+  void release_throttle();
+
+  /// A message shares one allocation with its small received sections.
+  static void operator delete(void* message);  // NOLINT(misc-new-delete-overloads)
+
+ private:
+  friend struct MessageAccess;
+  Message() = default;
+
+  ConnectionRef connection_;
+  TimePoint received_at_;
+  TimePoint dispatched_at_;
+};
+
+using MessagePtr = std::unique_ptr<Message>;
+
+MSGR_API MessagePtr make_message(uint16_t type);
+
+}  // namespace msgr

@@ -1,0 +1,120 @@
+#pragma once
+
+#include <functional>
+#include <map>
+
+#include "msg/Dispatcher.h"
+#include "msg/Encoding.h"
+
+namespace msgr {
+
+/// A struct that travels as a message's front:
+///
+///     struct Write {
+///       static constexpr uint16_t kType = 0x100;
+///       static constexpr uint16_t kVersion = 2;  // Optional, as is kCompatVersion; both default
+///       to 1. std::string object; uint64_t offset = 0;                     // Since version 2.
+///
+///       void encode(Encoder& out) const { out.put(object, offset); }
+///       void decode(Decoder& in) {
+///         in.get(object);
+///         if (in.version() >= 2) in.get(offset);
+///       }
+///     };
+template <typename T>
+concept MessageBody = std::default_initializable<T> && requires(T body, Encoder out, Decoder in) {
+  { T::kType } -> std::convertible_to<uint16_t>;
+  std::as_const(body).encode(out);
+  body.decode(in);
+};
+
+namespace detail {
+
+template <MessageBody Body>
+constexpr MessageHeader header_of() {
+  MessageHeader header{.type = Body::kType};
+  if constexpr (requires { Body::kVersion; }) {
+    header.version = Body::kVersion;
+  }
+  if constexpr (requires { Body::kCompatVersion; }) {
+    header.compat_version = Body::kCompatVersion;
+  }
+  return header;
+}
+
+/// Whether a decoder made for `known` can read a message with `header`.
+MSGR_API Error check_decodable(const MessageHeader& header, const MessageHeader& known);
+MSGR_API Error undecodable(const MessageHeader& header, std::string_view reason);
+
+}  // namespace detail
+
+template <MessageBody Body>
+MessagePtr make_message(const Body& body, BufferList data = {}) {
+  MessagePtr message = make_message(Body::kType);
+  static_cast<MessageHeader&>(*message) = detail::header_of<Body>();
+  message->front = Encoder().put(body).to_buffer();
+  message->data = std::move(data);
+  return message;
+}
+
+/// Bytes after the known fields are ignored, since a newer sender may have added fields.
+template <MessageBody Body>
+Result<Body> decode_message(const Message& message) {
+  if (Error error = detail::check_decodable(message, detail::header_of<Body>())) {
+    return error;
+  }
+  const Buffer front = message.front.contiguous();
+  Decoder in(front.bytes(), message.version);
+  Body body = in.read<Body>();
+  if (in.error()) {
+    return detail::undecodable(message, in.error().message());
+  }
+  return body;
+}
+
+/// A Dispatcher that decodes messages and hands each to the handler for its type. Add the
+/// handlers before the messenger starts. Other types go on down the chain.
+class MSGR_API TypedDispatcher : public Dispatcher {
+ public:
+  /// `handler(Body, MessagePtr)` runs on the dispatch thread.
+  template <MessageBody Body, std::invocable<Body, MessagePtr> Handler>
+  void on(Handler handler) {
+    add<Body>(std::move(handler), false);
+  }
+
+  /// `handler(Body, MessagePtr)` runs on the connection's worker, and must not block.
+  template <MessageBody Body, std::invocable<Body, MessagePtr> Handler>
+  void on_fast(Handler handler) {
+    add<Body>(std::move(handler), true);
+  }
+
+  /// Gets, in the handler's place, a message whose body does not decode. By default a warning is
+  /// logged and the message dropped; the connection carries on.
+  virtual void ms_handle_undecodable(MessagePtr message, const Error& error);
+
+  bool ms_dispatch(MessagePtr& message) override;
+  bool ms_can_fast_dispatch(const MessageHeader& header) const override;
+  void ms_fast_dispatch(MessagePtr message) override;
+
+ private:
+  struct Route {
+    Callback<void(MessagePtr)> deliver;
+    bool fast = false;
+  };
+
+  template <MessageBody Body, typename Handler>
+  void add(Handler handler, bool fast) {
+    auto deliver = [this, handler = std::move(handler)](MessagePtr message) mutable {
+      if (Result<Body> body = decode_message<Body>(*message)) {
+        handler(*std::move(body), std::move(message));
+      } else {
+        ms_handle_undecodable(std::move(message), body.error());
+      }
+    };
+    routes_[Body::kType] = {std::move(deliver), fast};
+  }
+
+  std::map<uint16_t, Route> routes_;
+};
+
+}  // namespace msgr

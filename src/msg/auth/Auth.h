@@ -1,0 +1,97 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "msg/Buffer.h"
+#include "msg/Callback.h"
+#include "msg/Entity.h"
+#include "msg/Error.h"
+
+namespace msgr {
+
+/// How the frames after authentication are protected. The values are msgr2's.
+enum class ConnectionMode : uint32_t { crc = 1, secure = 2 };
+
+/// Key material, which is wiped when it is destroyed or replaced.
+class MSGR_API Secret {
+ public:
+  Secret() = default;
+  explicit Secret(Bytes bytes) : bytes_(bytes.begin(), bytes.end()) {}
+  /// Zeros, to be filled through mutable_bytes().
+  explicit Secret(size_t size) : bytes_(size) {}
+  Secret(const Secret&) = default;
+  Secret(Secret&&) noexcept = default;
+  Secret& operator=(Secret other) noexcept {
+    bytes_.swap(other.bytes_);
+    return *this;
+  }
+  ~Secret();
+
+  Bytes bytes() const { return bytes_; }
+  MutableBytes mutable_bytes() { return bytes_; }
+  size_t size() const { return bytes_.size(); }
+  bool empty() const { return bytes_.empty(); }
+
+ private:
+  std::vector<std::byte> bytes_;
+};
+
+struct AuthContext {
+  EntityType own_type = EntityType::client;
+  /// The name to authenticate as, such as `client.admin` or `osd.3`.
+  std::string own_name{};
+  /// What the peer's HELLO claims.
+  EntityType peer_type = EntityType::any;
+  /// For accept(): the mode that was chosen.
+  ConnectionMode mode = ConnectionMode::crc;
+};
+
+/// One turn's answer from an exchange.
+struct AuthStep {
+  /// If set, authentication has failed and the other fields mean nothing.
+  Error error{};
+  /// For the peer. A dialler that is done has nothing more to send.
+  std::string payload{};
+  bool done = false;
+
+  // Once done:
+  std::string peer_name{};     ///< What the peer proved; empty if nothing.
+  uint64_t global_id = 0;      ///< The accepting end passes it to the dialler.
+  Secret session_key{};        ///< Signs the handshake; empty for no signature.
+  Secret connection_secret{};  ///< At least 40 bytes, for secure mode.
+};
+
+/// One end of one socket's authentication. It is made, called and destroyed on that socket's
+/// worker, one step at a time.
+class MSGR_API AuthExchange {
+ public:
+  /// Call it once, at once or later, from any thread. It is harmless after the socket has gone.
+  using Reply = Callback<void(AuthStep)>;
+
+  virtual ~AuthExchange() = default;
+
+  /// `payload` is the peer's latest, valid during the call; a dialler's first step gets none.
+  /// `peer_done` tells a dialler that the acceptor has finished, so it must finish too or fail.
+  virtual void step(Bytes payload, bool peer_done, Reply reply) = 0;
+};
+
+/// A way to authenticate. All workers share it, so it must be thread-safe, and it must not block.
+class MSGR_API AuthMethod {
+ public:
+  virtual ~AuthMethod() = default;
+
+  /// Its number on the wire. Ceph uses 1 (none), 2 (cephx) and 4 (GSS).
+  virtual uint32_t id() const = 0;
+  virtual std::string name() const = 0;
+  /// Whether it yields a connection secret.
+  virtual bool supports_secure_mode() const = 0;
+
+  /// Null where the method does not apply, in that role or to that peer.
+  virtual std::unique_ptr<AuthExchange> dial(const AuthContext& context) = 0;
+  virtual std::unique_ptr<AuthExchange> accept(const AuthContext& context) = 0;
+};
+
+}  // namespace msgr

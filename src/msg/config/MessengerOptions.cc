@@ -1,0 +1,86 @@
+#include <array>
+
+#include "msg/config/Options.h"
+
+namespace msgr {
+
+std::span<const Option> messenger_options() {
+  using enum Option::Type;
+  constexpr double kYear = 365.0 * 24 * 3600;
+  // clang-format off
+  static constexpr auto kTable = std::to_array<Option>({
+      {"ms_type", text, "async+posix",
+       "The network stack: async+posix, async+rdma, async+auto, or one that the application adds."},
+      {"ms_public_type", text, "", "The stack of a public messenger; empty means ms_type."},
+      {"ms_cluster_type", text, "", "The stack of a cluster messenger; empty means ms_type."},
+      {"ms_async_op_threads", integer, "3", "The number of worker threads.", 1, 256},
+      {"ms_async_affinity_cores", text, "",
+       "The cores that workers are pinned to in turn, such as 0,2,4-7; empty leaves them free."},
+      {"ms_async_polling_us", integer, "0",
+       "Microseconds that a worker spins after its last work before it sleeps.", 0, 1e7},
+      {.name = "ms_log_level", .default_value = "warning",
+       .help = "The least severe level that is logged.", .choices = "debug info warning error"},
+
+      {"ms_bind_port_min", integer, "0",
+       "The first port tried for an address with port 0. If 0, the kernel chooses.", 0, 65535},
+      {"ms_bind_port_max", integer, "65535", "The last port tried.", 1, 65535},
+      {"ms_bind_before_connect", boolean, "false", "Dial from the IP address that is bound."},
+      {"ms_learn_addr_from_peer", boolean, "true",
+       "Take an unknown own IP address from the first peer, and not from the socket."},
+      {"ms_tcp_nodelay", boolean, "true", "Turn off Nagle's algorithm."},
+      {"ms_tcp_rcvbuf", size, "0", "The socket's receive buffer; 0 lets the kernel tune it.", 0, kGiB},
+      {"ms_tcp_listen_backlog", integer, "4096", "Connections that may wait to be accepted.", 1, 1e6},
+
+      {"ms_initial_backoff", duration, "0.2", "The wait after the first failed dial.", 0.001, kYear},
+      {"ms_max_backoff", duration, "15", "The wait doubles up to this.", 0.001, kYear},
+      {"ms_connection_ready_timeout", duration, "10",
+       "The time for a handshake, dialled or accepted, and for a close after flushing.", 0.001, kYear},
+      {"ms_connection_idle_timeout", duration, "900",
+       "A connection that carries nothing but heartbeats for this long faults; 0 means never.", 0, kYear},
+      {"ms_heartbeat_timeout", duration, "60",
+       "A peer that is silent for this long is taken for dead; 0 turns the check off.", 0, 86400},
+      {"ms_heartbeat_with_ceph", boolean, "false",
+       "Also check peers that send no heartbeats of their own, as Ceph's, by their answers to ours."},
+
+      {"ms_crc_data", boolean, "true",
+       "Checksum data sections. They go unchecked only if both ends turn this off."},
+      {"ms_aligned_data_bytes", size, "4K",
+       "Data sections of at least this size arrive page-aligned.", 1, 4 * kGiB},
+      {"ms_dispatch_throttle_bytes", size, "100M",
+       "Connections stop reading while this much awaits queued dispatch; 0 means no limit."},
+      {"ms_send_queue_bytes", size, "256M",
+       "What one connection may hold unsent or unacknowledged.", 1},
+      {"ms_total_send_queue_bytes", size, "1G",
+       "What all connections together may hold unsent or unacknowledged.", 1},
+
+      {"ms_max_message_bytes", size, "256M", "The largest message that is sent or received.",
+       kKiB, 4 * kGiB - 1},
+      {"ms_max_handshake_frame_bytes", size, "64K", "The largest frame that is not a message.",
+       kKiB, 16 * kMiB},
+      {"ms_max_handshakes", integer, "4096",
+       "Accepted sockets that may be in their handshake. Beyond it the oldest is closed.", 1},
+      {"ms_max_connections", integer, "65536", "Beyond this many connections, new peers are refused.", 1},
+      {"ms_max_standby_sessions", integer, "16384",
+       "Sessions that may wait for their peer to return. Beyond it the oldest is reset.", 1},
+      {"ms_standby_timeout", duration, "1d",
+       "A session is reset after this long in standby; 0 means never.", 0, kYear},
+      {"ms_receive_budget_bytes", size, "1G",
+       "Memory that may be set aside for large messages that are still arriving.", kMiB},
+      {"ms_receive_stall_timeout", duration, "10",
+       "A peer must deliver 1 MiB of a message it has begun, or all of it, in each such period.",
+       0.001, kYear},
+
+      {"ms_inject_socket_failures", integer, "0",
+       "For tests: break a socket about once in this many reads and writes; 0 means never."},
+      {"ms_inject_delay_probability", real, "0", "For tests: the share of reads that are delayed.", 0, 1},
+      {"ms_inject_delay_max", duration, "1", "For tests: the longest such delay.", 0, 3600},
+      {"ms_inject_delay_type", text, "",
+       "For tests: delay only peers of these types, such as \"osd mon\"; empty means all."},
+      {"ms_inject_internal_delays", duration, "0",
+       "For tests: hold back each socket's opening and closing for this long.", 0, 3600},
+  });
+  // clang-format on
+  return kTable;
+}
+
+}  // namespace msgr

@@ -1,0 +1,56 @@
+find_package(GTest REQUIRED)
+
+# Everything in the library, internal names included, with no verbs library chosen yet.
+add_library(msgr_internal STATIC $<TARGET_OBJECTS:msgr_objects>)
+target_link_libraries(msgr_internal PUBLIC msgr_objects)
+
+# msgr_test_program(NAME [STANDIN] SOURCES file... [LIBRARIES target...])
+#
+# Builds a GoogleTest program on real verbs. With STANDIN, also builds NAME_standin from the same
+# objects on the verbs stand-in.
+function(msgr_test_program name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "STANDIN" "" "SOURCES;LIBRARIES")
+  add_library(${name}_objects OBJECT ${arg_SOURCES})
+  target_link_libraries(${name}_objects PUBLIC
+    ${arg_LIBRARIES} msgr_test_support msgr_internal GTest::gtest GTest::gtest_main)
+  add_executable(${name})
+  target_link_libraries(${name} PRIVATE ${name}_objects)
+  if(WITH_RDMA)
+    target_link_libraries(${name} PRIVATE RDMA::verbs RDMA::cm)
+    if(arg_STANDIN)
+      add_executable(${name}_standin)
+      target_link_libraries(${name}_standin PRIVATE
+        ${name}_objects msgr_verbs_standin_checks msgr_verbs_standin)
+    endif()
+  endif()
+endfunction()
+
+# msgr_test(NAME LABEL label [STACK ms_type] [OPTIONS "name=value ..."] COMMAND program arg...)
+#
+# Registers one run. STACK and OPTIONS reach it through support/Environment.h. The label says
+# where scripts/test runs it:
+#   native   here
+#   standin  here, on the verbs stand-in
+#   rdma     on a real RDMA device, or else in the guest
+#   guest    always in the guest, since it changes the network or the device
+#   hosts    here; it starts guests of its own
+function(msgr_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "LABEL;STACK;OPTIONS" "COMMAND")
+  if(WITH_RDMA OR arg_LABEL STREQUAL "native")
+    add_test(NAME ${name} COMMAND ${arg_COMMAND})
+    set_tests_properties(${name} PROPERTIES
+      LABELS ${arg_LABEL}
+      TIMEOUT 900
+      ENVIRONMENT "MSGR_TEST_STACK=${arg_STACK};MSGR_TEST_OPTIONS=${arg_OPTIONS}")
+  endif()
+endfunction()
+
+# Each folder is one suite, or a library that suites share.
+file(GLOB suites CONFIGURE_DEPENDS */CMakeLists.txt)
+foreach(suite IN LISTS suites)
+  cmake_path(GET suite PARENT_PATH folder)
+  cmake_path(GET folder FILENAME folder)
+  if(WITH_RDMA OR NOT folder MATCHES "^(verbs|hosts|rdma.*)$")
+    add_subdirectory(${folder})
+  endif()
+endforeach()
