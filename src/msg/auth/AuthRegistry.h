@@ -26,7 +26,14 @@ class AuthRegistry {
   AuthChoices for_accepting(EntityType peer) const;
 
  private:
+  const AuthChoices& choices(EntityType peer) const;
+
   std::string own_name_;
+  AuthChoices with_monitors_;  // And managers.
+  AuthChoices with_daemons_;
+  AuthChoices with_clients_;
+  /// Among the choices, but only for dialling a monitor.
+  std::shared_ptr<AuthMethod> cephx_;
 };
 
 }  // namespace msgr

@@ -1,1 +1,1 @@
-target_sources(msgr_objects PRIVATE Secret.cc)
+target_sources(msgr_objects PRIVATE AuthName.cc AuthRegistry.cc None.cc Secret.cc)

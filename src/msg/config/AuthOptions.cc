@@ -1,7 +1,34 @@
+#include <array>
+
 #include "msg/config/Options.h"
 
 namespace msgr {
 
-std::span<const Option> auth_options() { return {}; }
+std::span<const Option> auth_options() {
+  using enum Option::Type;
+  // clang-format off
+  static constexpr auto kTable = std::to_array<Option>({
+      {"keyring", text, "",
+       "A file of named keys in Ceph's format, read again when it changes. Of a list with commas, "
+       "the first that exists."},
+
+      {"auth_client_required", text, "",
+       "A client's methods, best first, of psk, cephx and none. Empty means \"psk cephx\" with a "
+       "keyring, and none without."},
+      {"auth_service_required", text, "", "The same for a daemon, with clients."},
+      {"auth_cluster_required", text, "", "The same for a daemon, with other daemons."},
+
+      {"ms_client_mode", text, "",
+       "A client's modes, best first, of secure and crc. Empty means secure, and crc only if an "
+       "allowed method, such as none, cannot encrypt."},
+      {"ms_service_mode", text, "", "The same for a daemon, with clients."},
+      {"ms_cluster_mode", text, "", "The same for a daemon, with other daemons."},
+      {"ms_mon_client_mode", text, "", "Replaces ms_client_mode if either end is a mon or mgr."},
+      {"ms_mon_service_mode", text, "", "Replaces ms_service_mode if either end is a mon or mgr."},
+      {"ms_mon_cluster_mode", text, "", "Replaces ms_cluster_mode if either end is a mon or mgr."},
+  });
+  // clang-format on
+  return kTable;
+}
 
 }  // namespace msgr

@@ -1,0 +1,24 @@
+#pragma once
+
+// Names such as `client.admin`: an entity type, a dot, and an id that may be empty, as in `mon.`.
+
+#include <string>
+#include <string_view>
+
+#include "msg/auth/Auth.h"
+
+namespace msgr {
+
+inline constexpr size_t kMaxAuthNameBytes = 255;
+
+/// Whether the name is fit for a keyring's section and for a handshake.
+Error check_auth_name(std::string_view name);
+bool names_type(std::string_view name, EntityType type);
+
+/// The first byte of a request with method none or cephx.
+enum class RequestForm : uint8_t { to_daemon = 1, to_monitor = 10 };
+
+/// A request that states the dialler's name and has no global id yet.
+std::string encode_name_request(RequestForm form, const AuthContext& context);
+
+}  // namespace msgr

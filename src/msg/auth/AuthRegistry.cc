@@ -1,0 +1,192 @@
+#include "msg/auth/AuthRegistry.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+
+#include "msg/auth/AuthName.h"
+#include "msg/auth/Methods.h"
+#include "msg/config/Values.h"
+
+namespace msgr {
+namespace {
+
+using MethodList = std::vector<std::shared_ptr<AuthMethod>>;
+
+bool is_monitor_or_manager(EntityType type) {
+  return type == EntityType::mon || type == EntityType::mgr;
+}
+
+bool is_daemon(EntityType type) {
+  return is_monitor_or_manager(type) || type == EntityType::osd || type == EntityType::mds;
+}
+
+/// The distinct words of a list, which Ceph lets commas, semicolons or spaces separate.
+std::vector<std::string> list_words(std::string_view text) {
+  std::vector<std::string> words;
+  while (!text.empty()) {
+    const size_t end = std::min(text.find_first_of(",; \t"), text.size());
+    std::string word = lower_case(text.substr(0, end));
+    if (!word.empty() && std::ranges::find(words, word) == words.end()) {
+      words.push_back(std::move(word));
+    }
+    text.remove_prefix(std::min(end + 1, text.size()));
+  }
+  return words;
+}
+
+std::string name_to_prove(const MessengerOptions& options) {
+  if (!options.auth_name.empty()) {
+    return options.auth_name;
+  }
+  const bool unnumbered_client = options.name.type == EntityType::client && options.name.number < 0;
+  return unnumbered_client ? "client.admin" : options.name.to_string();
+}
+
+/// Turns options into choices. It makes each built-in method once, and only if it is chosen.
+class ChoiceReader {
+ public:
+  ChoiceReader(const MessengerOptions& options, Logger log)
+      : options_(options), log_(std::move(log)) {}
+
+  Result<AuthChoices> read(EntityType peer) {
+    const std::string role = role_towards(peer);
+    const std::string methods_option = "auth_" + role + "_required";
+    const bool with_monitor =
+        is_monitor_or_manager(options_.name.type) || is_monitor_or_manager(peer);
+    const std::string modes_option = (with_monitor ? "ms_mon_" : "ms_") + role + "_mode";
+
+    Result<MethodList> methods = read_methods(methods_option);
+    if (!methods) {
+      return methods.error();
+    }
+    Result<std::vector<ConnectionMode>> modes = read_modes(modes_option, *methods);
+    if (!modes) {
+      return modes.error();
+    }
+    if (*modes == std::vector{ConnectionMode::secure}) {
+      std::erase_if(*methods, [](const auto& method) { return !method->supports_secure_mode(); });
+    }
+    if (methods->empty()) {
+      return Error(Errc::invalid_argument,
+                   fmt::format("{} allows only secure mode, which needs a key; set keyring and "
+                               "let {} allow psk, or allow crc",
+                               modes_option, methods_option));
+    }
+    return AuthChoices{std::move(*methods), std::move(*modes)};
+  }
+
+  /// Null if no option chose it.
+  std::shared_ptr<AuthMethod> made(const std::string& name) { return made_[name]; }
+
+ private:
+  std::string role_towards(EntityType peer) const {
+    if (options_.network == Network::cluster_network) {
+      return "cluster";
+    }
+    if (options_.name.type == EntityType::client) {
+      return "client";
+    }
+    return is_daemon(peer) ? "cluster" : "service";
+  }
+
+  Result<MethodList> read_methods(const std::string& option) {
+    if (!options_.auth_methods.empty()) {
+      if (std::ranges::count(options_.auth_methods, nullptr) > 0) {
+        return Error(Errc::invalid_argument, "auth_methods holds a null pointer; remove it");
+      }
+      return options_.auth_methods;
+    }
+    std::vector<std::string> names = list_words(options_.config.get(option));
+    if (names.empty()) {
+      names = list_words(options_.config.get("keyring").empty() ? "none" : "psk cephx");
+    }
+    MethodList methods;
+    for (const std::string& name : names) {
+      if (!made_[name]) {
+        Result<std::shared_ptr<AuthMethod>> method = make(name, option);
+        if (!method) {
+          return method.error();
+        }
+        made_[name] = *method;
+      }
+      methods.push_back(made_[name]);
+    }
+    return methods;
+  }
+
+  Result<std::shared_ptr<AuthMethod>> make(const std::string& name, const std::string& option) {
+    if (name == "none") {
+      return make_none_method();
+    }
+    return Error(
+        Errc::invalid_argument,
+        fmt::format("{} names the method '{}'; use psk, cephx or none", option, printable(name)));
+  }
+
+  Result<std::vector<ConnectionMode>> read_modes(const std::string& option,
+                                                 const MethodList& methods) const {
+    std::vector<ConnectionMode> modes;
+    for (const std::string& word : list_words(options_.config.get(option))) {
+      if (word != "crc" && word != "secure") {
+        return Error(
+            Errc::invalid_argument,
+            fmt::format("{} names the mode '{}'; use secure or crc", option, printable(word)));
+      }
+      modes.push_back(word == "crc" ? ConnectionMode::crc : ConnectionMode::secure);
+    }
+    if (modes.empty()) {
+      if (std::ranges::any_of(methods, &AuthMethod::supports_secure_mode)) {
+        modes.push_back(ConnectionMode::secure);
+      }
+      if (!std::ranges::all_of(methods, &AuthMethod::supports_secure_mode)) {
+        modes.push_back(ConnectionMode::crc);
+      }
+    }
+    return modes;
+  }
+
+  const MessengerOptions& options_;
+  Logger log_;
+  std::map<std::string, std::shared_ptr<AuthMethod>> made_;
+};
+
+}  // namespace
+
+Result<std::shared_ptr<AuthRegistry>> AuthRegistry::create(const MessengerOptions& options,
+                                                           const Logger& log) {
+  auto registry = std::make_shared<AuthRegistry>();
+  registry->own_name_ = name_to_prove(options);
+  ChoiceReader reader(options, log);
+  for (const auto& [peer, choices] : {std::pair(EntityType::osd, &registry->with_daemons_),
+                                      std::pair(EntityType::mon, &registry->with_monitors_),
+                                      std::pair(EntityType::client, &registry->with_clients_)}) {
+    Result<AuthChoices> read = reader.read(peer);
+    if (!read) {
+      return read.error();
+    }
+    *choices = std::move(*read);
+  }
+  registry->cephx_ = reader.made("cephx");
+  return registry;
+}
+
+AuthChoices AuthRegistry::for_dialling(EntityType peer) const {
+  return peer == EntityType::mon ? choices(peer) : for_accepting(peer);
+}
+
+AuthChoices AuthRegistry::for_accepting(EntityType peer) const {
+  AuthChoices allowed = choices(peer);
+  std::erase(allowed.methods, cephx_);
+  return allowed;
+}
+
+const AuthChoices& AuthRegistry::choices(EntityType peer) const {
+  if (is_monitor_or_manager(peer)) {
+    return with_monitors_;
+  }
+  return is_daemon(peer) ? with_daemons_ : with_clients_;
+}
+
+}  // namespace msgr

@@ -1,0 +1,33 @@
+#pragma once
+
+// The built-in methods.
+
+#include <memory>
+
+#include "msg/auth/Auth.h"
+
+namespace msgr {
+
+class KeyringFile;
+
+inline constexpr uint32_t kAuthNone = 1;
+inline constexpr uint32_t kAuthCephx = 2;
+/// "psk" in ASCII, far from the numbers that Ceph hands out.
+inline constexpr uint32_t kAuthPsk = 0x70736b;
+
+std::shared_ptr<AuthMethod> make_none_method();
+
+/// An exchange that has each answer at once.
+class ImmediateExchange : public AuthExchange {
+ public:
+  void step(Bytes payload, bool peer_done, Reply reply) final { reply(answer(payload, peer_done)); }
+
+ protected:
+  virtual AuthStep answer(Bytes payload, bool peer_done) = 0;
+
+  static AuthStep denied(std::string reason) {
+    return {.error = {Errc::permission_denied, std::move(reason)}};
+  }
+};
+
+}  // namespace msgr
