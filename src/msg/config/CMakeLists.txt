@@ -1,0 +1,1 @@
+target_sources(msgr_objects PRIVATE IniFile.cc)

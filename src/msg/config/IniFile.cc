@@ -1,0 +1,289 @@
+#include "msg/config/IniFile.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstring>
+#include <vector>
+
+#include "msg/Log.h"
+#include "msg/config/Values.h"
+
+namespace msgr {
+namespace {
+
+/// Text that leaves no copy of itself in freed memory.
+class WipedText {
+ public:
+  WipedText() = default;
+  WipedText(const WipedText&) = delete;
+  WipedText& operator=(const WipedText&) = delete;
+  ~WipedText() { clear(); }
+
+  /// Returns where the `count` new bytes are.
+  char* extend(size_t count) {
+    if (size_ + count > bytes_.size()) {
+      std::vector<char> larger(2 * (size_ + count));
+      std::copy_n(bytes_.begin(), size_, larger.begin());
+      wipe(0);
+      bytes_.swap(larger);
+    }
+    size_ += count;
+    return bytes_.data() + size_ - count;
+  }
+  void push_back(char letter) { *extend(1) = letter; }
+  void truncate(size_t size) {
+    wipe(size);
+    size_ = size;
+  }
+  void clear() { truncate(0); }
+  std::string_view view() const { return {bytes_.data(), size_}; }
+
+ private:
+  void wipe(size_t from) {
+    if (from < size_) {
+      explicit_bzero(bytes_.data() + from, size_ - from);
+    }
+  }
+
+  std::vector<char> bytes_;
+  size_t size_ = 0;
+};
+
+void append_utf8(char32_t point, WipedText& out) {
+  const unsigned tail = point < 0x80 ? 0 : point < 0x800 ? 1 : point < 0x10000 ? 2 : 3;
+  const unsigned lead = tail == 0 ? 0 : 0xff80U >> tail;
+  out.push_back(static_cast<char>(lead | (point >> (6 * tail))));
+  for (unsigned left = tail; left-- > 0;) {
+    out.push_back(static_cast<char>(0x80U | ((point >> (6 * left)) & 0x3fU)));
+  }
+}
+
+/// Returns `bytes`, or their conversion in `converted` if they are UTF-16.
+std::string_view as_utf8(std::string_view bytes, WipedText& converted) {
+  if (bytes.size() < 2 || bytes.size() % 2 != 0) {
+    return bytes;
+  }
+  // Without a mark, the first character gives the order away: it is always ASCII.
+  const bool big_endian = bytes.starts_with("\xfe\xff") || bytes[0] == 0;
+  if (!big_endian && !bytes.starts_with("\xff\xfe") && bytes[1] != 0) {
+    return bytes;
+  }
+  const auto unit = [&](size_t at) {
+    const char32_t first = static_cast<unsigned char>(bytes[at]);
+    const char32_t second = static_cast<unsigned char>(bytes[at + 1]);
+    return big_endian ? (first << 8U) | second : (second << 8U) | first;
+  };
+  for (size_t at = 0; at < bytes.size(); at += 2) {
+    char32_t point = unit(at);
+    if (point >> 10U == 0x36 && at + 2 < bytes.size() && unit(at + 2) >> 10U == 0x37) {
+      at += 2;
+      point = 0x10000 + ((point & 0x3ffU) << 10U) + (unit(at) & 0x3ffU);
+    }
+    append_utf8(point, converted);
+  }
+  return converted.view();
+}
+
+/// Evens out what editors and web pages leave behind unseen.
+void normalise(std::string_view text, WipedText& out) {
+  constexpr std::pair<std::string_view, std::string_view> kReplacements[] = {
+      {"\r\n", "\n"},       {"\r", "\n"},
+      {"\xef\xbb\xbf", ""},  // A byte-order mark; joined files have several.
+      {"\xe2\x80\x8b", ""},  // A zero-width space.
+      {"\xc2\xa0", " "},     // A no-break space.
+  };
+  while (!text.empty()) {
+    std::string_view from = text.substr(0, 1);
+    std::string_view to = from;
+    for (const auto& [odd, plain] : kReplacements) {
+      if (text[0] == odd[0] && text.starts_with(odd)) {
+        from = odd;
+        to = plain;
+        break;
+      }
+    }
+    if (!to.empty()) {
+      out.push_back(to[0]);
+    }
+    text.remove_prefix(from.size());
+  }
+}
+
+class IniParser {
+ public:
+  IniParser(std::string_view text, const IniVisitor& visit) : rest_(text), visit_(visit) {}
+
+  Error parse() {
+    for (; !rest_.empty(); skip_line()) {
+      skip_blanks();
+      statement_line_ = line_;
+      if (at_line_end()) {
+        continue;
+      }
+      if (Error error = rest_[0] == '[' ? parse_section() : parse_entry()) {
+        return error;
+      }
+    }
+    return {};
+  }
+
+  size_t statement_line() const { return statement_line_; }
+
+ private:
+  static constexpr std::string_view kBlanks = " \t";
+
+  Error parse_section() {
+    rest_.remove_prefix(1);
+    read_until("]#;", section_);
+    if (!take(']')) {
+      return {Errc::invalid_argument, "the section's name must end with ']'"};
+    }
+    skip_blanks();
+    if (!at_line_end()) {
+      return {Errc::invalid_argument, "only a comment may follow a section's ']' on its line"};
+    }
+    return {};
+  }
+
+  Error parse_entry() {
+    read_until("=#;", name_);
+    if (!take('=') || trimmed(name_.view()).empty()) {
+      return {Errc::invalid_argument,
+              "expected 'name = value', '[section]' or a comment that starts with '#'"};
+    }
+    skip_blanks();
+    const bool quoted = read_quoted();
+    if (!quoted) {
+      read_until("#;", value_);
+    }
+    return visit_({trimmed(section_.view()), trimmed(name_.view()),
+                   quoted ? value_.view() : trimmed(value_.view()), statement_line_});
+  }
+
+  /// Takes nothing unless the whole value is in quotes.
+  bool read_quoted() {
+    const std::string_view start = rest_;
+    const size_t start_line = line_;
+    if (take('"') || take('\'')) {
+      read_until(start.substr(0, 1), value_);
+      if (take(start[0])) {
+        skip_blanks();
+        if (at_line_end()) {
+          return true;
+        }
+      }
+    }
+    rest_ = start;
+    line_ = start_line;
+    return false;
+  }
+
+  void read_until(std::string_view stops, WipedText& out) {
+    out.clear();
+    while (!rest_.empty() && rest_[0] != '\n' && stops.find(rest_[0]) == std::string_view::npos) {
+      if (!take_continuation()) {
+        take('\\');
+        out.push_back(rest_[0]);
+        rest_.remove_prefix(1);
+      }
+    }
+  }
+
+  /// A backslash with nothing but blanks behind it on its line.
+  bool take_continuation() {
+    if (!rest_.starts_with('\\')) {
+      return false;
+    }
+    const size_t end = rest_.find_first_not_of(kBlanks, 1);
+    if (end != std::string_view::npos && rest_[end] != '\n') {
+      return false;
+    }
+    skip_line();
+    return true;
+  }
+
+  bool take(char letter) {
+    const bool found = rest_.starts_with(letter);
+    rest_.remove_prefix(found ? 1 : 0);
+    return found;
+  }
+
+  void skip_blanks() {
+    do {
+      rest_.remove_prefix(std::min(rest_.find_first_not_of(kBlanks), rest_.size()));
+    } while (take_continuation());
+  }
+
+  void skip_line() {
+    rest_.remove_prefix(std::min(rest_.find('\n'), rest_.size()));
+    line_ += take('\n') ? 1 : 0;
+  }
+
+  bool at_line_end() const {
+    return rest_.empty() || rest_[0] == '\n' || rest_[0] == '#' || rest_[0] == ';';
+  }
+
+  std::string_view rest_;
+  const IniVisitor& visit_;
+  size_t line_ = 1;
+  size_t statement_line_ = 1;
+  WipedText section_;
+  WipedText name_;
+  WipedText value_;
+};
+
+Error read_bounded(int descriptor, const std::string& action, WipedText& out) {
+  constexpr size_t kStepBytes = 16384;
+  while (out.view().size() <= kMaxIniFileBytes) {
+    const size_t before = out.view().size();
+    const ssize_t count = ::read(descriptor, out.extend(kStepBytes), kStepBytes);
+    if (count < 0 && errno != EINTR) {
+      return Error::from_errno(errno, action);
+    }
+    out.truncate(before + static_cast<size_t>(std::max<ssize_t>(count, 0)));
+    if (count == 0) {
+      return {};
+    }
+  }
+  return {Errc::too_large, fmt::format("{}: it is larger than {} MiB; is it the right file?",
+                                       action, kMaxIniFileBytes >> 20U)};
+}
+
+}  // namespace
+
+Error parse_ini(std::string_view bytes, std::string_view origin, const IniVisitor& visit) {
+  const auto located = [&](size_t line, const Error& error) {
+    return Error(error.code(), fmt::format("{}:{}: {}", printable(origin), line, error.message()));
+  };
+  WipedText converted;
+  WipedText plain;
+  normalise(as_utf8(bytes, converted), plain);
+  const std::string_view text = plain.view();
+  if (const size_t zero = text.find('\0'); zero != std::string_view::npos) {
+    return located(1 + static_cast<size_t>(std::ranges::count(text.substr(0, zero), '\n')),
+                   {Errc::invalid_argument, "this is not text; save the file as UTF-8"});
+  }
+  IniParser parser(text, visit);
+  const Error error = parser.parse();
+  return error ? located(parser.statement_line(), error) : Error();
+}
+
+Error read_ini_file(const std::string& path, const IniVisitor& visit) {
+  const std::string action = "cannot read " + printable(path);
+  // Opened without blocking, a named pipe that nobody writes to is empty and not a hang.
+  const int descriptor = ::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
+  if (descriptor < 0) {
+    return Error::from_errno(errno, action);
+  }
+  ::fcntl(descriptor, F_SETFL, 0);
+  WipedText bytes;
+  const Error error = read_bounded(descriptor, action, bytes);
+  ::close(descriptor);
+  return error ? error : parse_ini(bytes.view(), path, visit);
+}
+
+}  // namespace msgr
