@@ -1,0 +1,2 @@
+add_library(msgr_test_ceph STATIC CephMonitor.cc)
+target_link_libraries(msgr_test_ceph PUBLIC msgr_test_process)

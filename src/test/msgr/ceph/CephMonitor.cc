@@ -1,0 +1,79 @@
+#include "test/msgr/ceph/CephMonitor.h"
+
+#include <fmt/core.h>
+
+#include <stdexcept>
+
+#include "test/msgr/support/Environment.h"
+
+namespace msgr::test {
+namespace {
+
+void run_ceph_tool(const Words& command) {
+  const Finished finished = run(command);
+  if (finished.status != 0) {
+    throw std::runtime_error(
+        fmt::format("{} failed; the tests need ceph-mon, ceph-base and ceph-common:\n{}{}",
+                    command[0], finished.out, finished.err));
+  }
+}
+
+}  // namespace
+
+std::string ceph_global_section(const Address& monitor, const TempFolder& folder, bool cephx) {
+  return fmt::format(R"([global]
+fsid = {0}
+mon_host = [{1}]
+auth_cluster_required = {2}
+auth_service_required = {2}
+auth_client_required = {2}
+keyring = {3}
+run_dir = {4}
+crash_dir = {4}
+admin_socket =
+)",
+                     CephMonitor::kFsid, monitor.to_string(), cephx ? "cephx" : "none",
+                     cephx ? folder.path("keyring") : "/dev/null", folder.path());
+}
+
+CephMonitor::CephMonitor(const CephMonitorOptions& options) {
+  folder_.write("ceph.conf", ceph_global_section(address(), folder_, options.cephx) +
+                                 options.config +
+                                 fmt::format(R"(
+[mon]
+mon_data = {0}/data
+keyring = {0}/data/keyring
+log_file = {0}/mon.log
+mon_cluster_log_file = {0}/cluster.log
+mon_data_avail_crit = 0
+)",
+                                             folder_.path()));
+  const Words config = {"-c", config_path()};
+  const std::string map = folder_.path("monmap");
+  Words make_map = Words{"monmaptool", "--create", "--fsid", std::string(kFsid)} + config +
+                   Words{"--addv", "a", "[" + address().to_string() + "]"};
+  if (options.second_monitor) {
+    make_map = make_map + Words{"--addv", "b", "[" + options.second_monitor->to_string() + "]"};
+  }
+  run_ceph_tool(make_map + Words{map});
+
+  const Words monitor = Words{"ceph-mon", "-i", "a"} + config;
+  Words make_store = monitor + Words{"--mkfs", "--monmap", map};
+  if (options.cephx) {
+    const Words keys = {"ceph-authtool", keyring_path(), "-g", "-n"};
+    run_ceph_tool(keys + Words{"mon.", "--cap", "mon", "allow *", "-C"});
+    run_ceph_tool(keys + Words{"client.test", "--cap", "mon", "allow r"});
+    make_store = make_store + Words{"--keyring", keyring_path()};
+  }
+  run_ceph_tool(make_store);
+
+  process_.emplace(monitor + Words{"-f"});
+  // Clients can authenticate once the first maps, and with them the keys, are committed.
+  const std::string_view sign = options.second_monitor ? "my rank is now" : "mgrmap e1";
+  const auto serves = [&] { return log().find(sign) != std::string::npos; };
+  if (!eventually([&] { return serves() || !process_->running(); }) || !serves()) {
+    throw std::runtime_error("ceph-mon did not start:\n" + process_->err() + log());
+  }
+}
+
+}  // namespace msgr::test

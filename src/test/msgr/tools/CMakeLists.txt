@@ -1,0 +1,2 @@
+add_library(msgr_test_process STATIC Process.cc)
+target_link_libraries(msgr_test_process PUBLIC msgr_test_support)
