@@ -1,0 +1,16 @@
+# The worker thread, the TCP stack, and what is layered on any stack.
+target_sources(msgr_objects PRIVATE
+  ../Agenda.cc
+  ../BuiltinStacks.cc
+  ../FaultInjection.cc
+  ../Reactor.cc
+  ../SystemError.cc
+  ../ThreadWorker.cc
+  PosixListener.cc
+  PosixSocket.cc
+  PosixStack.cc
+  TcpContext.cc)
+
+# Keeps Asio's macros and templates away from the other sources.
+set_source_files_properties(../Reactor.cc TARGET_DIRECTORY msgr_objects
+  PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <boost/intrusive/list.hpp>
+#include <boost/intrusive/set.hpp>
+
+#include "msg/async/Worker.h"
+
+namespace msgr {
+
+/// The timers, deferred tasks and pollers of one event loop. It reads no clock and makes no system
+/// call, and it allocates only to make a handle. A callback may destroy any handle.
+class Agenda {
+ public:
+  std::unique_ptr<Timer> make_timer(Task task);
+  std::unique_ptr<Deferred> make_deferred(Task task);
+  std::unique_ptr<PollHook> add_poller(Poller& poller);
+
+  /// Settles which timers and deferred tasks belong to the turn.
+  void begin_turn(TimePoint now);
+  /// These return whether there was any work.
+  bool run_pollers();
+  bool run_timers();
+  bool run_deferred();
+
+  bool has_pollers() const { return !pollers_.empty(); }
+  /// Asks the pollers. False if they, or a deferred task, have work.
+  bool prepare_to_sleep();
+  /// TimePoint::max() if no timer is set.
+  TimePoint next_due() const { return timers_.empty() ? TimePoint::max() : timers_.begin()->due; }
+
+ private:
+  using Unlinks = boost::intrusive::link_mode<boost::intrusive::auto_unlink>;
+  using Uncounted = boost::intrusive::constant_time_size<false>;
+  using ListHook = boost::intrusive::list_base_hook<Unlinks>;
+  using SetHook = boost::intrusive::set_base_hook<Unlinks>;
+  template <typename Entry>
+  using List = boost::intrusive::list<Entry, Uncounted>;
+
+  struct TimerEntry final : Timer, SetHook, ListHook {
+    TimerEntry(Agenda& owner, Task callback) : agenda(owner), task(std::move(callback)) {}
+    void set(TimePoint when) override;
+    void cancel() override;
+    bool operator<(const TimerEntry& other) const { return due < other.due; }
+
+    Agenda& agenda;
+    Task task;
+    TimePoint due;
+  };
+
+  struct DeferredEntry final : Deferred, ListHook {
+    DeferredEntry(Agenda& owner, Task callback) : agenda(owner), task(std::move(callback)) {}
+    void schedule() override;
+
+    Agenda& agenda;
+    Task task;
+    uint64_t last_turn = 0;
+  };
+
+  struct PollerEntry final : PollHook, ListHook {
+    explicit PollerEntry(Poller& source) : poller(source) {}
+    Poller& poller;
+  };
+
+  /// Calls `method` of every poller, and returns whether any gave `answer`.
+  bool any_poller_answers(bool (Poller::*method)(), bool answer);
+
+  uint64_t turn_ = 1;
+  boost::intrusive::multiset<TimerEntry, Uncounted> timers_;
+  List<TimerEntry> due_timers_;
+  List<DeferredEntry> deferred_;
+  List<DeferredEntry> deferred_to_next_turn_;
+  List<PollerEntry> pollers_;
+};
+
+}  // namespace msgr

@@ -1,0 +1,256 @@
+#include "msg/async/ThreadWorker.h"
+
+#include <pthread.h>
+#include <sys/random.h>
+
+#include <atomic>
+#include <csignal>
+#include <mutex>
+#include <random>
+#include <thread>
+#include <vector>
+
+#include "msg/Assert.h"
+#include "msg/async/Agenda.h"
+#include "msg/async/Reactor.h"
+
+namespace msgr {
+namespace {
+
+/// Starts a thread that is pinned, and deaf to signals, from its first instruction.
+Result<pthread_t> start_worker_thread(std::optional<unsigned> core, void* (*body)(void*),
+                                      void* argument) {
+  pthread_attr_t attributes;
+  pthread_attr_init(&attributes);
+  if (core) {
+    cpu_set_t cores;
+    CPU_ZERO(&cores);
+    CPU_SET(*core, &cores);  // One beyond the set leaves it empty, which is refused below.
+    pthread_attr_setaffinity_np(&attributes, sizeof cores, &cores);
+  }
+
+  sigset_t blocked;
+  sigset_t previous;
+  sigfillset(&blocked);
+  // Blocking a fault would only kill the process without its crash handler.
+  for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS}) {
+    sigdelset(&blocked, fault);
+  }
+  pthread_sigmask(SIG_SETMASK, &blocked, &previous);
+  pthread_t thread{};
+  const int problem = pthread_create(&thread, &attributes, body, argument);
+  pthread_sigmask(SIG_SETMASK, &previous, nullptr);
+  pthread_attr_destroy(&attributes);
+
+  if (problem == 0) {
+    return thread;
+  }
+  if (problem == EINVAL && core) {
+    return Error(Errc::invalid_argument,
+                 "cannot pin a worker to core " + std::to_string(*core) +
+                     "; list only cores that this process may use in ms_async_affinity_cores");
+  }
+  return Error(Errc::no_resources,
+               Error::from_errno(problem, "cannot start a worker thread").message() +
+                   "; lower ms_async_op_threads, or raise the limit on tasks (ulimit -u)");
+}
+
+class LoopThread final : public ThreadWorker {
+ public:
+  explicit LoopThread(ThreadWorkerOptions options) : options_(std::move(options)) {}
+  ~LoopThread() override { stop(); }
+
+  Error start() override {
+    const std::lock_guard lifecycle(lifecycle_mutex_);
+    if (thread_ || stopping_) {
+      return {Errc::wrong_state, "a worker starts only once; make a new one"};
+    }
+    Result<std::shared_ptr<Reactor>> reactor = Reactor::create();
+    if (!reactor) {
+      return reactor.error();
+    }
+    reactor_ = *std::move(reactor);
+    const Result<pthread_t> thread = start_worker_thread(
+        options_.core,
+        [](void* self) -> void* {
+          static_cast<LoopThread*>(self)->run();
+          return nullptr;
+        },
+        this);
+    if (!thread) {
+      reactor_.reset();
+      return thread.error();
+    }
+    thread_ = *thread;
+    return {};
+  }
+
+  void stop() override {
+    MSGR_ASSERT(!is_current());
+    std::vector<Task> never_run;  // Destroyed last, as they may own anything.
+    const std::lock_guard lifecycle(lifecycle_mutex_);
+    std::unique_lock lock(mutex_);
+    stopping_ = true;
+    if (!thread_) {
+      never_run.swap(posted_);
+      return;
+    }
+    notify(std::move(lock));
+    pthread_join(*std::exchange(thread_, std::nullopt), nullptr);
+    reactor_.reset();
+  }
+
+  void post(Task task) override {
+    std::unique_lock lock(mutex_);
+    if (!stopping_) {
+      posted_.push_back(std::move(task));
+      notify(std::move(lock));
+    }
+  }
+
+  bool is_current() const override {
+    return thread_id_.load(std::memory_order_relaxed) == std::this_thread::get_id();
+  }
+
+  TimePoint now() const override { return std::chrono::steady_clock::now(); }
+  std::chrono::system_clock::time_point wall_clock() const override {
+    return std::chrono::system_clock::now();
+  }
+
+  // From the kernel, so that one cookie does not give away the next, and a fork repeats none.
+  uint64_t random() override {
+    uint64_t value = 0;
+    if (getrandom(&value, sizeof value, GRND_NONBLOCK) != sizeof value) {
+      std::random_device device;
+      value = uint64_t{device()} << 32U | device();
+    }
+    return value;
+  }
+
+  std::unique_ptr<Timer> make_timer(Task task) override {
+    MSGR_ASSERT(is_current());
+    return agenda_.make_timer(std::move(task));
+  }
+  std::unique_ptr<Deferred> make_deferred(Task task) override {
+    MSGR_ASSERT(is_current());
+    return agenda_.make_deferred(std::move(task));
+  }
+  Result<std::unique_ptr<Watch>> watch(int descriptor, Task on_readable,
+                                       Task on_writable) override {
+    MSGR_ASSERT(is_current());
+    return reactor_->watch(descriptor, std::move(on_readable), std::move(on_writable));
+  }
+  std::unique_ptr<PollHook> add_poller(Poller& poller) override {
+    MSGR_ASSERT(is_current());
+    return agenda_.add_poller(poller);
+  }
+
+ private:
+  /// A loop that has other work asks the kernel about descriptors no more often than this.
+  static constexpr std::chrono::microseconds kCheckInterval{5};
+  static constexpr size_t kMaxThreadNameBytes = 15;
+
+  /// Only the first caller to find the worker asleep pays for a system call.
+  void notify(std::unique_lock<std::mutex> lock) {
+    has_mail_.store(true, std::memory_order_relaxed);
+    if (std::exchange(asleep_, false)) {
+      const std::shared_ptr<Reactor> reactor = reactor_;
+      lock.unlock();
+      reactor->wake();
+    }
+  }
+
+  void run() {
+    thread_id_ = std::this_thread::get_id();
+    pthread_setname_np(pthread_self(), options_.name.substr(0, kMaxThreadNameBytes).c_str());
+    const bool spins = options_.polling > Duration::zero();
+    TimePoint last_work;
+    TimePoint last_check;
+    bool slept = false;
+    while (!finished_) {
+      const TimePoint began = now();
+      if (slept) {
+        last_check = began;
+      } else if (began - last_check >= kCheckInterval || (spins && !agenda_.has_pollers())) {
+        reactor_->check();
+        last_check = began;
+      }
+      if (run_turn(began) && spins) {
+        last_work = now();
+      }
+      slept = !finished_ && !(spins && began - last_work < options_.polling) && try_to_sleep();
+    }
+    thread_id_ = std::thread::id();
+  }
+
+  /// Returns whether there was any work.
+  bool run_turn(TimePoint began) {
+    if (has_mail_.load(std::memory_order_relaxed)) {
+      const std::lock_guard lock(mutex_);
+      has_mail_.store(false, std::memory_order_relaxed);
+      running_.swap(posted_);
+      finished_ = stopping_;
+    }
+    agenda_.begin_turn(began);
+
+    bool worked = !running_.empty();
+    for (Task& task : running_) {
+      std::exchange(task, {})();
+    }
+    running_.clear();
+    worked |= reactor_->run_ready();
+    pollers_busy_ = agenda_.run_pollers();
+    worked |= pollers_busy_;
+    worked |= agenda_.run_timers();
+    worked |= agenda_.run_deferred();
+    return worked;
+  }
+
+  bool try_to_sleep() {
+    if (pollers_busy_ || has_mail_.load(std::memory_order_relaxed) || !agenda_.prepare_to_sleep()) {
+      return false;
+    }
+    const TimePoint due = agenda_.next_due();
+    if (due != TimePoint::max() && due <= now()) {
+      return false;
+    }
+    std::unique_lock lock(mutex_);
+    if (has_mail_.load(std::memory_order_relaxed)) {
+      return false;
+    }
+    asleep_ = true;
+    lock.unlock();
+    reactor_->sleep_until(due);
+    lock.lock();
+    asleep_ = false;
+    return true;
+  }
+
+  const ThreadWorkerOptions options_;
+  std::atomic<std::thread::id> thread_id_;
+
+  std::mutex lifecycle_mutex_;
+  std::optional<pthread_t> thread_;
+  std::shared_ptr<Reactor> reactor_;  // Constant while the thread runs.
+
+  // The worker's own.
+  Agenda agenda_;
+  std::vector<Task> running_;
+  bool pollers_busy_ = false;
+  bool finished_ = false;
+
+  // On a cache line apart, since other threads write here.
+  alignas(64) std::mutex mutex_;
+  std::vector<Task> posted_;
+  std::atomic<bool> has_mail_ = false;  // Written under the mutex; lets a spinning loop avoid it.
+  bool asleep_ = false;
+  bool stopping_ = false;
+};
+
+}  // namespace
+
+std::shared_ptr<ThreadWorker> ThreadWorker::create(ThreadWorkerOptions options) {
+  return std::make_shared<LoopThread>(std::move(options));
+}
+
+}  // namespace msgr

@@ -1,0 +1,360 @@
+#include "msg/async/posix/PosixSocket.h"
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <climits>
+#include <cstring>
+
+#include "msg/Assert.h"
+#include "msg/async/SystemError.h"
+
+namespace msgr {
+namespace {
+
+// What one socket may move before the worker's other sockets get their turn.
+constexpr size_t kTcpSendBytesPerTurn = size_t{1} << 20U;
+constexpr size_t kTcpReceiveBytesPerTurn = size_t{1} << 20U;
+
+/// A destination is filled in steps that are still in the cache when the user checksums them.
+constexpr size_t kPlacementStepBytes = size_t{256} << 10U;
+/// From this size, a read of its own costs a section less than a copy out of the scratch buffer.
+constexpr size_t kDirectReadBytes = size_t{32} << 10U;
+/// Between such sections: enough for one frame's end and the next one's head.
+constexpr size_t kScratchTailBytes = 512;
+
+/// The argument of sendmsg() and recvmsg().
+class IoVectors {
+ public:
+  /// Describes as much of the front of `list` as fits `max_bytes`, and leaves one vector spare.
+  IoVectors(const BufferList& list, size_t max_bytes) {
+    header_.msg_iov = vectors_.data();
+    for (const Buffer& buffer : list.buffers()) {
+      if (bytes_ == max_bytes || header_.msg_iovlen == vectors_.size() - 1) {
+        break;
+      }
+      add(buffer.data(), std::min(buffer.size(), max_bytes - bytes_));
+    }
+  }
+
+  void add(std::byte* data, size_t size) {
+    vectors_[header_.msg_iovlen++] = {data, size};
+    bytes_ += size;
+  }
+
+  size_t bytes() const { return bytes_; }
+
+  // The kernel takes a single piece faster without the header.
+  ssize_t send(int descriptor) const {
+    return header_.msg_iovlen == 1 ? ::send(descriptor, vectors_[0].iov_base, bytes_, MSG_NOSIGNAL)
+                                   : sendmsg(descriptor, &header_, MSG_NOSIGNAL);
+  }
+  ssize_t receive(int descriptor) {
+    return header_.msg_iovlen == 1 ? recv(descriptor, vectors_[0].iov_base, bytes_, 0)
+                                   : recvmsg(descriptor, &header_, 0);
+  }
+
+ private:
+  msghdr header_{};
+  size_t bytes_ = 0;
+  std::array<iovec, IOV_MAX> vectors_;
+};
+
+}  // namespace
+
+PosixSocket::PosixSocket(std::shared_ptr<TcpContext> tcp, Worker& worker,
+                         const DialOptions& options)
+    : tcp_(std::move(tcp)),
+      worker_(worker),
+      local_(options.source.value_or(SocketAddress())),
+      peer_(options.peer),
+      state_(State::dialling) {}
+
+PosixSocket::PosixSocket(std::shared_ptr<TcpContext> tcp, Worker& worker, SocketHandle handle,
+                         const SocketAddress& peer)
+    : tcp_(std::move(tcp)),
+      worker_(worker),
+      handle_(std::move(handle)),
+      local_(handle_.local_address()),
+      peer_(peer),
+      state_(State::accepted) {}
+
+SocketInfo PosixSocket::info() const {
+  return {.stack = "posix", .stack_reason = tcp_->stack_reason, .local = local_, .peer = peer_};
+}
+
+// Opening
+
+void PosixSocket::start(SocketEvents& events) {
+  MSGR_ASSERT(events_ == nullptr);
+  events_ = &events;
+  if (state_ == State::closed) {
+    return;
+  }
+  scratch_ = tcp_->scratch_for(worker_);
+  catch_up_ = worker_.make_deferred([this] { catch_up(); });
+  failure_ = open_and_watch();
+  if (failure_ || state_ == State::accepted) {
+    catch_up_->schedule();
+  } else {
+    watch_->want_writable();
+  }
+}
+
+Error PosixSocket::open_and_watch() {
+  if (state_ == State::dialling) {
+    if (Error error = dial()) {
+      return error;
+    }
+  }
+  auto watch = worker_.watch(handle_.get(), [this] { receive(); }, [this] { handle_writable(); });
+  if (watch) {
+    watch_ = *std::move(watch);
+  }
+  return watch.error();
+}
+
+std::string PosixSocket::dial_action() const { return "cannot connect to " + peer_.to_string(); }
+
+Error PosixSocket::dial() {
+  const std::string action = dial_action();
+  Result<SocketHandle> handle = tcp_->open(peer_, action);
+  if (!handle) {
+    return handle.error();
+  }
+  handle_ = *std::move(handle);
+  if (local_.family() != AF_UNSPEC) {
+    const std::string action_from = action + " from " + local_.to_string();
+    if (local_.family() != peer_.family()) {
+      return {Errc::invalid_argument, action_from + ": use one IP version for both"};
+    }
+    // Leaves the choice of port to connect(), which can use one port for many peers.
+    handle_.set_option(IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, 1);
+    if (bind(handle_.get(), local_.native(), local_.native_length()) != 0) {
+      return explain_errno(errno, action_from);
+    }
+  }
+  if (connect(handle_.get(), peer_.native(), peer_.native_length()) == 0 || errno == EINPROGRESS) {
+    return {};
+  }
+  if (errno == EADDRNOTAVAIL) {
+    return {Errc::address_unavailable,
+            action +
+                ": no local address and port is free for it; check that this host has an "
+                "address of that IP version, and the sysctl net.ipv4.ip_local_port_range"};
+  }
+  return explain_errno(errno, action);
+}
+
+void PosixSocket::finish_dial() {
+  // Asking again tells success from failure, and both from a spurious wake-up.
+  int number = connect(handle_.get(), peer_.native(), peer_.native_length()) == 0 ? 0 : errno;
+  if (number == EALREADY) {
+    watch_->want_writable();
+    return;
+  }
+  if (number == 0 || number == EISCONN) {
+    local_ = handle_.local_address();
+    // Dialling an unused port of this host can, by chance, connect the socket to itself.
+    number = local_ == peer_ ? ECONNREFUSED : 0;
+  }
+  if (number == 0) {
+    become_open();
+  } else {
+    end(explain_errno(number, dial_action()));
+  }
+}
+
+void PosixSocket::become_open() {
+  state_ = State::open;
+  if (!sending_) {
+    ::shutdown(handle_.get(), SHUT_WR);
+  }
+  watch_->want_readable();
+  events_->on_connected();
+}
+
+void PosixSocket::catch_up() {
+  if (state_ == State::accepted) {
+    if (failure_) {
+      events_->on_connected();
+    } else {
+      become_open();
+      return;
+    }
+  }
+  if (may_deliver()) {
+    receive();  // What the peer sent before it failed may say why.
+  } else if (failure_ && state_ != State::closed && failure_.code() != Errc::end_of_stream) {
+    end(failure_);
+  }
+}
+
+// Sending
+
+void PosixSocket::send(BufferList& bytes) {
+  if (state_ != State::open || !sending_ || awaiting_writable_) {
+    return;
+  }
+  for (size_t budget = kTcpSendBytesPerTurn; budget > 0 && !bytes.empty();) {
+    const IoVectors vectors(bytes, budget);
+    const ssize_t result = vectors.send(handle_.get());
+    if (result < 0 && errno != EAGAIN) {
+      // EPIPE comes only when the peer's orderly end arrived before its reset.
+      failure_ = lost(errno == EPIPE ? 0 : errno);
+      sending_ = false;
+      catch_up_->schedule();
+      return;
+    }
+    const size_t sent = std::max<ssize_t>(result, 0);
+    bytes.drop_front(sent);
+    budget = sent < vectors.bytes() ? 0 : budget - sent;
+  }
+  if (!bytes.empty()) {
+    awaiting_writable_ = true;
+    watch_->want_writable();
+  }
+}
+
+void PosixSocket::handle_writable() {
+  if (state_ == State::dialling) {
+    finish_dial();
+  } else if (std::exchange(awaiting_writable_, false) && sending_) {
+    events_->on_writable();
+  }
+}
+
+void PosixSocket::shutdown() {
+  if (std::exchange(sending_, false) && state_ == State::open) {
+    ::shutdown(handle_.get(), SHUT_WR);
+  }
+}
+
+// Receiving
+
+void PosixSocket::receive_into(BufferList destination) {
+  MSGR_ASSERT(destination_.empty() && !destination.empty());
+  if (state_ == State::closed) {
+    return;
+  }
+  destination_ = std::move(destination);
+  if (destination_.size() >= kDirectReadBytes) {
+    scratch_limit_ = kScratchTailBytes;
+  }
+}
+
+void PosixSocket::set_receiving(bool receiving) {
+  if (std::exchange(receiving_, receiving) == receiving || state_ != State::open) {
+    return;
+  }
+  if (failure_ || (receiving && !held_.empty())) {
+    catch_up_->schedule();
+  } else if (receiving) {
+    watch_->want_readable();
+  }
+}
+
+void PosixSocket::receive() {
+  if (may_deliver() && !held_.empty()) {
+    const Buffer held = std::move(held_);
+    const Bytes rest = deliver(held.bytes());
+    if (!rest.empty()) {
+      held_ = held.slice(held.size() - rest.size());
+    }
+  }
+  for (size_t total = 0; may_deliver() && total < kTcpReceiveBytesPerTurn;) {
+    const std::optional<size_t> size = read_once();
+    if (!size) {
+      break;
+    }
+    total += *size;
+  }
+  if (may_deliver()) {
+    watch_->want_readable();
+  }
+}
+
+/// Returns the number of bytes if the read was full. A shorter one has emptied the socket.
+std::optional<size_t> PosixSocket::read_once() {
+  IoVectors vectors(destination_, kPlacementStepBytes);
+  const size_t direct = vectors.bytes();
+  if (direct == destination_.size()) {
+    vectors.add(scratch_, scratch_limit_);
+  }
+  const ssize_t result = vectors.receive(handle_.get());
+  if (result <= 0) {
+    const int number = result == 0 ? 0 : errno;
+    if (failure_ || number != EAGAIN) {
+      end(failure_ ? failure_ : lost(number));
+    }
+    return std::nullopt;
+  }
+
+  const auto size = static_cast<size_t>(result);
+  const size_t placed = std::min(size, direct);
+  if (size > placed) {
+    adapt_scratch_limit(size - placed);
+  }
+  if (placed > 0) {
+    destination_.drop_front(placed);
+    events_->on_placed(placed);
+  }
+  if (const Bytes rest = deliver({scratch_, size - placed}); !rest.empty()) {
+    held_ = Buffer::copy_of(rest);
+    tcp_->copied_bytes.fetch_add(rest.size(), std::memory_order_relaxed);
+  }
+  return size == vectors.bytes() ? std::optional(size) : std::nullopt;
+}
+
+// A stream of small frames earns large reads. Otherwise reads stay small, so that little of a
+// large section lands in the scratch buffer before the user has named its destination.
+void PosixSocket::adapt_scratch_limit(size_t filled) {
+  if (filled == scratch_limit_) {
+    scratch_limit_ = std::min(scratch_limit_ * 4, TcpContext::kScratchBytes);
+  } else if (filled < scratch_limit_ / 8 && scratch_limit_ > kPageBytes) {
+    scratch_limit_ /= 2;
+  }
+}
+
+/// Hands over bytes that were read already. Returns those that must wait for set_receiving().
+Bytes PosixSocket::deliver(Bytes bytes) {
+  while (!bytes.empty() && may_deliver()) {
+    if (destination_.empty()) {
+      events_->on_data(std::exchange(bytes, {}));
+    } else {
+      const MutableBytes piece = destination_.buffers().front().bytes();
+      const size_t size = std::min(piece.size(), bytes.size());
+      std::memcpy(piece.data(), bytes.data(), size);
+      tcp_->copied_bytes.fetch_add(size, std::memory_order_relaxed);
+      bytes = bytes.subspan(size);
+      destination_.drop_front(size);
+      events_->on_placed(size);
+    }
+  }
+  return state_ == State::closed ? Bytes() : bytes;
+}
+
+// Closing
+
+/// `number` is an errno value, or 0 for an orderly end.
+Error PosixSocket::lost(int number) const {
+  if (number == 0) {
+    return {Errc::end_of_stream, peer_.to_string() + " closed the connection"};
+  }
+  return explain_errno(number, "lost the connection to " + peer_.to_string());
+}
+
+void PosixSocket::end(Error reason) {
+  close();
+  events_->on_closed(std::move(reason));
+}
+
+void PosixSocket::close() {
+  state_ = State::closed;
+  watch_.reset();
+  handle_.hang_up();
+  destination_.clear();
+  held_ = {};
+}
+
+}  // namespace msgr

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <optional>
+
+#include "msg/async/posix/TcpContext.h"
+
+namespace msgr {
+
+/// One TCP connection. Until it is started it holds nothing of its worker, so any thread may
+/// destroy it.
+class PosixSocket final : public ConnectedSocket {
+ public:
+  /// One that will dial.
+  PosixSocket(std::shared_ptr<TcpContext> tcp, Worker& worker, const DialOptions& options);
+  /// One that was accepted.
+  PosixSocket(std::shared_ptr<TcpContext> tcp, Worker& worker, SocketHandle handle,
+              const SocketAddress& peer);
+  ~PosixSocket() override { close(); }
+
+  void start(SocketEvents& events) override;
+  void send(BufferList& bytes) override;
+  void receive_into(BufferList destination) override;
+  void set_receiving(bool receiving) override;
+  void shutdown() override;
+  void close() override;
+  SocketInfo info() const override;
+
+ private:
+  enum class State : uint8_t { dialling, accepted, open, closed };
+
+  Error open_and_watch();
+  Error dial();
+  std::string dial_action() const;
+  void finish_dial();
+  void become_open();
+
+  void catch_up();
+  void handle_writable();
+  void receive();
+  std::optional<size_t> read_once();
+  void adapt_scratch_limit(size_t filled);
+  Bytes deliver(Bytes bytes);
+  bool may_deliver() const { return state_ == State::open && receiving_; }
+
+  Error lost(int number) const;
+  void end(Error reason);
+
+  std::shared_ptr<TcpContext> tcp_;
+  Worker& worker_;
+  SocketEvents* events_ = nullptr;
+  SocketHandle handle_;
+  std::unique_ptr<Watch> watch_;
+  /// Raises the events that arise within a method, where none may be raised.
+  std::unique_ptr<Deferred> catch_up_;
+  SocketAddress local_;
+  SocketAddress peer_;
+
+  State state_;
+  bool receiving_ = true;
+  bool sending_ = true;
+  bool awaiting_writable_ = false;
+  /// Found within a method, and not yet reported.
+  Error failure_;
+
+  std::byte* scratch_ = nullptr;
+  /// How much of the scratch buffer the next read may fill.
+  size_t scratch_limit_ = kPageBytes;
+  /// What receive_into() has still to fill.
+  BufferList destination_;
+  /// Bytes that were read along with a destination's last, when the user then stopped receiving.
+  Buffer held_;
+};
+
+}  // namespace msgr

@@ -1,0 +1,41 @@
+#include "msg/async/posix/PosixStack.h"
+
+#include "msg/async/posix/PosixListener.h"
+#include "msg/async/posix/PosixSocket.h"
+
+namespace msgr {
+namespace {
+
+class PosixStack final : public NetworkStack {
+ public:
+  explicit PosixStack(std::shared_ptr<TcpContext> tcp) : tcp_(std::move(tcp)) {}
+
+  Result<std::unique_ptr<ServerSocket>> listen(const SocketAddress& address) override {
+    return PosixListener::open(tcp_, address);
+  }
+
+  std::unique_ptr<ConnectedSocket> connect(Worker& worker, const DialOptions& options) override {
+    return std::make_unique<PosixSocket>(tcp_, worker, options);
+  }
+
+  StackStats stats() const override {
+    return {.copied_bytes = tcp_->copied_bytes.load(std::memory_order_relaxed)};
+  }
+
+ private:
+  std::shared_ptr<TcpContext> tcp_;
+};
+
+}  // namespace
+
+Result<std::shared_ptr<NetworkStack>> make_posix_stack(const StackContext& context) {
+  return make_posix_fallback(context, "");
+}
+
+Result<std::shared_ptr<NetworkStack>> make_posix_fallback(const StackContext& context,
+                                                          std::string reason) {
+  return std::shared_ptr<NetworkStack>(
+      std::make_shared<PosixStack>(std::make_shared<TcpContext>(context, std::move(reason))));
+}
+
+}  // namespace msgr
