@@ -6,6 +6,7 @@
 #include <map>
 
 #include "msg/auth/AuthName.h"
+#include "msg/auth/KeyringFile.h"
 #include "msg/auth/Methods.h"
 #include "msg/config/Values.h"
 
@@ -120,9 +121,38 @@ class ChoiceReader {
     if (name == "none") {
       return make_none_method();
     }
-    return Error(
-        Errc::invalid_argument,
-        fmt::format("{} names the method '{}'; use psk, cephx or none", option, printable(name)));
+    if (name != "psk" && name != "cephx") {
+      return Error(
+          Errc::invalid_argument,
+          fmt::format("{} names the method '{}'; use psk, cephx or none", option, printable(name)));
+    }
+    if (options_.config.get("keyring").empty()) {
+      return Error(
+          Errc::invalid_argument,
+          fmt::format("{} names the method {}, which needs keys; set keyring", option, name));
+    }
+    if (Error error = keyring_ ? Error() : open_keyring()) {
+      return error;
+    }
+    return name == "psk" ? make_psk_method(keyring_) : make_cephx_method(keyring_);
+  }
+
+  Error open_keyring() {
+    const std::string name = name_to_prove(options_);
+    if (Error error = check_auth_name(name)) {
+      return error;
+    }
+    if (!names_type(name, options_.name.type)) {
+      return {Errc::invalid_argument, fmt::format("a messenger of type {0} cannot authenticate as "
+                                                  "{1}; give it a name that starts with '{0}.'",
+                                                  to_string(options_.name.type), name)};
+    }
+    Result<std::shared_ptr<KeyringFile>> keyring =
+        KeyringFile::open(options_.config.get("keyring"), log_);
+    if (keyring) {
+      keyring_ = *keyring;
+    }
+    return keyring.error();
   }
 
   Result<std::vector<ConnectionMode>> read_modes(const std::string& option,
@@ -149,6 +179,7 @@ class ChoiceReader {
 
   const MessengerOptions& options_;
   Logger log_;
+  std::shared_ptr<KeyringFile> keyring_;
   std::map<std::string, std::shared_ptr<AuthMethod>> made_;
 };
 

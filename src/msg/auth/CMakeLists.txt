@@ -1,1 +1,13 @@
-target_sources(msgr_objects PRIVATE AuthName.cc AuthRegistry.cc None.cc Secret.cc)
+target_sources(msgr_objects PRIVATE
+  AuthName.cc
+  AuthRegistry.cc
+  Cephx.cc
+  CephxSeal.cc
+  KeyTable.cc
+  Keyring.cc
+  KeyringFile.cc
+  None.cc
+  Psk.cc
+  PskTls.cc
+  Secret.cc
+  ../config/IniFile.cc)

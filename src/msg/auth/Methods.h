@@ -16,6 +16,8 @@ inline constexpr uint32_t kAuthCephx = 2;
 inline constexpr uint32_t kAuthPsk = 0x70736b;
 
 std::shared_ptr<AuthMethod> make_none_method();
+Result<std::shared_ptr<AuthMethod>> make_psk_method(std::shared_ptr<KeyringFile> keyring);
+std::shared_ptr<AuthMethod> make_cephx_method(std::shared_ptr<KeyringFile> keyring);
 
 /// An exchange that has each answer at once.
 class ImmediateExchange : public AuthExchange {

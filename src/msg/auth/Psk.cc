@@ -1,0 +1,193 @@
+// Method psk: both ends prove that they hold the dialler's key, by TLS 1.3.
+//
+//   AUTH_REQUEST       ClientHello, whose PSK identity is the dialler's name
+//   AUTH_REPLY_MORE    ServerHello, EncryptedExtensions, Finished
+//   AUTH_REQUEST_MORE  Finished
+//   AUTH_DONE          one record of application data: the acceptor's name
+//
+// docs/security.md says what each end may conclude.
+
+#include <fmt/core.h>
+
+#include "msg/auth/AuthName.h"
+#include "msg/auth/KeyringFile.h"
+#include "msg/auth/Methods.h"
+#include "msg/auth/PskTls.h"
+
+namespace msgr {
+namespace {
+
+// RFC 5705 leaves labels that start with EXPERIMENTAL free for private use.
+constexpr std::string_view kSessionKeyLabel = "EXPERIMENTAL msgr psk session key";
+constexpr std::string_view kConnectionSecretLabel = "EXPERIMENTAL msgr psk connection secret";
+constexpr size_t kPskSessionKeyBytes = 32;
+constexpr size_t kPskConnectionSecretBytes = 64;
+
+struct PskShared {
+  std::shared_ptr<KeyringFile> keyring;
+  PskTls::Context tls;
+  /// Stands in for the key of an unknown name, which so fails as a wrong key does.
+  Secret decoy;
+};
+
+class PskExchange : public ImmediateExchange {
+ public:
+  PskExchange(std::shared_ptr<const PskShared> shared, AuthContext context)
+      : shared_(std::move(shared)), context_(std::move(context)) {}
+
+ protected:
+  AuthStep conclude(std::string peer_name, std::string payload) {
+    // Policies and options go by the type in HELLO, so a client's key must not pass as an OSD's.
+    if (check_auth_name(peer_name) || !names_type(peer_name, context_.peer_type)) {
+      return denied(
+          fmt::format("the peer claims the type {}, but its name is '{}'; the two must "
+                      "agree",
+                      to_string(context_.peer_type), printable(peer_name)));
+    }
+    Result<Secret> session_key = tls_.export_secret(kSessionKeyLabel, kPskSessionKeyBytes);
+    Result<Secret> secret = tls_.export_secret(kConnectionSecretLabel, kPskConnectionSecretBytes);
+    if (!session_key || !secret) {
+      return {.error = session_key ? secret.error() : session_key.error()};
+    }
+    return {.payload = std::move(payload),
+            .done = true,
+            .peer_name = std::move(peer_name),
+            .session_key = *std::move(session_key),
+            .connection_secret = *std::move(secret)};
+  }
+
+  std::shared_ptr<const PskShared> shared_;
+  AuthContext context_;
+  PskTls tls_;
+  unsigned turn_ = 0;
+};
+
+class PskDialler final : public PskExchange {
+ public:
+  using PskExchange::PskExchange;
+
+ private:
+  AuthStep answer(Bytes payload, bool peer_done) override {
+    const unsigned turn = turn_++;
+    if (turn == 0 && !peer_done) {
+      return greet();
+    }
+    if (turn == 1 && !peer_done) {
+      Result<std::string> flight = tls_.advance(payload);
+      return flight && tls_.finished() ? AuthStep{.payload = *std::move(flight)}
+                                       : unproven(flight ? "it stalls" : flight.error().message());
+    }
+    if (turn == 2 && peer_done && tls_.finished()) {
+      Result<std::string> name = tls_.open(payload, kMaxAuthNameBytes);
+      return name ? conclude(*std::move(name), {}) : unproven(name.error().message());
+    }
+    return unproven("it left out or added a step");
+  }
+
+  AuthStep greet() {
+    Result<Key> key = shared_->keyring->find(context_.own_name);
+    if (!key) {
+      return {.error = key.error()};
+    }
+    if (Error error = tls_.start_client(shared_->tls, context_.own_name, std::move(key->secret))) {
+      return {.error = std::move(error)};
+    }
+    Result<std::string> flight = tls_.advance({});
+    return flight ? AuthStep{.payload = *std::move(flight)} : AuthStep{.error = flight.error()};
+  }
+
+  AuthStep unproven(std::string_view reason) const {
+    return denied(
+        fmt::format("the peer did not prove that it holds the key of {} ({}); check "
+                    "that the address is the right daemon's",
+                    context_.own_name, reason));
+  }
+};
+
+class PskAcceptor final : public PskExchange {
+ public:
+  using PskExchange::PskExchange;
+
+ private:
+  AuthStep answer(Bytes payload, bool /*peer_done*/) override {
+    const unsigned turn = turn_++;
+    if (turn == 0) {
+      return check_greeting(payload);
+    }
+    if (turn > 1 || !greeted_ || !tls_.advance(payload) || !tls_.finished()) {
+      return denied(
+          fmt::format("the peer began as {} but could not finish; it may be replaying "
+                      "another's handshake",
+                      printable(claimed_name_)));
+    }
+    Result<std::string> own_name = tls_.seal(context_.own_name);
+    return own_name ? conclude(claimed_name_, *std::move(own_name))
+                    : AuthStep{.error = own_name.error()};
+  }
+
+  AuthStep check_greeting(Bytes payload) {
+    if (Error error = tls_.start_server(shared_->tls,
+                                        [this](std::string_view name) { return key_of(name); })) {
+      return {.error = std::move(error)};
+    }
+    Result<std::string> flight = tls_.advance(payload);
+    if (unknown_name_) {
+      return {.error = unknown_name_};
+    }
+    if (!flight && claimed_name_.empty()) {
+      return denied("the peer's request for method psk is not valid: " + flight.error().message());
+    }
+    if (!flight) {
+      return denied(fmt::format("the peer has the wrong key for {} ({}); give it the one in {}",
+                                claimed_name_, flight.error().message(),
+                                printable(shared_->keyring->path())));
+    }
+    greeted_ = true;
+    return {.payload = *std::move(flight)};
+  }
+
+  Secret key_of(std::string_view name) {
+    // One byte more than any known name has, so that cutting cannot make it match.
+    claimed_name_ = name.substr(0, kMaxAuthNameBytes + 1);
+    Result<Key> key = shared_->keyring->find(claimed_name_);
+    unknown_name_ = key.error();
+    return key ? key->secret : shared_->decoy;
+  }
+
+  std::string claimed_name_;
+  Error unknown_name_;
+  bool greeted_ = false;
+};
+
+class PskMethod final : public AuthMethod {
+ public:
+  explicit PskMethod(PskShared shared) : shared_(std::make_shared<PskShared>(std::move(shared))) {}
+
+  uint32_t id() const override { return kAuthPsk; }
+  std::string name() const override { return "psk"; }
+  bool supports_secure_mode() const override { return true; }
+
+  std::unique_ptr<AuthExchange> dial(const AuthContext& context) override {
+    return std::make_unique<PskDialler>(shared_, context);
+  }
+  std::unique_ptr<AuthExchange> accept(const AuthContext& context) override {
+    return std::make_unique<PskAcceptor>(shared_, context);
+  }
+
+ private:
+  std::shared_ptr<const PskShared> shared_;
+};
+
+}  // namespace
+
+Result<std::shared_ptr<AuthMethod>> make_psk_method(std::shared_ptr<KeyringFile> keyring) {
+  Result<PskTls::Context> tls = PskTls::make_context();
+  Result<Secret> decoy = random_secret(kAesKeyBytes);
+  if (!tls || !decoy) {
+    return tls ? decoy.error() : tls.error();
+  }
+  return {std::make_shared<PskMethod>(
+      PskShared{std::move(keyring), *std::move(tls), *std::move(decoy)})};
+}
+
+}  // namespace msgr

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <openssl/ssl.h>
+
+#include <functional>
+#include <string>
+
+#include "msg/auth/Auth.h"
+#include "msg/auth/OpenSsl.h"
+
+namespace msgr {
+
+/// One end of a TLS 1.3 handshake by external pre-shared key with X25519, on bytes in memory.
+/// It has no certificates, tickets, early data or retries: a flight arrives whole, or it fails.
+class PskTls {
+ public:
+  using Context = std::shared_ptr<SSL_CTX>;
+  using KeyFinder = std::function<Secret(std::string_view identity)>;
+
+  /// The settings, which any number of handshakes on any threads may share.
+  static Result<Context> make_context();
+
+  PskTls() = default;
+  PskTls(const PskTls&) = delete;  // OpenSSL holds its address.
+  PskTls& operator=(const PskTls&) = delete;
+
+  Error start_client(const Context& context, std::string identity, Secret key);
+  /// `find_key` is asked once, within the first advance().
+  Error start_server(const Context& context, KeyFinder find_key);
+
+  /// Takes the peer's flight and returns ours. The error is OpenSSL's bare reason.
+  Result<std::string> advance(Bytes flight);
+  /// True once both ends have proved that they hold the key.
+  bool finished() const;
+
+  // Once finished:
+  Result<std::string> seal(std::string_view text);
+  Result<std::string> open(Bytes record, size_t max_bytes);
+  Result<Secret> export_secret(std::string_view label, size_t size);
+
+ private:
+  static int use_session(SSL* ssl, const EVP_MD* digest, const unsigned char** identity,
+                         size_t* identity_size, SSL_SESSION** session);
+  static int find_session(SSL* ssl, const unsigned char* identity, size_t identity_size,
+                          SSL_SESSION** session);
+
+  Error start(const Context& context);
+  bool feed(Bytes bytes);
+  bool has_unread_input() const;
+  std::string take_output();
+
+  OpenSslOwner<SSL, SSL_free> ssl_;
+  std::string identity_;
+  Secret key_;
+  KeyFinder find_key_;
+};
+
+}  // namespace msgr
