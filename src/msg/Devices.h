@@ -1,0 +1,64 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "msg/Export.h"
+
+namespace msgr {
+
+/// What is wrong and how to mend it, as two sentences. It is true when something is wrong.
+struct Problem {
+  std::string cause{};
+  std::string remedy{};
+
+  explicit operator bool() const { return !cause.empty(); }
+};
+
+struct DeviceAddress {
+  std::string ip{};
+  std::string interface{};
+  /// `RoCE v2`, `RoCE v1`, `InfiniBand` or `iWARP`.
+  std::string protocol{};
+  unsigned gid_index = 0;
+};
+
+struct DevicePort {
+  unsigned number = 0;  ///< From 1.
+  /// `active`, `down`, `initializing`, `armed` or `unknown`.
+  std::string state{};
+  /// `Ethernet` or `InfiniBand`.
+  std::string link_layer{};
+  unsigned mtu_bytes = 0;
+  unsigned lid = 0;  ///< Only on InfiniBand.
+  std::vector<DeviceAddress> addresses{};
+  /// Why no connection can use the port.
+  Problem problem{};
+};
+
+struct DeviceInfo {
+  std::string name{};
+  bool has_shared_receive_queues = false;
+  /// Without them, bulk data is copied and the messenger carries one-sided access.
+  bool has_memory_windows = false;
+  std::vector<DevicePort> ports{};
+  /// Why the device cannot be opened.
+  Problem problem{};
+};
+
+struct DeviceReport {
+  std::vector<DeviceInfo> devices{};
+  /// `ulimit -l`, in bytes; empty if unlimited.
+  std::optional<uint64_t> locked_memory_limit_bytes{};
+  /// Set if that limit is below what the default options can use.
+  Problem locked_memory_problem{};
+  /// Set if no port is usable, or this build has no RDMA.
+  Problem problem{};
+};
+
+/// The RDMA devices of this host, as a messenger would find them. It leaves none open.
+MSGR_API DeviceReport list_devices();
+
+}  // namespace msgr
