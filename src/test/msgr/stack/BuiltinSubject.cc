@@ -1,0 +1,23 @@
+// Aims the contract suite at the built-in stack that $MSGR_TEST_STACK names.
+
+#include <cstdlib>
+
+#include "msg/async/FaultInjection.h"
+#include "test/msgr/stack/contract/Subject.h"
+#include "test/msgr/support/Environment.h"
+
+namespace msgr::test {
+
+Subject stack_contract_subject() {
+  const auto factory = [](const StackContext& context) {
+    auto stack = builtin_stacks().at(stack_under_test())(context);
+    return stack ? with_fault_injection(*stack, context.config) : stack;
+  };
+  // For a run of async+auto that is meant to fall back.
+  if (const char* transport = std::getenv("MSGR_TEST_TRANSPORT")) {
+    return {factory, transport};
+  }
+  return {factory, stack_under_test() == "async+posix" ? "posix" : "rdma"};
+}
+
+}  // namespace msgr::test
