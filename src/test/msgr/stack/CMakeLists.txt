@@ -1,13 +1,16 @@
-# The contract suite is an object library, so that examples/unix-stack reuses the compiled tests.
-file(GLOB contract_sources CONFIGURE_DEPENDS contract/*.cc)
-add_library(msgr_stack_contract OBJECT ${contract_sources})
-target_link_libraries(msgr_stack_contract PUBLIC msgr_test_support GTest::gtest)
+# Hosts, listeners and probes, for any test that drives a stack directly.
+add_library(msgr_stack_rig STATIC contract/Host.cc contract/Probe.cc BuiltinSubject.cc)
+target_link_libraries(msgr_stack_rig PUBLIC msgr_test_support GTest::gtest)
 
-msgr_test_program(msgr_stack_tests STANDIN SOURCES BuiltinSubject.cc
-  LIBRARIES msgr_stack_contract $<TARGET_OBJECTS:msgr_stack_contract>)
+msgr_test_program(msgr_stack_tests STANDIN LIBRARIES msgr_stack_rig
+  SOURCES contract/ClosingTest.cc contract/OpeningTest.cc contract/TransferTest.cc)
 msgr_test(stack_contract_posix LABEL native STACK async+posix COMMAND msgr_stack_tests)
 msgr_test(stack_contract_posix_polling LABEL native STACK async+posix
   OPTIONS "ms_async_polling_us=50 ms_tcp_rcvbuf=256K" COMMAND msgr_stack_tests)
 msgr_test(stack_contract_posix_delayed LABEL native STACK async+posix
   OPTIONS "ms_inject_delay_probability=0.05 ms_inject_delay_max=1ms ms_inject_internal_delays=1ms"
   COMMAND msgr_stack_tests)
+
+msgr_test_program(msgr_worker_tests LIBRARIES msgr_stack_rig
+  SOURCES FaultInjectionTest.cc TcpTest.cc WorkerTest.cc)
+msgr_test(worker_tcp_and_fault_injection LABEL native COMMAND msgr_worker_tests)
