@@ -108,6 +108,7 @@ const void* subject_of(const ibv_async_event& event) {
       return event.element.cq;
     case IBV_EVENT_SRQ_LIMIT_REACHED:
       return event.element.srq;
+    case IBV_EVENT_QP_FATAL:
     case IBV_EVENT_QP_ACCESS_ERR:
     case IBV_EVENT_COMM_EST:
     case IBV_EVENT_QP_LAST_WQE_REACHED:

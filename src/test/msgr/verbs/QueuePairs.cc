@@ -104,8 +104,9 @@ bool same_gid(const ibv_gid& one, const ibv_gid& other) {
 }
 
 bool port_holds(const PortSpec& port, const ibv_gid& wanted) {
-  return std::ranges::any_of(
-      port.gids, [&](const Gid& gid) { return same_gid(parse_gid(gid.address), wanted); });
+  return std::ranges::any_of(port.gids, [&](const Gid& gid) {
+    return gid.routable && same_gid(parse_gid(gid.address), wanted);
+  });
 }
 
 const PortSpec& port_of(const Qp& qp) { return *qp.owner->card->port(qp.attr.port_num); }

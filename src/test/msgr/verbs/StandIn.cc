@@ -122,6 +122,17 @@ void fail_work(Work work, ibv_wc_status status, int nth) {
   fabric().work_failure = WorkFailure{work, status, nth};
 }
 
+void fail_all_queue_pairs() {
+  const std::lock_guard lock(fabric().mutex);
+  for (const auto& [serial, qp] : fabric().qps) {
+    if (qp->attr.qp_state == IBV_QPS_RTS) {
+      raise_event(*qp, IBV_EVENT_QP_FATAL);
+      fail_qp(*qp);
+    }
+  }
+  run_stalled();
+}
+
 Counters counters() {
   Fabric& all = fabric();
   const std::lock_guard lock(all.mutex);

@@ -27,6 +27,7 @@ struct Gid {
   std::string address{};  // IPv4 or IPv6 text.
   ibv_gid_type type = IBV_GID_TYPE_ROCE_V2;
   uint32_t ifindex = 1;  // The loopback link.
+  bool routable = true;  // Whether a QP can be pointed at it.
 };
 
 struct PortSpec {
@@ -120,6 +121,9 @@ std::string failed_call();
 enum class Work { send, write, read, bind, invalidate, receive };
 // The nth such work request from now has no effect, completes with `status` and fails its QP.
 void fail_work(Work work, ibv_wc_status status, int nth = 1);
+
+// Moves every connected QP to the error state at one instant, with IBV_EVENT_QP_FATAL.
+void fail_all_queue_pairs();
 
 // Observation
 
