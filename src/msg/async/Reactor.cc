@@ -57,6 +57,16 @@ struct Watched : std::enable_shared_from_this<Watched> {
         read(*this, AsioDescriptor::wait_read, std::move(on_readable)),
         write(*this, AsioDescriptor::wait_write, std::move(on_writable)) {}
 
+  /// Registers the descriptor with the kernel, and returns 0 or an errno value.
+  int attach() {
+    try {
+      descriptor.assign(native);
+      return 0;
+    } catch (const boost::system::system_error& failure) {
+      return failure.code().value();
+    }
+  }
+
   AsioDescriptor descriptor;
   int native;
   /// Reads to go before the kernel is told that writability no longer matters; 0 if it knows.
@@ -100,9 +110,8 @@ class AsioReactor final : public Reactor {
                                        Task on_writable) override {
     auto watched = std::make_shared<Watched>(io_.get_executor(), descriptor, std::move(on_readable),
                                              std::move(on_writable));
-    boost::system::error_code error;
-    if (watched->descriptor.assign(descriptor, error)) {
-      return explain_errno(error.value(), "cannot watch a descriptor");
+    if (const int problem = watched->attach()) {
+      return explain_errno(problem, "cannot watch a descriptor");
     }
     return std::unique_ptr<Watch>(std::make_unique<AsioWatch>(std::move(watched), wanted_));
   }
@@ -180,13 +189,13 @@ class AsioReactor final : public Reactor {
     Watched& watched = interest.owner;
     if (&interest == &watched.write) {
       watched.reads_until_reset = kReadsBeforeReset;
-    } else if (watched.reads_until_reset > 0 && !watched.write.with_asio &&
-               --watched.reads_until_reset == 0) {
-      watched.descriptor.release();
+    } else if (watched.reads_until_reset > 0 && !watched.write.with_asio) {
+      if (--watched.reads_until_reset == 0) {
+        watched.descriptor.release();
+      }
     }
     if (!watched.descriptor.is_open()) {
-      boost::system::error_code reported_by_the_wait;
-      watched.descriptor.assign(watched.native, reported_by_the_wait);
+      watched.attach();  // If it fails, so does the wait.
     }
   }
 

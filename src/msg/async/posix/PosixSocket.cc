@@ -108,10 +108,11 @@ Error PosixSocket::open_and_watch() {
     }
   }
   auto watch = worker_.watch(handle_.get(), [this] { receive(); }, [this] { handle_writable(); });
-  if (watch) {
-    watch_ = *std::move(watch);
+  if (!watch) {
+    return watch.error();
   }
-  return watch.error();
+  watch_ = *std::move(watch);
+  return {};
 }
 
 std::string PosixSocket::dial_action() const { return "cannot connect to " + peer_.to_string(); }

@@ -226,7 +226,7 @@ TEST_P(WorkerLoop, WatchingWhatIsNoDescriptorIsAnError) {
 
 TEST_P(WorkerLoop, APollerIsServedUntilItAgreesToSleep) {
   struct Source final : Poller {
-    bool poll() override { return work > 0 && --work >= 0; }
+    bool poll() override { return std::exchange(work, std::max(work - 1, 0)) > 0; }
     bool prepare_to_sleep() override {
       EXPECT_EQ(work, 0);
       if (late_arrivals == 0) {
