@@ -16,22 +16,25 @@ bool mentions(const Error& error, std::string_view text) {
   return error.message().find(text) != std::string::npos;
 }
 
+SocketAddress end_of(int descriptor, int (*get_name)(int, sockaddr*, socklen_t*)) {
+  sockaddr_storage storage{};
+  auto* address = reinterpret_cast<sockaddr*>(&storage);
+  socklen_t length = sizeof storage;
+  get_name(descriptor, address, &length);
+  return SocketAddress::from_native(address, length);
+}
+
 /// The value of an option of this process's socket that has the given ends.
 int socket_option(const SocketInfo& ends, int level, int name) {
+  int value = -1;
   for (int descriptor = 0; descriptor < 1024; ++descriptor) {
-    const SocketHandle copy(dup(descriptor));
-    sockaddr_storage storage{};
-    auto* peer = reinterpret_cast<sockaddr*>(&storage);
-    socklen_t length = sizeof storage;
-    if (getpeername(copy.get(), peer, &length) == 0 && copy.local_address() == ends.local &&
-        SocketAddress::from_native(peer, length) == ends.peer) {
-      int value = 0;
-      length = sizeof value;
-      getsockopt(copy.get(), level, name, &value, &length);
-      return value;
+    if (end_of(descriptor, getsockname) == ends.local &&
+        end_of(descriptor, getpeername) == ends.peer) {
+      socklen_t length = sizeof value;
+      getsockopt(descriptor, level, name, &value, &length);
     }
   }
-  return -1;
+  return value;
 }
 
 TEST_F(Tcp, ErrorsNameTheCauseAndTheRemedy) {
