@@ -32,7 +32,7 @@ class VerbsStandIn : public testing::Test {
   }
 
   // A dead context may close with its objects alive.
-  ~VerbsStandIn() override {
+  void TearDown() override {
     kill_device("standin0", Destroys::fail);
     EXPECT_EQ(ibv_destroy_cq(cq), EIO);
     ibv_close_device(context);
