@@ -1,0 +1,83 @@
+#pragma once
+
+#include "msg/async/rdma/Site.h"
+
+namespace msgr::rdma {
+
+/// What dialling and accepting have in common: a side channel, then a link, within a deadline.
+/// Destroying one abandons it.
+class Handshake : protected SideChannel::Listener {
+ public:
+  explicit Handshake(Site& site);
+  ~Handshake() override;
+
+ protected:
+  /// Runs once, on a stack of its own, and may destroy this. There is a link or an error, or
+  /// neither if the channel carries plain TCP.
+  virtual void on_finished() = 0;
+
+  void set_deadline(Duration timeout);
+  /// Hands the channel to the link, and finishes when that has opened or failed.
+  void prove_path();
+  void finish(Error error = {});
+  void on_channel_failed(const Error& error) override { finish(error); }
+
+  Site& site_;
+  SocketAddress peer_;
+  std::unique_ptr<SideChannel> channel_;
+  std::shared_ptr<Link> link_;
+  Error error_;
+
+ private:
+  void on_deadline();
+
+  std::unique_ptr<Timer> deadline_;
+  std::unique_ptr<Deferred> finisher_;
+  bool finished_ = false;
+};
+
+/// One attempt to reach a peer by RDMA.
+class Dial final : private Handshake {
+ public:
+  struct Outcome {
+    std::shared_ptr<Link> link;
+    Error error;
+    /// TCP got through, so the failure is RDMA's.
+    bool reached_peer;
+  };
+
+  /// `done` may destroy the Dial.
+  Dial(Site& site, const DialOptions& options, bool probe, Callback<void(Outcome)> done);
+
+ private:
+  void on_channel_open() override;
+  void on_record(const Record& record) override;
+  void on_foreign_bytes() override;
+  void on_finished() override;
+
+  uint16_t flags_;
+  bool reached_peer_ = false;
+  Callback<void(Outcome)> done_;
+};
+
+/// An accepted TCP connection. It says nothing, and makes no queue pair, until the first bytes
+/// have shown what the dialler speaks.
+class Acceptance final : private Handshake {
+ public:
+  /// Null if nothing came of it. It may destroy the Acceptance.
+  using Done = Callback<void(std::unique_ptr<ConnectedSocket>)>;
+
+  explicit Acceptance(Site& site) : Handshake(site) {}
+  void start(std::unique_ptr<ConnectedSocket> tcp, Done done);
+
+ private:
+  void on_record(const Record& record) override;
+  void on_foreign_bytes() override;
+  void on_finished() override;
+  Error answer(const Hello& hello);
+
+  bool probe_ = false;
+  Done done_;
+};
+
+}  // namespace msgr::rdma
