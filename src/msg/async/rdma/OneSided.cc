@@ -139,7 +139,8 @@ bool OneSided::post_part(Transfer& transfer) {
   size_t size = std::min(transfer.local.size(), max_request_bytes_);
   Part part;
   if (ibv_mr* region = piece.size() >= kMinDirectPartBytes ? lane_.pin(piece) : nullptr) {
-    size = std::min(size, piece.size());
+    // What is left of the piece must be large enough to go the same way.
+    size = piece.size() <= size ? piece.size() : std::min(size, piece.size() - kMinDirectPartBytes);
     queue_.transfer(transfer.opcode, {piece.slice(0, size), region}, transfer.remote, kPurpose);
   } else if (is_put && size <= lane_.settings().buffer_bytes) {
     if (!queue_.reserve(size)) {

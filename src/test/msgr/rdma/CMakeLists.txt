@@ -16,3 +16,17 @@ contract_run(auto_cm_no_srq async+auto "ms_async_rdma_cm=true ms_async_rdma_supp
 contract_run(rdma_no_srq async+rdma "ms_async_rdma_support_srq=false" standin)
 contract_run(rdma_starved async+rdma
   "ms_async_rdma_send_buffers=2 ms_async_rdma_bulk_bytes=0 ms_async_rdma_send_queue_len=8" standin)
+
+add_library(msgr_rdma_rig STATIC Rig.cc)
+target_link_libraries(msgr_rdma_rig PUBLIC msgr_stack_rig RDMA::headers)
+
+msgr_test_program(msgr_rdma_tests STANDIN LIBRARIES msgr_rdma_rig
+  SOURCES BulkTest.cc HandshakeTest.cc OneSidedTest.cc)
+msgr_test(rdma_stack LABEL rdma STACK async+rdma COMMAND msgr_rdma_tests)
+msgr_test(rdma_stack_standin LABEL standin STACK async+rdma COMMAND msgr_rdma_tests_standin)
+
+# What needs no device, or one that misbehaves on demand.
+add_executable(msgr_rdma_model_tests FlowControlTest.cc PolicyTest.cc StrictDeviceTest.cc)
+target_link_libraries(msgr_rdma_model_tests PRIVATE
+  msgr_rdma_rig msgr_verbs_standin_checks msgr_verbs_standin GTest::gtest_main)
+msgr_test(rdma_model LABEL standin STACK async+rdma COMMAND msgr_rdma_model_tests)

@@ -1,0 +1,157 @@
+// Bulk and one-sided transfers on a device that checks what soft-RoCE does not, or fails on demand.
+
+#include "test/msgr/rdma/Rig.h"
+#include "test/msgr/verbs/StandIn.h"
+
+namespace msgr::test {
+namespace {
+
+using standin::Work;
+
+/// Makes `abuse` of a key to the middle of some memory, which must fail and change nothing.
+void expect_rejected(Access access,
+                     const std::function<std::future<Error>(Peers&, RemoteToken)>& abuse) {
+  Peers peers;
+  const Buffer memory = stack_pattern(peers.server, 12_KiB, 1);
+  const RemoteToken token = *result_of(expose(peers.far, memory.slice(4_KiB, 4_KiB), access));
+  EXPECT_NE(code_of(abuse(peers, token)), Errc::ok);
+  EXPECT_EQ(standin::take_violations().size(), 1);
+  EXPECT_TRUE(memory.text() == pattern(12_KiB, 1).text());
+}
+
+TEST(StrictWindows, APeerReachesOnlyTheBytesThatWereExposed) {
+  expect_rejected(Access::read_write, [](Peers& peers, RemoteToken token) {
+    return put(peers.near, token, 4_KiB - 1, pattern(2, 2));
+  });
+  expect_rejected(Access::read_write, [](Peers& peers, RemoteToken token) {
+    return get(peers.near, {token.address - 1, token.key}, 0, Buffer::allocate(1));
+  });
+}
+
+TEST(StrictWindows, OnlyInTheWayThatTheyWere) {
+  expect_rejected(Access::read, [](Peers& peers, RemoteToken token) {
+    return put(peers.near, token, 0, pattern(1, 2));
+  });
+  expect_rejected(Access::write, [](Peers& peers, RemoteToken token) {
+    return get(peers.near, token, 0, Buffer::allocate(1));
+  });
+}
+
+TEST(StrictWindows, OnlyThroughTheConnectionThatTheyWereExposedTo) {
+  expect_rejected(Access::read_write, [](Peers& peers, RemoteToken token) {
+    return put(link_up(peers.client, peers.listener).dialled, token, 0, pattern(1, 2));
+  });
+}
+
+TEST(StrictWindows, NoneStaysBoundOnceItsOfferHasBeenPulled) {
+  const Peers peers;
+  for (int round = 0; round < 300; ++round) {  // More often than a key's tag can count.
+    ASSERT_TRUE(transfer(peers.near, peers.far, stack_pattern(peers.client, 64_KiB, round)));
+  }
+  EXPECT_EQ(standin::counters().read_bytes, 300 * 64_KiB);
+  EXPECT_TRUE(eventually([] { return standin::counters().bound_windows == 0; }));
+}
+
+TEST(StrictWindows, ADeviceWithoutThemSendsAndCannotExpose) {
+  standin::set_devices({{.has_windows = false, .max_inline_bytes = 0, .max_sge = 1}});
+  const Peers peers;
+  const Buffer bytes = stack_pattern(peers.client, 1_MiB, 1);
+  EXPECT_TRUE(place(peers.near, peers.far, bytes, peers.server.stack().allocate(1_MiB)));
+  EXPECT_EQ(standin::counters().read_bytes, 0);
+  EXPECT_EQ(result_of(expose(peers.near, bytes, Access::read)).error().code(), Errc::not_supported);
+}
+
+TEST(TransferFaults, AFailureAtAnyStepOfAPullEndsBothSocketsAndReleasesBothBuffers) {
+  for (const bool registered : {true, false}) {
+    for (const Work work : {Work::bind, Work::send, Work::receive, Work::read, Work::invalidate}) {
+      for (const int nth : {1, 2}) {
+        SCOPED_TRACE(testing::Message()
+                     << registered << " " << static_cast<int>(work) << " " << nth);
+        const Peers peers;
+        Release source;
+        Release destination;
+        standin::fail_work(work, IBV_WC_GENERAL_ERR, nth);
+        peers.far.receive_into(destination.watch(peers.server.stack().allocate(512_KiB)));
+        BufferList bytes;
+        for (int piece = 0; piece < 2; ++piece) {
+          bytes.append(registered ? stack_pattern(peers.client, 256_KiB, 1) : pattern(256_KiB, 1));
+        }
+        bytes.append(source.watch(stack_pattern(peers.client, 64_KiB, 2)));
+        peers.near.send(std::exchange(bytes, {}));
+
+        ASSERT_TRUE(peers.near.await_closed());
+        ASSERT_TRUE(peers.far.await_closed());
+        peers.near.drop_unsent();
+        peers.far.destroy();
+        EXPECT_TRUE(source.await());
+        EXPECT_TRUE(destination.await());
+        EXPECT_TRUE(eventually([] { return standin::counters().live.windows == 0; }));
+      }
+    }
+  }
+}
+
+TEST(TransferFaults, AFailedOneSidedRequestFailsItsOperationAndThoseBehindIt) {
+  for (const Work work : {Work::write, Work::read, Work::bind}) {
+    const Peers peers;
+    const RemoteToken token =
+        *result_of(expose(peers.far, peers.server.stack().allocate(2_MiB), Access::read_write));
+    standin::fail_work(work, IBV_WC_GENERAL_ERR);
+    std::future<Result<RemoteToken>> exposed;
+    std::future<Error> written;
+    std::future<Error> read;
+    run_on(peers.near.worker(), [&] {
+      exposed = expose(peers.near, peers.client.stack().allocate(4_KiB), Access::read);
+      written = put(peers.near, token, 0, pattern(2_MiB, 1));
+      read = get(peers.near, token, 0, Buffer::allocate(2_MiB));
+    });
+    EXPECT_EQ(static_cast<bool>(result_of(std::move(exposed))), work != Work::bind);
+    EXPECT_EQ(code_of(std::move(written)) == Errc::ok, work == Work::read);
+    EXPECT_EQ(code_of(std::move(read)), Errc::device_failed);
+    EXPECT_TRUE(peers.far.await_closed());
+  }
+}
+
+TEST(TransferFaults, AWindowOrAPinThatIsRefusedOnlyCostsACopy) {
+  for (const char* verb : {"ibv_alloc_mw", "ibv_reg_mr"}) {
+    const Peers peers;
+    standin::fail_call({.verb = verb, .times = 1000});
+    EXPECT_TRUE(place(peers.near, peers.far, stack_pattern(peers.client, 1_MiB, 1),
+                      peers.server.stack().allocate(1_MiB)));
+    EXPECT_EQ(standin::failed_call(), verb);
+    EXPECT_EQ(standin::counters().read_bytes, 0);
+    standin::fail_call({.times = 0});
+  }
+}
+
+TEST(TransferFaults, RevokingEndsTheSocketIfTheWindowCannotBeFreed) {
+  const Peers peers;
+  const RemoteToken token =
+      *result_of(expose(peers.far, peers.server.stack().allocate(4_KiB), Access::write));
+  standin::kill_device("standin0", standin::Destroys::fail);
+  EXPECT_EQ(code_of(revoke(peers.far, token)), Errc::ok);
+  EXPECT_TRUE(peers.far.await_closed());
+  EXPECT_TRUE(eventually([&] { return peers.server.stack().stats().quarantined_bytes >= 4_KiB; }));
+}
+
+TEST(TwoDevices, ABufferReceivedOnOneIsSentOnTheOtherWithNoCopy) {
+  standin::set_devices({{}, {.name = "standin1", .ports = {{.gids = {{0, "127.0.0.2"}}}}}});
+  Peers peers;
+  const Buffer received = peers.server.stack().allocate(1_MiB);
+  ASSERT_TRUE(place(peers.near, peers.far, stack_pattern(peers.client, 1_MiB, 1), received));
+
+  const SocketAddress second = *SocketAddress::parse("127.0.0.2");
+  Listener& replicas = peers.client.listen(second);
+  replicas.start();
+  for (int replica = 0; replica < 2; ++replica) {
+    Probe& out = peers.server.make_socket({.peer = replicas.address(), .source = second});
+    out.start();
+    ASSERT_TRUE(out.await_connected());
+    EXPECT_TRUE(place(out, replicas.next(), received, peers.client.stack().allocate(1_MiB)));
+  }
+  EXPECT_EQ(standin::queue_pairs().back().device, "standin1");
+  EXPECT_EQ(copied_bytes(peers.server) + copied_bytes(peers.client), 0);
+}
+
+}  // namespace
+}  // namespace msgr::test
