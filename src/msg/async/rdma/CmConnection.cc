@@ -178,6 +178,7 @@ Error CmConnection::move_to(std::initializer_list<ibv_qp_state> states) {
     attributes.qp_access_flags = IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE;
     attributes.path_mtu = std::min(attributes.path_mtu, terms_.mtu);
     attributes.max_rd_atomic = attributes.max_dest_rd_atomic = terms_.read_depth;
+    attributes.min_rnr_timer = kRnrTimer640us;
     attributes.timeout = lane_.settings().ack_timeout;
     if (Error error = pair_.modify(attributes, mask)) {
       return error;

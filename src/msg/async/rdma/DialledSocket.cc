@@ -127,12 +127,12 @@ void DialledSocket::probe() {
   } else if (!stack.devices.route_for(inner_->info().local)) {
     schedule_probe(stack.settings.probe_interval * kRouteCheckWait);
   } else {
-    dial_ = std::make_unique<Dial>(
-        site_, options_, true, [this](Dial::Outcome outcome) { on_probed(std::move(outcome)); });
+    dial_ = std::make_unique<Dial>(site_, options_, true,
+                                   [this](const Dial::Outcome& outcome) { on_probed(outcome); });
   }
 }
 
-void DialledSocket::on_probed(Dial::Outcome outcome) {
+void DialledSocket::on_probed(const Dial::Outcome& outcome) {
   dial_.reset();
   if (outcome.link) {
     outcome.link->close();

@@ -29,7 +29,7 @@ class DialledSocket final : public ConnectedSocket {
   void use(std::unique_ptr<ConnectedSocket> socket, SocketEvents& events);
   void schedule_probe(Duration least);
   void probe();
-  void on_probed(Dial::Outcome outcome);
+  void on_probed(const Dial::Outcome& outcome);
   void stop_dialling();
 
   Site& site_;

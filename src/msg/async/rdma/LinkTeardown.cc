@@ -130,11 +130,11 @@ void Link::destroy_queue_pair() {
     lane_->completions().catch_up();
   }
   output_broken_ = true;
-  cm_.reset();
   // Some devices cannot destroy a queue pair that has windows bound.
   offers_.free_all_windows();
   one_sided_.free_all_windows();
   const bool destroyed = pair_.destroy();
+  cm_.reset();
   if (was_listed) {
     lane_->completions().catch_up();
     lane_->remove(pair_.number());

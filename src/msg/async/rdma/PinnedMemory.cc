@@ -120,10 +120,11 @@ Error PinnedMemory::pin_for_user(const std::shared_ptr<Device>& device,
     return {};
   }
   Result<std::unique_ptr<Region>> region = pin(device, registration.range(), false);
-  if (region) {
-    registration.add(device.get(), *std::move(region));
+  if (!region) {
+    return region.error();
   }
-  return region.error();
+  registration.add(device.get(), *std::move(region));
+  return {};
 }
 
 ibv_mr* PinnedMemory::pin_on_demand(const std::shared_ptr<Device>& device, const Buffer& buffer) {

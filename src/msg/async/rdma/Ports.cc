@@ -99,7 +99,8 @@ Error add_routes(const std::shared_ptr<Device>& device, const ibv_gid_entry& ent
 bool Route::same_path(const Route& other) const {
   return device == other.device && port == other.port && fabric == other.fabric &&
          gid == other.gid && gid_index == other.gid_index && lid == other.lid &&
-         partition_index == other.partition_index && mtu >= other.mtu;
+         partition == other.partition && partition_index == other.partition_index &&
+         mtu >= other.mtu;
 }
 
 std::string Route::name() const { return fmt::format("{} port {}", device->name(), port); }

@@ -5,7 +5,6 @@
 namespace msgr::rdma {
 namespace {
 
-constexpr uint8_t kRnrTimer640us = 12;
 constexpr uint8_t kHopLimit = 64;
 
 }  // namespace

@@ -4,6 +4,8 @@
 
 namespace msgr::rdma {
 
+inline constexpr uint8_t kRnrTimer640us = 12;
+
 /// What two hellos agree on.
 struct Terms {
   static Terms between(const Hello& own, const Hello& peer);

@@ -40,7 +40,7 @@ TEST_F(OneSidedAccess, OrdinaryMemoryOfAnySizeAndShapeWorks) {
 
 TEST_F(OneSidedAccess, FarMoreOperationsThanTheSendQueueHoldsCompleteBesideTheStream) {
   const RemoteToken token = open(Access::write);
-  const Buffer source = pattern(200 * 500, 1);
+  const Buffer source = pattern(100000, 1);
   std::vector<std::future<Error>> puts;
   run_on(near.worker(), [&] {
     for (size_t offset = 0; offset < source.size(); offset += 500) {

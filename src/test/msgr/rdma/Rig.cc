@@ -44,31 +44,32 @@ testing::AssertionResult place(Probe& from, Probe& to, const BufferList& bytes,
 }
 
 std::future<Result<RemoteToken>> expose(Probe& owner, Buffer memory, Access access) {
-  return start_operation<Result<RemoteToken>>(owner, [&](RemoteMemory& remote, auto complete) {
-    remote.expose(std::move(memory), access, complete);
-  });
+  return start_operation<Result<RemoteToken>>(owner,
+                                              [&](RemoteMemory& remote, const auto& complete) {
+                                                remote.expose(std::move(memory), access, complete);
+                                              });
 }
 
 std::future<Error> revoke(Probe& owner, RemoteToken token) {
-  return start_operation<Error>(owner, [&](RemoteMemory& remote, auto complete) {
+  return start_operation<Error>(owner, [&](RemoteMemory& remote, const auto& complete) {
     remote.revoke(token, [complete] { complete({}); });
   });
 }
 
 std::future<Error> put(Probe& user, RemoteToken token, uint64_t offset, BufferList source) {
-  return start_operation<Error>(user, [&](RemoteMemory& remote, auto complete) {
+  return start_operation<Error>(user, [&](RemoteMemory& remote, const auto& complete) {
     remote.put(token, offset, std::move(source), complete);
   });
 }
 
 std::future<Error> get(Probe& user, RemoteToken token, uint64_t offset, BufferList destination) {
-  return start_operation<Error>(user, [&](RemoteMemory& remote, auto complete) {
+  return start_operation<Error>(user, [&](RemoteMemory& remote, const auto& complete) {
     remote.get(token, offset, std::move(destination), complete);
   });
 }
 
 std::future<Error> when_released(Probe& owner) {
-  return start_operation<Error>(owner, [&](RemoteMemory& remote, auto complete) {
+  return start_operation<Error>(owner, [&](RemoteMemory& remote, const auto& complete) {
     remote.when_released([complete] { complete({}); });
   });
 }
