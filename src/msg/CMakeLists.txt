@@ -7,8 +7,8 @@ add_library(msgr_objects OBJECT
   Entity.cc
   Error.cc
   Log.cc
-  async/Registration.cc
-  async/Stack.cc
+  Message.cc
+  TypedMessage.cc
   config/AuthOptions.cc
   config/Config.cc
   config/MessengerOptions.cc
@@ -16,7 +16,6 @@ add_library(msgr_objects OBJECT
   config/Values.cc)
 target_compile_features(msgr_objects PUBLIC cxx_std_20)
 target_include_directories(msgr_objects PUBLIC ${PROJECT_SOURCE_DIR}/src)
-target_compile_definitions(msgr_objects PRIVATE MSGR_WITH_RDMA=$<BOOL:${WITH_RDMA}>)
 set_target_properties(msgr_objects PROPERTIES
   POSITION_INDEPENDENT_CODE ON
   CXX_VISIBILITY_PRESET hidden
@@ -25,11 +24,15 @@ set_target_properties(msgr_objects PROPERTIES
 set(MSGR_DEPENDENCIES fmt::fmt OpenSSL::SSL OpenSSL::Crypto PkgConfig::ISAL Threads::Threads)
 target_link_libraries(msgr_objects PUBLIC ${MSGR_DEPENDENCIES} Boost::headers)
 
-add_subdirectory(auth)
+add_subdirectory(async)
 add_subdirectory(async/posix)
+add_subdirectory(auth)
+add_subdirectory(config)
 if(WITH_RDMA)
   target_link_libraries(msgr_objects PRIVATE RDMA::headers)
   add_subdirectory(async/rdma)
+else()
+  target_sources(msgr_objects PRIVATE DevicesWithoutRdma.cc)
 endif()
 
 add_library(msgr $<TARGET_OBJECTS:msgr_objects>)

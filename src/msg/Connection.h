@@ -6,6 +6,7 @@
 #include "msg/Address.h"
 #include "msg/Entity.h"
 #include "msg/Error.h"
+#include "msg/Log.h"
 #include "msg/Message.h"
 #include "msg/Stats.h"
 
@@ -108,6 +109,8 @@ class MSGR_API Connection {
   virtual ConnectionStats stats() const = 0;
   /// Why the connection closed, or else the cause of its latest fault.
   virtual Error last_error() const = 0;
+  /// Writes a line to the messenger's log, with the peer's name and address in front.
+  virtual void log(LogLevel level, std::string_view text) const = 0;
 
  protected:
   Connection() = default;

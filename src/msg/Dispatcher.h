@@ -33,7 +33,8 @@ class MSGR_API Dispatcher {
   /// The peer of a lossless session restarted or dropped its end. The handle stays usable.
   virtual void ms_handle_remote_reset(const ConnectionRef& /*connection*/) {}
   /// A dial was turned away: nothing listens (`Errc::refused`), the peer is at a limit
-  /// (`over_limit`) or it requires features (`missing_features`). Redials go on.
+  /// (`over_limit`), requires features (`missing_features`) or has another nonce (`wrong_peer`).
+  /// Redials go on.
   virtual void ms_handle_refused(const ConnectionRef& /*connection*/, const Error& /*reason*/) {}
   /// After send_message() reported a full queue: there is room for that message again.
   virtual void ms_handle_send_room(const ConnectionRef& /*connection*/) {}

@@ -118,6 +118,12 @@ Error Error::from_errno(int number, std::string_view action) {
           std::string(action) + ": " + std::generic_category().message(number)};
 }
 
+void Error::check() const {
+  if (*this) {
+    throw std::runtime_error(message_);
+  }
+}
+
 void detail::throw_missing_value(const Error& error) { throw std::runtime_error(error.message()); }
 
 }  // namespace msgr

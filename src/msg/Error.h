@@ -59,6 +59,9 @@ class [[nodiscard]] MSGR_API Error {
   Errc code() const { return code_; }
   const std::string& message() const { return message_; }
 
+  /// For programs that prefer exceptions: throws std::runtime_error if something went wrong.
+  void check() const;
+
  private:
   Errc code_ = Errc::ok;
   std::string message_;

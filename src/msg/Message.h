@@ -48,9 +48,9 @@ struct Bookkeeping {
   Callback<void(Outcome)> on_outcome;
   SessionId session = 0;
   uint64_t seq = 0;
-  uint64_t cost_bytes = 0;
-  uint8_t kind = 0;
-  bool written = false;
+  uint64_t end_offset = 0;  // Of its frame, in the socket's stream.
+  bool written = false;     // Some socket has taken all of it.
+  bool is_task = false;     // This is no Message, but a task that keeps its place among them.
 };
 
 }  // namespace detail
@@ -85,7 +85,7 @@ class MSGR_API Message final : public MessageHeader, private detail::Bookkeeping
   void release_throttle();
 
   /// A message shares one allocation with its small received sections.
-  static void operator delete(void* message);  // NOLINT(misc-new-delete-overloads)
+  static void operator delete(void* message);
 
  private:
   friend struct MessageAccess;

@@ -6,6 +6,7 @@
 #include <new>
 
 #include "msg/BufferAccess.h"
+#include "msg/async/Registration.h"
 
 namespace msgr {
 
@@ -50,12 +51,15 @@ class NetworkStack::PageCache : public std::enable_shared_from_this<PageCache> {
   static constexpr size_t kMaxIdleBytes = size_t{48} << 20U;
 
   struct Block : detail::Storage {
-    explicit Block(size_t size)
-        : memory(static_cast<std::byte*>(::operator new(size, std::align_val_t{kPageBytes}))),
-          capacity(size) {}
-    ~Block() { ::operator delete(memory, std::align_val_t{kPageBytes}); }
+    explicit Block(size_t size) : capacity(size) {
+      auto* pages = static_cast<std::byte*>(::operator new(size, std::align_val_t{kPageBytes}));
+      // Registered, so that what arrives over TCP can leave over RDMA without a copy.
+      memory = Registration::attach(Buffer::wrap(
+          {pages, size}, [pages] { ::operator delete(pages, std::align_val_t{kPageBytes}); }));
+      registration = memory.registration();
+    }
 
-    std::byte* memory;
+    Buffer memory;
     size_t capacity;
     std::shared_ptr<PageCache> home;  // While it is lent.
     std::unique_ptr<Block> next;      // While it is idle.
@@ -80,7 +84,7 @@ class NetworkStack::PageCache : public std::enable_shared_from_this<PageCache> {
         home->take_back(std::move(self));
       }
     };
-    const MutableBytes bytes(block->memory, size);
+    const MutableBytes bytes(block->memory.data(), size);
     return BufferAccess::adopt(block.release(), bytes);
   }
 

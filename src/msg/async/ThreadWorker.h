@@ -15,8 +15,8 @@ struct ThreadWorkerOptions {
   Duration polling{};
 };
 
-/// A Worker with a thread of its own, which blocks all signals. It has neither the thread nor a
-/// descriptor before start(); tasks that are posted earlier wait.
+/// A Worker with a thread of its own, which blocks all signals but faults. It has neither the
+/// thread nor a descriptor before start(); tasks that are posted earlier wait.
 class MSGR_API ThreadWorker : public Worker {
  public:
   static std::shared_ptr<ThreadWorker> create(ThreadWorkerOptions options = {});

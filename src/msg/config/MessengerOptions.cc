@@ -34,7 +34,7 @@ std::span<const Option> messenger_options() {
       {"ms_initial_backoff", duration, "0.2", "The wait after the first failed dial.", 0.001, kYear},
       {"ms_max_backoff", duration, "15", "The wait doubles up to this.", 0.001, kYear},
       {"ms_connection_ready_timeout", duration, "10",
-       "The time for a handshake, dialled or accepted, and for a close after flushing.", 0.001, kYear},
+       "The time allowed for a handshake, dialled or accepted.", 0.001, kYear},
       {"ms_connection_idle_timeout", duration, "900",
        "A connection that carries nothing but heartbeats for this long faults; 0 means never.", 0, kYear},
       {"ms_heartbeat_timeout", duration, "60",

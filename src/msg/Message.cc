@@ -1,0 +1,95 @@
+#include <array>
+#include <new>
+
+#include "msg/BufferAccess.h"
+#include "msg/MessageAccess.h"
+
+namespace msgr {
+namespace {
+
+/// Starts the allocation that holds a Message and then its inline sections. The Message counts as
+/// one reference, so a section may outlive it.
+struct alignas(std::max_align_t) Envelope : detail::Storage {
+  void refund() {
+    if (account) {
+      std::exchange(account, nullptr)->refund(charged_bytes);
+    }
+  }
+
+  std::shared_ptr<Account> account;
+  uint64_t charged_bytes = 0;
+};
+
+Envelope& envelope_of(void* message) { return *(static_cast<Envelope*>(message) - 1); }
+
+void destroy_envelope(detail::Storage* storage) {
+  auto* envelope = static_cast<Envelope*>(storage);
+  envelope->refund();
+  envelope->~Envelope();
+  ::operator delete(envelope);
+}
+
+constexpr size_t word_aligned(size_t size) { return (size + 7) & ~size_t{7}; }
+
+}  // namespace
+
+MessagePtr MessageAccess::make(size_t front_bytes, size_t middle_bytes, size_t data_bytes) {
+  const size_t size = sizeof(Envelope) + sizeof(Message) + word_aligned(front_bytes) +
+                      word_aligned(middle_bytes) + data_bytes;
+  auto* envelope = new (::operator new(size)) Envelope;
+  envelope->destroy = destroy_envelope;
+  MessagePtr message(::new (envelope + 1) Message);
+
+  size_t references = 1;
+  auto* next = reinterpret_cast<std::byte*>(message.get() + 1);
+  const auto carve = [&](BufferList& section, size_t bytes) {
+    if (bytes > 0) {
+      ++references;
+      section.append(BufferAccess::adopt(envelope, {next, bytes}));
+      next += word_aligned(bytes);
+    }
+  };
+  carve(message->front, front_bytes);
+  carve(message->middle, middle_bytes);
+  carve(message->data, data_bytes);
+  envelope->references.store(references, std::memory_order_relaxed);
+  return message;
+}
+
+void MessageAccess::charge(Message& message, std::shared_ptr<Account> account, uint64_t bytes) {
+  Envelope& envelope = envelope_of(&message);
+  envelope.account = std::move(account);
+  envelope.charged_bytes = bytes;
+}
+
+BufferList MessageAccess::share_charge(Message& message, BufferList section) {
+  Envelope& envelope = envelope_of(&message);
+  if (!envelope.account) {
+    return section;
+  }
+  envelope.retain();
+  const Buffer hold = BufferAccess::adopt(&envelope, {});
+  BufferList shared;
+  for (const Buffer& buffer : section.buffers()) {
+    shared.append(buffer.with_release([hold] {}));
+  }
+  return shared;
+}
+
+void Message::release_throttle() { envelope_of(this).refund(); }
+
+void Message::operator delete(void* message) { envelope_of(message).release(); }
+
+MessagePtr make_message(uint16_t type) {
+  MessagePtr message = MessageAccess::make(0, 0, 0);
+  message->type = type;
+  return message;
+}
+
+std::string_view to_string(Outcome outcome) {
+  constexpr std::array<std::string_view, 4> kNames = {"acknowledged", "sent", "not_sent",
+                                                      "unknown"};
+  return kNames.at(static_cast<size_t>(outcome));
+}
+
+}  // namespace msgr

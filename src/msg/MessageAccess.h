@@ -1,0 +1,39 @@
+#pragma once
+
+#include "msg/Message.h"
+
+namespace msgr {
+
+/// Takes back what a received message was charged, on whichever thread lets go of it.
+class Account {
+ public:
+  virtual ~Account() = default;
+  virtual void refund(uint64_t bytes) = 0;
+};
+
+/// The library's way into a Message.
+struct MessageAccess {
+  static detail::Bookkeeping& notes(Message& message) { return message; }
+  static Message& message_of(detail::Bookkeeping& notes) { return static_cast<Message&>(notes); }
+
+  /// A message whose sections have the given sizes, in the same allocation as itself.
+  static MessagePtr make(size_t front_bytes, size_t middle_bytes, size_t data_bytes);
+
+  /// The refund is made when the message, its inline sections and those from share_charge() are
+  /// all gone.
+  static void charge(Message& message, std::shared_ptr<Account> account, uint64_t bytes);
+  static BufferList share_charge(Message& message, BufferList section);
+
+  static void set_connection(Message& message, ConnectionRef connection) {
+    message.connection_ = std::move(connection);
+  }
+  static void set_received_at(Message& message, TimePoint time) { message.received_at_ = time; }
+  static void set_dispatched_at(Message& message, TimePoint time) { message.dispatched_at_ = time; }
+};
+
+inline detail::Bookkeeping& notes(Message& message) { return MessageAccess::notes(message); }
+
+/// What a message counts for in a queue. Empty ones cost memory too.
+inline uint64_t queue_cost(const Message& message) { return sizeof(Message) + message.size(); }
+
+}  // namespace msgr

@@ -1,0 +1,48 @@
+#include "msg/TypedMessage.h"
+
+#include <fmt/core.h>
+
+namespace msgr {
+
+Error detail::undecodable(const MessageHeader& header, std::string_view reason) {
+  return {Errc::malformed, fmt::format("a message of type {:#x}, version {}, does not decode: {}",
+                                       header.type, header.version, reason)};
+}
+
+Error detail::check_decodable(const MessageHeader& header, const MessageHeader& known) {
+  if (header.type != known.type) {
+    return undecodable(header, fmt::format("type {:#x} was expected", known.type));
+  }
+  if (header.compat_version > known.version) {
+    return undecodable(header,
+                       fmt::format("it needs a decoder of version {}, and this one has version {}",
+                                   header.compat_version, known.version));
+  }
+  return {};
+}
+
+void TypedDispatcher::ms_handle_undecodable(MessagePtr message, const Error& error) {
+  if (message->connection()) {
+    message->connection()->log(LogLevel::warning, error.message());
+  }
+}
+
+bool TypedDispatcher::ms_dispatch(MessagePtr& message) {
+  const auto route = routes_.find(message->type);
+  if (route == routes_.end()) {
+    return false;
+  }
+  route->second.deliver(std::move(message));
+  return true;
+}
+
+bool TypedDispatcher::ms_can_fast_dispatch(const MessageHeader& header) const {
+  const auto route = routes_.find(header.type);
+  return route != routes_.end() && route->second.fast;
+}
+
+void TypedDispatcher::ms_fast_dispatch(MessagePtr message) {
+  TypedDispatcher::ms_dispatch(message);
+}
+
+}  // namespace msgr

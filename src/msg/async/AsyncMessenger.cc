@@ -1,0 +1,374 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <stdexcept>
+
+#include "msg/Messenger.h"
+#include "msg/async/AsyncConnection.h"
+#include "msg/async/AsyncWorkerPool.h"
+#include "msg/async/FaultInjection.h"
+#include "msg/async/Listeners.h"
+#include "msg/async/Registration.h"
+
+namespace msgr {
+namespace {
+
+/// As in Ceph, whose daemons take small nonces from their process ids.
+constexpr uint32_t kRebindNonceStep = 1'000'000;
+
+/// The option that names this messenger's stack.
+std::string_view stack_option(const MessengerOptions& options) {
+  const std::string_view own =
+      options.network == Network::cluster_network ? "ms_cluster_type" : "ms_public_type";
+  return options.config.get(own).empty() ? "ms_type" : own;
+}
+
+void dispatch_queued(Core& core, MessagePtr message) {
+  MessageAccess::set_dispatched_at(*message, core.slots.front().worker->now());
+  for (Dispatcher* dispatcher : core.dispatchers) {
+    if (dispatcher->ms_dispatch(message) || !message) {
+      return;
+    }
+  }
+  message->connection()->log(
+      LogLevel::warning,
+      fmt::format("dropped a message of type {:#x} that no dispatcher claimed", message->type));
+}
+
+class AsyncMessenger final : public Messenger {
+ public:
+  AsyncMessenger(std::shared_ptr<Core> core, std::shared_ptr<AsyncWorkerPool> pool,
+                 std::shared_ptr<NetworkStack> stack)
+      : core_(std::move(core)), parts_(new Parts{std::move(pool), std::move(stack)}) {}
+
+  ~AsyncMessenger() override {
+    if (forked()) {
+      // The descriptors are shared with the parent, whose traffic must go on.
+      static_cast<void>(parts_.release());  // NOLINT(bugprone-unused-return-value)
+      return;
+    }
+    shutdown();
+    core_->dispatch_queue->wait_until_stopped();
+  }
+
+  void set_default_policy(const Policy& policy) override { set_policy(EntityType::any, policy); }
+  void set_policy(EntityType peer, const Policy& policy) override {
+    core_->policies.set(peer, policy);
+  }
+  Policy policy(EntityType peer) const override { return core_->policies.get(peer).policy; }
+
+  void add_dispatcher_head(Dispatcher& dispatcher) override { add_dispatcher(dispatcher, true); }
+  void add_dispatcher_tail(Dispatcher& dispatcher) override { add_dispatcher(dispatcher, false); }
+
+  Error bind(const BindOptions& options) override {
+    if (forked()) {
+      return ForkGuard::error();
+    }
+    const std::lock_guard lock(mutex_);
+    if (stage_ != Stage::created || parts_->listeners) {
+      return {Errc::wrong_state,
+              "bind() comes once, before start(); give it every address, or use rebind()"};
+    }
+    return listen(options, {});
+  }
+
+  Error rebind(const std::vector<uint16_t>& avoid_ports) override {
+    if (forked()) {
+      return ForkGuard::error();
+    }
+    std::unique_lock lock(mutex_);
+    if (!parts_->listeners) {
+      return {Errc::wrong_state, "rebind() needs a messenger that is bound and not shut down"};
+    }
+    BindOptions options = bind_options_;
+    for (AddressList* addresses : {&options.addresses, &options.public_addresses}) {
+      for (Address& address : *addresses) {
+        address = {address.socket.with_port(0), address.nonce + kRebindNonceStep};
+      }
+    }
+    const std::vector<AsyncConnection::Ref> old = core_->connections.all();
+    if (Error error = listen(options, avoid_ports)) {
+      return error;
+    }
+    lock.unlock();
+    for (const AsyncConnection::Ref& connection : old) {
+      connection->mark_down({});
+    }
+    return {};
+  }
+
+  Error start() override {
+    if (forked()) {
+      return ForkGuard::error();
+    }
+    const std::lock_guard lock(mutex_);
+    if (stage_ != Stage::created) {
+      return {Errc::wrong_state, "a messenger starts only once, and not after shutdown()"};
+    }
+    if (Error error = core_->stack->prepare()) {
+      return error;
+    }
+    if (Error error = parts_->pool->start()) {
+      return error;
+    }
+    if (Error error = start_dispatching()) {
+      return error;
+    }
+    Worker& worker = *core_->slots.front().worker;
+    core_->ticks = static_cast<uint64_t>(Duration(worker.wall_clock().time_since_epoch()).count());
+    core_->activity = parts_->activity = std::make_shared<Activity>(core_);
+    if (parts_->listeners) {
+      parts_->listeners->start(parts_->activity);
+    } else {
+      core_->addresses.set({}, {{{}, static_cast<uint32_t>(worker.random()), Address::Kind::any}});
+    }
+    stage_ = Stage::running;
+    return {};
+  }
+
+  void shutdown() override {
+    if (forked()) {
+      return;
+    }
+    std::unique_lock lock(mutex_);
+    if (stage_.exchange(Stage::shut_down) == Stage::shut_down) {
+      return;
+    }
+    core_->stopping = true;
+    core_->connections.close();
+    parts_->listeners.reset();
+    const std::shared_ptr<Activity> activity = std::move(parts_->activity);
+    // Once the lock is gone, only these locals keep another thread's destructor waiting.
+    const std::shared_ptr<Core> core = core_;
+    lock.unlock();
+    if (!activity) {
+      core->dispatch_queue->finish();
+      return;
+    }
+    for (WorkerSlot& slot : core->slots) {
+      slot.worker->post([activity, &slot] { Greeter::close_all(slot); });
+    }
+    mark_down_all();
+  }
+
+  void wait() override {
+    if (stopped()) {
+      return;
+    }
+    if (core_->dispatch_queue->on_own_thread() ||
+        std::ranges::any_of(core_->slots,
+                            [](const WorkerSlot& slot) { return slot.worker->is_current(); })) {
+      throw std::logic_error(
+          "Messenger::wait() was called from a callback, and would wait for itself");
+    }
+    core_->dispatch_queue->wait_until_stopped();
+  }
+
+  bool stopped() const override { return forked() || core_->dispatch_queue->stopped(); }
+
+  ConnectionRef connect_to(EntityType type, const AddressList& addresses,
+                           const ConnectOptions& options) override {
+    if (Error error = check_running()) {
+      return AsyncConnection::make_closed(core_, type, addresses, std::move(error));
+    }
+    AddressList targets = addresses;
+    for (Address& address : targets) {
+      if (address.kind == Address::Kind::any && address.socket.port() != 0) {
+        address.kind = Address::Kind::v2;
+      }
+    }
+    if (core_->addresses.contains_any(targets)) {
+      return loopback();
+    }
+    return AsyncConnection::connect(core_, type, std::move(targets), options);
+  }
+
+  ConnectionRef loopback() override {
+    if (Error error = check_running()) {
+      return AsyncConnection::make_closed(core_, name().type, {}, std::move(error));
+    }
+    const std::lock_guard lock(mutex_);
+    if (!loopback_ || loopback_->state() == ConnectionState::closed) {
+      loopback_ = AsyncConnection::make_loopback(core_);
+    }
+    return loopback_;
+  }
+
+  std::vector<ConnectionRef> connections() const override {
+    std::vector<ConnectionRef> open;
+    for (AsyncConnection::Ref& connection : core_->connections.all()) {
+      if (connection->state() != ConnectionState::closed) {
+        open.push_back(std::move(connection));
+      }
+    }
+    return open;
+  }
+
+  void mark_down(const AddressList& addresses) override {
+    if (const AsyncConnection::Ref connection =
+            forked() ? nullptr : core_->connections.find(addresses)) {
+      connection->mark_down({});
+    }
+  }
+
+  void mark_down_all() override {
+    if (!forked()) {
+      for (const AsyncConnection::Ref& connection : core_->connections.all()) {
+        connection->mark_down({});
+      }
+    }
+  }
+
+  Buffer allocate(size_t size) override {
+    if (forked()) {
+      throw std::logic_error(ForkGuard::error().message());
+    }
+    return core_->stack->allocate(size);
+  }
+
+  Result<Buffer> register_memory(MutableBytes memory, Task on_release) override {
+    Buffer buffer = Registration::attach(Buffer::wrap(memory, std::move(on_release)));
+    if (Error error = forked()         ? ForkGuard::error()
+                      : buffer.empty() ? Error()
+                                       : core_->stack->pin(buffer)) {
+      return error;
+    }
+    return buffer;
+  }
+
+  EntityName name() const override { return core_->name; }
+  AddressList addresses() const override { return core_->addresses.get(); }
+
+  MessengerStats stats() const override {
+    MessengerStats stats;
+    for (const WorkerSlot& slot : core_->slots) {
+      slot.counters.add_to(stats.workers.emplace_back());
+      slot.counters.add_to(stats.counters);
+    }
+    stats.stack = core_->stack->stats();
+    stats.counters.copied_bytes += stats.stack.copied_bytes;
+    stats.connections = core_->connections.size();
+    stats.handshakes = core_->handshakes;
+    stats.standby_sessions = core_->connections.standby_count();
+    stats.send_queue_bytes = core_->send_budget.bytes();
+    stats.dispatch_queue_bytes = core_->dispatch_queue->bytes();
+    stats.dispatch_queue_messages = core_->dispatch_queue->messages();
+    return stats;
+  }
+
+ private:
+  enum class Stage { created, running, shut_down };
+
+  /// What holds threads and descriptors, in the order of their dependence.
+  struct Parts {
+    std::shared_ptr<AsyncWorkerPool> pool;
+    std::shared_ptr<NetworkStack> stack;
+    std::shared_ptr<Activity> activity{};
+    std::unique_ptr<Listeners> listeners{};
+  };
+
+  bool forked() const { return core_->fork_guard->in_child(); }
+
+  Error check_running() const {
+    if (forked()) {
+      return ForkGuard::error();
+    }
+    switch (stage_.load()) {
+      case Stage::created:
+        return {Errc::wrong_state, "the messenger has not started; call start() first"};
+      case Stage::shut_down:
+        return {Errc::closed, "the messenger has been shut down"};
+      default:
+        return {};
+    }
+  }
+
+  void add_dispatcher(Dispatcher& dispatcher, bool at_head) {
+    const std::lock_guard lock(mutex_);
+    if (stage_ != Stage::created) {
+      throw std::logic_error("dispatchers must be added before Messenger::start()");
+    }
+    std::vector<Dispatcher*>& chain = core_->dispatchers;
+    chain.insert(at_head ? chain.begin() : chain.end(), &dispatcher);
+  }
+
+  Error listen(const BindOptions& options, const std::vector<uint16_t>& avoid_ports) {
+    Result<std::unique_ptr<Listeners>> listeners = Listeners::open(*core_, options, avoid_ports);
+    if (!listeners) {
+      return listeners.error();
+    }
+    bind_options_ = options;
+    parts_->listeners = *std::move(listeners);
+    core_->addresses.set(parts_->listeners->bound(), parts_->listeners->published());
+    if (parts_->activity) {
+      parts_->listeners->start(parts_->activity);
+    }
+    return {};
+  }
+
+  Error start_dispatching() {
+    // A queued message keeps the core alive, through its connection.
+    DispatchQueue::Deliver deliver = [core = core_.get()](MessagePtr message) {
+      dispatch_queued(*core, std::move(message));
+    };
+    if (parts_->pool->has_threads()) {
+      return core_->dispatch_queue->start(std::move(deliver));
+    }
+    core_->dispatch_queue->start_on(core_->slots.front().worker, std::move(deliver));
+    return {};
+  }
+
+  const std::shared_ptr<Core> core_;
+  std::unique_ptr<Parts> parts_;
+  std::atomic<Stage> stage_ = Stage::created;
+  std::mutex mutex_;
+  BindOptions bind_options_;
+  AsyncConnection::Ref loopback_;
+};
+
+}  // namespace
+
+Result<std::unique_ptr<Messenger>> Messenger::create(MessengerOptions options) {
+  const Logger log = make_logger(options.log, options.config);
+  const auto core = std::make_shared<Core>(options.name, options.config, log);
+
+  Result<std::shared_ptr<AuthRegistry>> auth = AuthRegistry::create(options, log);
+  if (!auth) {
+    return auth.error();
+  }
+  core->auth = *std::move(auth);
+
+  Result<std::shared_ptr<AsyncWorkerPool>> pool =
+      options.workers ? std::static_pointer_cast<AsyncWorkerPool>(std::move(options.workers))
+                      : AsyncWorkerPool::create({.config = options.config}, log);
+  if (!pool) {
+    return pool.error();
+  }
+  core->fork_guard = (*pool)->fork_guard();
+  if (core->fork_guard->in_child()) {
+    return ForkGuard::error();
+  }
+  core->turn = (*pool)->turn();
+  core->slots.resize((*pool)->size());
+  for (size_t i = 0; i < core->slots.size(); ++i) {
+    core->slots[i].worker = (*pool)->workers()[i];
+  }
+
+  Result<std::shared_ptr<NetworkStack>> stack =
+      (*pool)->stack(options.config, stack_option(options));
+  if (stack) {
+    stack = with_fault_injection(*stack, options.config);
+  }
+  if (!stack) {
+    return stack.error();
+  }
+  core->stack = stack->get();
+  return std::unique_ptr<Messenger>(new AsyncMessenger(core, *std::move(pool), *std::move(stack)));
+}
+
+Error Messenger::bind(std::string_view addresses) {
+  Result<AddressList> parsed = parse_address_list(addresses);
+  return parsed ? bind(BindOptions{.addresses = *std::move(parsed)}) : parsed.error();
+}
+
+}  // namespace msgr

@@ -1,0 +1,375 @@
+// How a connection dials, and what it does when it loses its socket.
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "msg/async/AsyncConnection.h"
+
+namespace msgr {
+namespace {
+
+using protocol::Recovery;
+using protocol::Tag;
+
+constexpr unsigned kMaxRequestsPerSocket = 32;
+/// A peer that accepts and then hangs up at once is redialled with a pause after this many times.
+constexpr unsigned kMaxFruitlessLinks = 8;
+
+AddressList diallable(AddressList addresses) {
+  std::erase_if(addresses, [](const Address& address) {
+    return address.kind != Address::Kind::v2 || address.socket.port() == 0;
+  });
+  return addresses;
+}
+
+bool is_refusal(Errc code) {
+  return code == Errc::refused || code == Errc::over_limit || code == Errc::missing_features ||
+         code == Errc::wrong_peer;
+}
+
+bool is_plain_hang_up(Errc code) {
+  return code == Errc::end_of_stream || code == Errc::connection_lost;
+}
+
+}  // namespace
+
+AsyncConnection::Ref AsyncConnection::connect(const std::shared_ptr<Core>& core, EntityType type,
+                                              AddressList addresses,
+                                              const ConnectOptions& options) {
+  if (Ref existing = options.anonymous ? nullptr : core->connections.find(addresses)) {
+    return existing;
+  }
+  const auto fail = [&](Error reason) {
+    Ref closed = make_closed(core, type, addresses, std::move(reason));
+    closed->log(core->stopping ? LogLevel::debug : LogLevel::warning,
+                closed->last_error().message());
+    return closed;
+  };
+  PeerRules rules = core->policies.get(type);
+  if (options.anonymous) {
+    rules.policy.lossy = true;
+    rules.policy.server = rules.policy.standby = rules.policy.resetcheck = false;
+  }
+  if (rules.policy.server) {
+    return fail(
+        {Errc::wrong_state, fmt::format("the policy for {} peers is a server's, which never dials; "
+                                        "set_policy() a client's or a peer's for them",
+                                        to_string(type))});
+  }
+  if (diallable(addresses).empty()) {
+    return fail(
+        {Errc::invalid_argument, "there is nothing to dial: that takes a v2 address with a port"});
+  }
+
+  ConnectionInfo info;
+  info.peer_name.type = type;
+  info.peer_addresses = addresses;
+  const auto made = std::make_shared<AsyncConnection>(core, core->next_slot(), std::move(info));
+  made->dialling_.options = options;
+  made->dialling_.owed = options.deadline.has_value();
+  Result<Ref> listed = made->enlist(rules, options.anonymous ? AddressList() : addresses, SIZE_MAX);
+  if (!listed) {
+    return fail(listed.error());
+  }
+  if (*listed == made) {
+    made->submit([self = made.get()] {
+      if (self->phase_ == Phase::fresh && !self->marked_down()) {
+        self->begin_dialling();
+      }
+    });
+  }
+  return *listed;
+}
+
+bool AsyncConnection::can_dial() const {
+  return !session_.policy().server && !diallable(info().peer_addresses).empty();
+}
+
+bool AsyncConnection::has_work() const {
+  return !sender_.empty() || keepalive_wanted_ || dialling_.owed;
+}
+
+void AsyncConnection::begin_dialling(Duration pause) {
+  if (const std::optional<Duration>& deadline = dialling_.options.deadline) {
+    const TimePoint now = worker().now();
+    dialling_.give_up_at = now + std::min(*deadline, TimePoint::max() - now);
+  }
+  if (pause == Duration::zero()) {
+    dial();
+  } else {
+    back_off(pause);
+  }
+}
+
+void AsyncConnection::dial() {
+  const ConnectionInfo peer = info();
+  const AddressList targets = diallable(peer.peer_addresses);
+  // The address that worked is tried first; each failure moves on to the next.
+  auto target = std::ranges::find(targets, dialling_.target);
+  if (target != targets.end() && dialling_.failures > 0) {
+    ++target;
+  }
+  dialling_.target = target == targets.end() ? targets.front() : *target;
+  dialling_.requests = 0;
+
+  DialOptions options{.peer = dialling_.target.socket,
+                      .source = dialling_.options.source,
+                      .daemon = core_->name.type != EntityType::client};
+  if (!options.source && core_->settings.bind_before_connect) {
+    options.source = core_->addresses.source(options.peer.family());
+  }
+  set_phase(Phase::dialling);
+  set_timer(std::min(worker().now() + core_->settings.ready_timeout, dialling_.give_up_at));
+  link_ = Link::start(activity_, *slot_, core_->stack->connect(worker(), options),
+                      Link::Target{dialling_.target, peer.peer_name.type}, *this);
+}
+
+void AsyncConnection::on_authenticated() {
+  const EntityType type = link_->greeting().peer_type;
+  if (info().peer_name.type == EntityType::any) {
+    if (const PeerRules rules = core_->policies.get(type);
+        !rules.policy.server && !dialling_.options.anonymous) {
+      set_rules(rules);
+    }
+    const std::lock_guard lock(published_mutex_);
+    info_.peer_name.type = type;
+  }
+  if (const Error error = check_owner(link_->info())) {
+    fault(error);
+    return;
+  }
+  send_request();
+}
+
+void AsyncConnection::send_request() {
+  if (++dialling_.requests > kMaxRequestsPerSocket) {
+    fault({Errc::protocol_error, "the peer keeps asking for another try"});
+    return;
+  }
+  const SocketAddress& seen = link_->greeting().seen_as.socket;
+  const bool from_peer = core_->settings.learn_addr_from_peer && !seen.is_wildcard();
+  AddressList own = core_->addresses.learn(from_peer ? seen : link_->socket().info().local);
+  if (dialling_.options.anonymous) {
+    // Under the messenger's own address it would displace the named connection at the peer.
+    while (dialling_.anonymous_nonce == 0) {
+      dialling_.anonymous_nonce = static_cast<uint32_t>(worker().random());
+    }
+    own = {{own.front().socket.with_port(0), dialling_.anonymous_nonce, Address::Kind::any}};
+  }
+  const protocol::Identity identity{.number = core_->name.number,
+                                    .features_supported = session_.policy().features_supported,
+                                    .features_required = session_.policy().features_required};
+  std::visit([this](auto request) { protocol::write(link_->writer(), std::move(request)); },
+             session_.make_request({std::move(own), dialling_.target, identity}, core_->tick(),
+                                   worker().random()));
+  link_->flush_soon();
+}
+
+Error AsyncConnection::on_answer(Tag tag, Bytes payload) {
+  using namespace protocol;
+  if (!session_.expects(tag)) {
+    return unexpected_frame(tag);
+  }
+  switch (tag) {
+    case Tag::server_ident:
+      return with_frame<ServerIdent>(
+          payload, [this](const ServerIdent& ident) { return on_server_ident(ident); });
+    case Tag::missing_features:
+      return with_frame<MissingFeatures>(payload, [](const MissingFeatures& missing) {
+        return Error(
+            Errc::missing_features,
+            fmt::format(
+                "the peer requires the features {:#x}, which Policy::features_supported lacks",
+                missing.value));
+      });
+    case Tag::reconnect_ok:
+      return with_frame<ReconnectOk>(payload, [this](const ReconnectOk& ok) {
+        session_.on_reconnect_ok();
+        sender_.on_ack(ok.value);
+        become_ready(info(), true);
+      });
+    case Tag::reset:
+      return with_frame<Reset>(payload, [this](const Reset& reset) {
+        if (session_.on_reset(reset.value)) {
+          on_peer_restarted(reset.value);
+        }
+        send_request();
+      });
+    case Tag::retry:
+      return with_frame<Retry>(payload, [this](const Retry& retry) {
+        session_.on_retry(retry.value);
+        send_request();
+      });
+    case Tag::retry_global:
+      return with_frame<RetryGlobal>(payload, [this](const RetryGlobal& retry) {
+        session_.on_retry_global(retry.value);
+        send_request();
+      });
+    default:
+      fault({Errc::connection_lost, "the peer is dialling too, and its dial wins"}, true);
+      return {};
+  }
+}
+
+Error AsyncConnection::on_server_ident(const protocol::ServerIdent& ident) {
+  if (std::ranges::find(ident.addresses, dialling_.target) == ident.addresses.end()) {
+    return {Errc::wrong_peer, "the peer that answered calls itself " + to_string(ident.addresses)};
+  }
+  session_.on_server_ident(ident.identity, core_->tick());
+  core_->connections.add_addresses(id_, ident.addresses);
+  ConnectionInfo peer;
+  peer.peer_name.number = ident.identity.number;
+  peer.peer_addresses = ident.addresses;
+  peer.features = session_.policy().features_supported & ident.identity.features_supported;
+  become_ready(peer, false);
+  return {};
+}
+
+Error AsyncConnection::on_goodbye(const protocol::Goodbye& goodbye) {
+  Error reason = goodbye.to_error();
+  if (reason.code() != Errc::too_large && reason.code() != Errc::permission_denied) {
+    return reason;
+  }
+  on_link_failed(reason, true);
+  return {};
+}
+
+void AsyncConnection::on_peer_restarted(bool discard_queue) {
+  count(&Counters::peer_restarts, 1);
+  log(LogLevel::info, "the peer has restarted, or dropped its end of the session");
+  receiver_.flush();
+  session_id_ = core_->tick();
+  notify([](Dispatcher& to, const ConnectionRef& self) { to.ms_handle_remote_reset(self); },
+         std::exchange(restart_is_latest_news_, true) ? Droppable::yes : Droppable::no);
+  if ((discard_queue ? sender_.discard_all() : sender_.discard_tied()) && closing_.after_flush) {
+    closing_.lost = {Errc::peer_restarted,
+                     "the peer restarted before it had acknowledged everything"};
+  }
+}
+
+// Faults.
+
+void AsyncConnection::on_link_failed(const Error& reason, bool hopeless) {
+  if (hopeless || (reason.code() == Errc::no_device && session_.lossy())) {
+    count(&Counters::faults, 1);
+    log(LogLevel::warning, reason.message());
+    reset(reason);
+  } else {
+    fault(reason);
+  }
+}
+
+void AsyncConnection::on_better_path() {
+  if (phase_ == Phase::ready && !disposable_) {
+    dialling_.owed = true;
+    dialling_.fruitless_links = 0;
+    fault({Errc::connection_lost, "reconnecting, since a faster path is available"});
+  }
+}
+
+void AsyncConnection::drop_link() {
+  link_.reset();
+  receiver_.abandon();
+  receiver_.flush();
+  sender_.requeue();
+  signals_ = {};
+}
+
+/// What the link has encoded still goes out, so it counts as written.
+void AsyncConnection::send_link_away(const Error& reason) {
+  log(LogLevel::warning, reason.message());
+  sender_.on_written(UINT64_MAX, false);
+  Greeter::dismiss(*core_, *slot_, std::move(link_), reason);
+}
+
+void AsyncConnection::fault(const Error& reason, bool told_to_wait) {
+  const bool was_ready = phase_ == Phase::ready || phase_ == Phase::adopting;
+  drop_link();
+  count(&Counters::faults, 1);
+  const bool routine = is_plain_hang_up(reason.code()) && (was_ready || told_to_wait);
+  const bool repeated = dialling_.failures > 0 && last_error().message() == reason.message();
+  log(routine || repeated ? LogLevel::info : LogLevel::warning, reason.message());
+  if (const std::lock_guard lock(published_mutex_); state_ != ConnectionState::closed) {
+    last_error_ = reason;
+  }
+  if (!was_ready && is_refusal(reason.code())) {
+    notify([reason](Dispatcher& to, const ConnectionRef& self) {
+      to.ms_handle_refused(self, reason);
+    });
+  }
+
+  const Recovery recovery = session_.on_fault({was_ready, has_work(), told_to_wait, can_dial()});
+  if (recovery == Recovery::close || disposable_ || marked_down()) {
+    reset(reason);
+  } else if (recovery == Recovery::standby) {
+    stand_by();
+  } else if (recovery == Recovery::redial) {
+    begin_dialling(++dialling_.fruitless_links > kMaxFruitlessLinks
+                       ? core_->settings.initial_backoff
+                       : Duration());
+  } else {
+    const Settings& settings = core_->settings;
+    ++dialling_.failures;
+    dialling_.owed |= told_to_wait;
+    dialling_.backoff =
+        std::min(std::max(2 * dialling_.backoff, settings.initial_backoff), settings.max_backoff);
+    back_off(told_to_wait ? settings.max_backoff : dialling_.backoff);
+  }
+}
+
+/// The jitter keeps the peers of a daemon that returns from arriving all at once.
+void AsyncConnection::back_off(Duration longest) {
+  const auto quarter = static_cast<uint64_t>(longest.count() / 4);
+  const Duration wait = longest - Duration(worker().random() % (quarter + 1));
+  set_phase(Phase::backing_off);
+  set_timer(std::min(worker().now() + wait, dialling_.give_up_at));
+}
+
+void AsyncConnection::stand_by() {
+  set_phase(Phase::standby);
+  const Settings& settings = core_->settings;
+  set_timer(settings.standby_timeout == Duration::zero()
+                ? TimePoint::max()
+                : worker().now() + settings.standby_timeout);
+  if (const Ref oldest = core_->connections.enter_standby(id_, settings.max_standby_sessions)) {
+    oldest->submit([evicted = oldest.get()] {
+      if (evicted->phase_ == Phase::standby) {
+        evicted->reset(
+            {Errc::over_limit, "too many sessions are in standby (ms_max_standby_sessions)"});
+      }
+    });
+  }
+}
+
+void AsyncConnection::set_timer(TimePoint due) {
+  timer_due_ = due;
+  if (due == TimePoint::max()) {
+    timer_.reset();
+    return;
+  }
+  if (!timer_) {
+    timer_ = worker().make_timer([this] { on_timer(); });
+  }
+  timer_->set(due);
+}
+
+void AsyncConnection::on_timer() {
+  if (phase_ == Phase::ready) {
+    check_liveness();
+  } else if (phase_ == Phase::standby) {
+    reset({Errc::timed_out, "the session has been in standby for too long (ms_standby_timeout)"});
+  } else if (worker().now() >= dialling_.give_up_at) {
+    const Error cause = last_error();
+    on_link_failed({Errc::timed_out, "no connection within the deadline: " +
+                                         (cause ? cause.message() : "the peer has not answered")},
+                   true);
+  } else if (phase_ == Phase::dialling) {
+    fault({Errc::timed_out,
+           "the peer did not finish the handshake in time (ms_connection_ready_timeout)"});
+  } else {
+    dial();
+  }
+}
+
+}  // namespace msgr

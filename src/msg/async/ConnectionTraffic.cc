@@ -1,0 +1,291 @@
+// A ready connection: its frames in both directions, and the timers that watch them.
+
+#include <fmt/core.h>
+
+#include "msg/async/AsyncConnection.h"
+
+namespace msgr {
+namespace {
+
+using protocol::Liveness;
+using protocol::Stamp;
+
+/// For a peer that floods keepalives and does not read. It is answered for the latest.
+constexpr size_t kMaxEchoes = 64;
+constexpr int kLoopbackMessagesPerTurn = 256;
+
+Duration wanted_heartbeat_interval(const Settings& settings) {
+  return settings.heartbeat_timeout / Liveness::kHeartbeatsPerTimeout;
+}
+
+Stamp stamp_of(std::chrono::system_clock::time_point time) {
+  const auto seconds = std::chrono::floor<std::chrono::seconds>(time);
+  return {std::max(static_cast<uint32_t>(seconds.time_since_epoch().count()), Stamp::kFlush + 1),
+          static_cast<uint32_t>(Duration(time - seconds).count())};
+}
+
+}  // namespace
+
+void AsyncConnection::become_ready(const ConnectionInfo& peer, bool resumed) {
+  const Settings& settings = core_->settings;
+  ConnectionInfo info = link_->info();
+  info.peer_name.number = peer.peer_name.number;
+  info.peer_addresses = peer.peer_addresses;
+  info.features = peer.features;
+  info.lossy = session_.lossy();
+  owner_name_ = info.authenticated_name;
+  link_->socket().on_session_ready({info.peer_name.type});
+  if (const std::lock_guard lock(published_mutex_); true) {
+    info_ = std::move(info);
+  }
+  set_phase(Phase::ready);
+  dialling_.failures = 0;
+  dialling_.backoff = {};
+  dialling_.owed = false;
+  count(&Counters::reconnects, resumed ? 1 : 0);
+  if (link_->dialled() && !session_.lossy()) {
+    link_->socket().watch_for_better_path();
+  }
+
+  // The first heartbeat tells one of our peers the pace that we want. It also draws from Ceph the
+  // answer that confirms a session.
+  const bool ours = link_->agreed(protocol::kHeartbeats);
+  const bool watched = ours || settings.heartbeat_with_ceph;
+  signals_.heartbeat = ours || !session_.may_write();
+  signals_.acked_seq = session_.last_received();
+  liveness_ = Liveness({watched ? settings.heartbeat_timeout : Duration(), settings.idle_timeout,
+                        settings.receive_stall_timeout},
+                       worker().now());
+  liveness_.send_heartbeats_every(watched && !ours ? wanted_heartbeat_interval(settings)
+                                                   : Duration());
+  set_timer(liveness_.next_check());
+  link_->flush_soon();
+
+  const bool dialled = link_->dialled();
+  const ConnectionRef self = shared_from_this();
+  for (Dispatcher* dispatcher : core_->dispatchers) {
+    if (!marked_down()) {
+      dialled ? dispatcher->ms_handle_fast_connect(self) : dispatcher->ms_handle_fast_accept(self);
+    }
+  }
+  notify([dialled](Dispatcher& to, const ConnectionRef& connection) {
+    dialled ? to.ms_handle_connect(connection) : to.ms_handle_accept(connection);
+  });
+  check_flushed();
+}
+
+// Receiving.
+
+void AsyncConnection::on_peer_frame() {
+  if (!session_.may_write()) {
+    link_->flush_soon();
+  }
+  session_.confirm();
+}
+
+Error AsyncConnection::on_control(protocol::Tag tag, Bytes payload) {
+  using namespace protocol;
+  if (tag == Tag::goodbye && link_->agreed(kGoodbye)) {
+    return with_frame<Goodbye>(payload,
+                               [this](const Goodbye& goodbye) { return on_goodbye(goodbye); });
+  }
+  if (phase_ != Phase::ready) {
+    return on_answer(tag, payload);
+  }
+  on_peer_frame();
+  switch (tag) {
+    case Tag::ack:
+      dialling_.fruitless_links = 0;
+      return with_frame<Ack>(payload, [this](const Ack& ack) { sender_.on_ack(ack.value); });
+    case Tag::keepalive:
+      return with_frame<Keepalive>(payload,
+                                   [this](const Keepalive& frame) { on_keepalive(frame.value); });
+    case Tag::keepalive_ack:
+      return with_frame<KeepaliveAck>(
+          payload, [this](const KeepaliveAck& frame) { on_keepalive_ack(frame.value); });
+    default:
+      return unexpected_frame(tag);
+  }
+}
+
+void AsyncConnection::on_keepalive(const Stamp& stamp) {
+  if (stamp.seconds == Stamp::kHeartbeat && link_->agreed(protocol::kHeartbeats)) {
+    liveness_.send_heartbeats_every(std::chrono::milliseconds(stamp.nanoseconds));
+    return;
+  }
+  liveness_.on_activity(link_->input_time());
+  if (signals_.echoes.size() == kMaxEchoes) {
+    signals_.echoes.pop_back();
+  }
+  signals_.echoes.push_back(stamp);
+  link_->flush_soon();
+}
+
+void AsyncConnection::on_keepalive_ack(const Stamp& stamp) {
+  if (stamp.seconds == Stamp::kFlush && closing_.probed) {
+    closing_.flushed = true;
+    close({Errc::closed, "the connection was closed by this end"});
+  } else if (stamp.seconds > Stamp::kFlush) {
+    liveness_.on_activity(link_->input_time());
+    last_keepalive_ack_ = link_->input_time();
+  }
+}
+
+Error AsyncConnection::on_head(protocol::Tag tag, Bytes head_bytes,
+                               const protocol::SectionSizes& sizes) {
+  using namespace protocol;
+  if (phase_ != Phase::ready || tag != Tag::message) {
+    return unexpected_frame(tag);
+  }
+  if (head_bytes.size() < sizeof(MessageHead)) {
+    return {Errc::protocol_error, "a message's header is cut short"};
+  }
+  on_peer_frame();
+  const auto head = load<MessageHead>(head_bytes.data());
+  if (!session_.lossy()) {
+    sender_.on_ack(head.ack_seq);
+  }
+  if (const uint64_t size = uint64_t{sizes[0]} + sizes[1] + sizes[2];
+      size > core_->settings.max_message_bytes) {
+    const Error reason(
+        Errc::too_large,
+        fmt::format("a message of {} bytes is over the receiver's ms_max_message_bytes ({})", size,
+                    core_->settings.max_message_bytes));
+    send_link_away(reason);
+    reset(reason);
+  } else if (const Message* message = receiver_.begin(head, sizes, link_->input_time())) {
+    incoming_seq_ = head.seq;
+    link_->receive_sections({&message->front, &message->middle, &message->data});
+  } else {
+    link_->hold();
+  }
+  return {};
+}
+
+Error AsyncConnection::on_sections(protocol::Tag /*tag*/, bool complete) {
+  liveness_.on_message_end();
+  liveness_.on_activity(link_->input_time());
+  if (complete && session_.receive(incoming_seq_)) {
+    dialling_.fruitless_links = 0;
+    restart_is_latest_news_ = false;
+    receiver_.deliver(link_->input_time());
+  } else {
+    count(&Counters::duplicates_dropped, complete ? 1 : 0);
+    receiver_.abandon();
+  }
+  return {};
+}
+
+void AsyncConnection::on_input_done() {
+  if (phase_ != Phase::ready) {
+    return;
+  }
+  receiver_.flush();
+  count(&Counters::copied_bytes, link_->take_copied_bytes());
+  liveness_.on_bytes(link_->input_time());
+  if (receiver_.in_message()) {
+    liveness_.on_partial_message(link_->input_time(), link_->bytes_received());
+  }
+  if (const TimePoint due = liveness_.next_check(); due < timer_due_) {
+    set_timer(due);
+  }
+  if (!session_.lossy() && session_.last_received() != signals_.acked_seq) {
+    link_->flush_soon();
+  }
+}
+
+// Sending.
+
+void AsyncConnection::fill() {
+  if (phase_ != Phase::ready || !link_->has_room() || marked_down()) {
+    return;
+  }
+  write_signals();
+  if (session_.may_write() && sender_.has_unsent() && link_->has_room()) {
+    signals_.acked_seq = session_.last_received();
+    sender_.fill(*link_, signals_.acked_seq);
+  } else if (!session_.lossy() && session_.last_received() != signals_.acked_seq) {
+    signals_.acked_seq = session_.last_received();
+    write(link_->writer(), protocol::Ack{signals_.acked_seq});
+  }
+}
+
+void AsyncConnection::write_signals() {
+  using namespace protocol;
+  FrameWriter& writer = link_->writer();
+  for (const Stamp& stamp : signals_.echoes) {
+    write(writer, KeepaliveAck{stamp});
+  }
+  signals_.echoes.clear();
+  if (std::exchange(signals_.heartbeat, false)) {
+    const auto pace =
+        std::chrono::ceil<std::chrono::milliseconds>(wanted_heartbeat_interval(core_->settings));
+    write(writer, Keepalive{{Stamp::kHeartbeat, static_cast<uint32_t>(pace.count())}});
+  }
+  if (keepalive_wanted_.load(std::memory_order_relaxed) && keepalive_wanted_.exchange(false)) {
+    liveness_.on_activity(worker().now());
+    write(writer, Keepalive{stamp_of(worker().wall_clock())});
+  }
+  if (std::exchange(signals_.flush_probe, false)) {
+    write(writer, Keepalive{{Stamp::kFlush, 0}});
+  }
+}
+
+void AsyncConnection::on_written(uint64_t offset) {
+  if (sender_.is_writing()) {
+    count(&Counters::copied_bytes, link_->take_copied_bytes());
+    liveness_.on_activity(worker().now());
+    sender_.on_written(offset, session_.lossy());
+  }
+}
+
+void AsyncConnection::check_liveness() {
+  const Liveness::Verdict verdict = liveness_.check(worker().now(), link_->held());
+  if (verdict.timeout) {
+    dialling_.fruitless_links = 0;
+    fault(verdict.timeout);
+    return;
+  }
+  // Ceph echoes only the latest stamp, which must stay that of the flush.
+  if (verdict.send_heartbeat && (!closing_.probed || link_->agreed(protocol::kHeartbeats))) {
+    signals_.heartbeat = true;
+    link_->flush_soon();
+  }
+  set_timer(liveness_.next_check());
+}
+
+// The loopback connection has no socket: what is sent goes straight to the receiver.
+
+AsyncConnection::Ref AsyncConnection::make_loopback(const std::shared_ptr<Core>& core) {
+  ConnectionInfo info;
+  info.peer_name = core->name;
+  info.peer_addresses = core->addresses.get();
+  info.features = core->policies.get(core->name.type).policy.features_supported;
+  info.stack = "loopback";
+  const auto made = std::make_shared<AsyncConnection>(core, core->next_slot(), info);
+  made->loopback_ = true;
+  made->set_phase(Phase::ready);
+  const Result<Ref> listed = made->enlist({Policy::lossless_client(), nullptr}, {}, SIZE_MAX);
+  return listed ? made : make_closed(core, core->name.type, info.peer_addresses, listed.error());
+}
+
+void AsyncConnection::pump_loopback() {
+  const TimePoint now = worker().now();
+  if (keepalive_wanted_.exchange(false)) {
+    last_keepalive_ack_ = now;
+  }
+  int left = kLoopbackMessagesPerTurn;
+  for (; left > 0 && sender_.has_unsent() && !marked_down() && receiver_.ready_for_local();
+       --left) {
+    receiver_.deliver_local(sender_.take_local(), now);
+  }
+  receiver_.flush();
+  if (left < kLoopbackMessagesPerTurn) {
+    on_messages_settled();
+  }
+  if (left == 0) {
+    wake();
+  }
+}
+
+}  // namespace msgr

@@ -1,0 +1,83 @@
+#pragma once
+
+#include <atomic>
+#include <list>
+#include <memory>
+#include <vector>
+
+#include "msg/Dispatcher.h"
+#include "msg/async/ConnectionTable.h"
+#include "msg/async/DispatchQueue.h"
+#include "msg/async/ForkGuard.h"
+#include "msg/async/OwnAddresses.h"
+#include "msg/async/PolicyTable.h"
+#include "msg/async/SendBudget.h"
+#include "msg/async/Settings.h"
+#include "msg/async/SharedCounters.h"
+#include "msg/async/Stack.h"
+
+namespace msgr {
+
+class AuthRegistry;
+class Greeter;
+struct Core;
+
+/// One messenger's state on one worker.
+struct alignas(64) WorkerSlot {
+  std::shared_ptr<Worker> worker;
+  SharedCounters counters;
+  /// The sockets that belong to no connection, oldest first. Only the worker touches it.
+  std::list<std::shared_ptr<Greeter>> lobby;
+};
+
+/// Held by the messenger until shutdown(), and by every listener, socket and open connection. When
+/// the last holder lets go, the messenger's work on the workers is over.
+struct Activity {
+  explicit Activity(std::shared_ptr<Core> active) : core(std::move(active)) {}
+  ~Activity();
+  const std::shared_ptr<Core> core;
+};
+
+/// What the parts of one messenger share. Connection handles keep it alive after the messenger
+/// has gone, but the stack and the dispatchers may be used only while an Activity is held.
+struct Core {
+  Core(EntityName own_name, const Config& config, Logger logger)
+      : name(own_name), settings{config}, log(std::move(logger)) {}
+
+  /// Unique and growing. It starts from the wall clock, so it also grows across restarts.
+  uint64_t tick() { return ticks.fetch_add(1, std::memory_order_relaxed) + 1; }
+  WorkerSlot& next_slot() {
+    return slots[turn->fetch_add(1, std::memory_order_relaxed) % slots.size()];
+  }
+
+  const EntityName name;
+  const Settings settings;
+  const Logger log;
+
+  // Fixed by the time the messenger starts.
+  std::shared_ptr<AuthRegistry> auth;
+  std::shared_ptr<const ForkGuard> fork_guard;
+  std::shared_ptr<std::atomic<size_t>> turn;
+  NetworkStack* stack = nullptr;
+  std::vector<WorkerSlot> slots;
+  std::vector<Dispatcher*> dispatchers;
+  std::weak_ptr<Activity> activity;
+
+  OwnAddresses addresses;
+  PolicyTable policies;
+  ConnectionTable connections;
+  const std::shared_ptr<DispatchQueue> dispatch_queue =
+      std::make_shared<DispatchQueue>(settings.dispatch_throttle_bytes);
+  /// Two halves, so that peers which announce huge messages do not hold up ordinary ones.
+  Throttle ordinary_receive_budget{settings.receive_budget_bytes / 2, 0};
+  Throttle huge_receive_budget{settings.receive_budget_bytes / 2, 0};
+
+  std::atomic<bool> stopping = false;
+  std::atomic<uint64_t> ticks = 0;
+  std::atomic<size_t> handshakes = 0;
+  alignas(64) SendBudget send_budget{settings.total_send_queue_bytes};
+};
+
+inline Activity::~Activity() { core->dispatch_queue->finish(); }
+
+}  // namespace msgr

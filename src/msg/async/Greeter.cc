@@ -1,0 +1,193 @@
+#include "msg/async/Greeter.h"
+
+#include <fmt/core.h>
+
+#include "msg/async/AsyncConnection.h"
+
+namespace msgr {
+
+void Offer::reply(Callback<void(Greeter&)> action) const {
+  slot->worker->post([weak = greeter, action = std::move(action)] {
+    if (const std::shared_ptr<Greeter> alive = weak.lock()) {
+      action(*alive);
+    }
+  });
+}
+
+Greeter& Greeter::enter(Core& core, WorkerSlot& slot) {
+  // The oldest makes way, so that sockets which stay silent cannot lock an honest peer out.
+  if (core.handshakes >= core.settings.max_handshakes && !slot.lobby.empty()) {
+    slot.lobby.front()->on_link_failed(
+        {Errc::over_limit, "too many handshakes are in progress (ms_max_handshakes)"}, false);
+  }
+  const auto greeter = std::make_shared<Greeter>(core, slot);
+  greeter->deadline_ = slot.worker->make_timer([self = greeter.get()] {
+    self->on_link_failed(
+        {Errc::timed_out, "it did not finish in time (ms_connection_ready_timeout)"}, false);
+  });
+  greeter->deadline_->set(slot.worker->now() + core.settings.ready_timeout);
+  greeter->place_ = slot.lobby.insert(slot.lobby.end(), greeter);
+  ++core.handshakes;
+  return *greeter;
+}
+
+void Greeter::accept(std::shared_ptr<Activity> activity, WorkerSlot& slot,
+                     std::unique_ptr<ConnectedSocket> socket) {
+  Core& core = *activity->core;
+  Greeter& greeter = enter(core, slot);
+  greeter.offer_.accepted_at = core.tick();
+  greeter.offer_.slot = &slot;
+  greeter.offer_.greeter = greeter.weak_from_this();
+  greeter.link_ = Link::start(std::move(activity), slot, std::move(socket), std::nullopt, greeter);
+}
+
+void Greeter::dismiss(Core& core, WorkerSlot& slot, LinkPtr link, const Error& reason) {
+  if (link->agreed(protocol::kGoodbye) && !core.stopping) {
+    Greeter& greeter = enter(core, slot);
+    greeter.dismissed_ = true;
+    greeter.link_ = std::move(link);
+    greeter.link_->set_owner(greeter);
+    greeter.link_->say_goodbye(reason);
+  }
+}
+
+void Greeter::close_all(WorkerSlot& slot) {
+  while (!slot.lobby.empty()) {
+    slot.lobby.front()->close();
+  }
+}
+
+LinkPtr Greeter::hand_over() {
+  if (deadline_) {
+    deadline_.reset();
+    --core_.handshakes;
+    // Freed later, as one of its methods may be running.
+    slot_.worker->post([self = std::move(*place_)] {});
+    slot_.lobby.erase(place_);
+  }
+  return std::move(link_);
+}
+
+void Greeter::close() { hand_over(); }
+
+void Greeter::log(LogLevel level, std::string_view what, const Error& reason) {
+  if (core_.log.enabled(level) && link_ && !dismissed_) {
+    core_.log.write(level, fmt::format("{} {}: {}", what, link_->socket().info().peer.to_string(),
+                                       reason.message()));
+  }
+}
+
+void Greeter::on_link_failed(const Error& reason, bool /*hopeless*/) {
+  const bool hung_up =
+      reason.code() == Errc::end_of_stream || reason.code() == Errc::connection_lost;
+  log(hung_up ? LogLevel::debug : LogLevel::warning, "gave up the handshake with", reason);
+  close();
+}
+
+void Greeter::send_away(const Error& reason) {
+  log(LogLevel::warning, "turned away", reason);
+  if (LinkPtr link = hand_over()) {
+    dismiss(core_, slot_, std::move(link), reason);
+  }
+}
+
+void Greeter::refuse(const protocol::Refusal& refusal) {
+  if (link_) {
+    std::visit([this](const auto& frame) { protocol::write(link_->writer(), frame); }, refusal);
+    link_->resume();
+  }
+}
+
+Error Greeter::on_control(protocol::Tag tag, Bytes payload) {
+  constexpr unsigned kMaxRequests = 32;
+  if (++requests_ > kMaxRequests) {
+    return {Errc::protocol_error, "the peer has asked too often on one socket"};
+  }
+  const auto take = [this](auto& request) { on_request(std::move(request)); };
+  switch (tag) {
+    case protocol::Tag::client_ident:
+      return protocol::with_frame<protocol::ClientIdent>(payload, take);
+    case protocol::Tag::reconnect:
+      return protocol::with_frame<protocol::Reconnect>(payload, take);
+    default:
+      return protocol::unexpected_frame(tag);
+  }
+}
+
+void Greeter::on_request(protocol::Request request) {
+  offer_.info = link_->info();
+  // Peers that do not know their own host would all be filed under one address.
+  for (Address& address :
+       std::visit([](auto& frame) -> AddressList& { return frame.addresses; }, request)) {
+    if (address.socket.is_wildcard()) {
+      address.socket = offer_.info.peer_socket.with_port(address.socket.port());
+    }
+  }
+  offer_.info.peer_addresses = addresses_of(request);
+  offer_.own_addresses = core_.addresses.get();
+  offer_.request = std::move(request);
+  link_->hold();
+  offer_.reply([](Greeter& greeter) { greeter.route(); });
+}
+
+/// Answers the peer itself if the ident cannot be accepted.
+bool Greeter::check_ident(const protocol::ClientIdent& ident, const Policy& policy) {
+  std::optional<AddressList> own = core_.addresses.answer_to(ident.target);
+  if (!own) {
+    send_away({Errc::wrong_peer,
+               fmt::format("{} was dialled, but the address here is {}; the nonce must match too",
+                           ident.target.to_string(), to_string(offer_.own_addresses))});
+    return false;
+  }
+  if (const uint64_t missing = policy.features_required & ~ident.identity.features_supported) {
+    log(LogLevel::warning, "turned away",
+        {Errc::missing_features, fmt::format("it lacks the required features {:#x}", missing)});
+    protocol::write(link_->writer(), protocol::MissingFeatures{missing});
+    link_->resume();
+    return false;
+  }
+  offer_.own_addresses = *std::move(own);
+  offer_.info.peer_name.number = ident.identity.number;
+  offer_.info.features = policy.features_supported & ident.identity.features_supported;
+  offer_.info.lossy = policy.lossy;
+  return true;
+}
+
+void Greeter::route() {
+  if (!link_) {
+    return;
+  }
+  const PeerRules rules = core_.policies.get(offer_.info.peer_name.type);
+  const Policy& policy = rules.policy;
+  const bool by_address = !policy.lossy || policy.register_lossy_clients;
+  const std::shared_ptr<AsyncConnection> existing =
+      by_address ? core_.connections.find(offer_.info.peer_addresses) : nullptr;
+
+  if (const auto* ident = std::get_if<protocol::ClientIdent>(&offer_.request)) {
+    if (!check_ident(*ident, policy)) {
+      return;
+    }
+  } else if (existing) {
+    const ConnectionInfo known = existing->info();
+    offer_.info.peer_name.number = known.peer_name.number;
+    offer_.info.features = known.features;
+    offer_.info.lossy = false;
+  } else {
+    refuse(protocol::Reset{true});
+    return;
+  }
+
+  for (Dispatcher* dispatcher : core_.dispatchers) {
+    if (const Error error = dispatcher->ms_authorize(offer_.info)) {
+      send_away({Errc::permission_denied, error.message()});
+      return;
+    }
+  }
+  if (existing) {
+    existing->consider_soon(offer_);
+  } else if (const Error error = AsyncConnection::accept(core_, rules, offer_, by_address)) {
+    send_away(error);
+  }
+}
+
+}  // namespace msgr

@@ -1,0 +1,62 @@
+#pragma once
+
+#include "msg/async/Link.h"
+#include "msg/async/protocol/Session.h"
+
+namespace msgr {
+
+/// A peer's request, on its way to the connection that must judge it.
+struct Offer {
+  protocol::Request request;
+  ConnectionInfo info;
+  AddressList own_addresses;
+  uint64_t accepted_at = 0;
+  WorkerSlot* slot = nullptr;
+  std::weak_ptr<Greeter> greeter;
+
+  /// Any thread. Runs `action` on the greeter's worker, unless the socket has gone by then.
+  void reply(Callback<void(Greeter&)> action) const;
+};
+
+/// Owns an accepted socket until a connection adopts it, or one that is being sent away. It lives
+/// in its worker's lobby, for no longer than `ms_connection_ready_timeout`.
+class Greeter final : public std::enable_shared_from_this<Greeter>, private Link::Owner {
+ public:
+  static void accept(std::shared_ptr<Activity> activity, WorkerSlot& slot,
+                     std::unique_ptr<ConnectedSocket> socket);
+  /// Tells the peer why, if it understands that, and closes.
+  static void dismiss(Core& core, WorkerSlot& slot, LinkPtr link, const Error& reason);
+  static void close_all(WorkerSlot& slot);
+
+  Greeter(Core& core, WorkerSlot& slot) : core_(core), slot_(slot) {}
+
+  // The answers to an Offer.
+  LinkPtr hand_over();
+  void refuse(const protocol::Refusal& refusal);
+  void send_away(const Error& reason);
+  /// The connection has closed, so look again.
+  void route();
+  void close();
+
+ private:
+  static Greeter& enter(Core& core, WorkerSlot& slot);
+
+  void on_authenticated() override {}
+  Error on_control(protocol::Tag tag, Bytes payload) override;
+  void on_link_failed(const Error& reason, bool hopeless) override;
+
+  void on_request(protocol::Request request);
+  bool check_ident(const protocol::ClientIdent& ident, const Policy& policy);
+  void log(LogLevel level, std::string_view what, const Error& reason);
+
+  Core& core_;
+  WorkerSlot& slot_;
+  std::list<std::shared_ptr<Greeter>>::iterator place_;
+  LinkPtr link_;
+  std::unique_ptr<Timer> deadline_;
+  Offer offer_;
+  unsigned requests_ = 0;
+  bool dismissed_ = false;
+};
+
+}  // namespace msgr

@@ -1,0 +1,34 @@
+#pragma once
+
+#include "msg/Messenger.h"
+#include "msg/async/Core.h"
+
+namespace msgr {
+
+/// The listening sockets of one bind(), which feed accepted sockets to Greeters.
+class Listeners {
+ public:
+  /// Takes every address or none.
+  static Result<std::unique_ptr<Listeners>> open(Core& core, const BindOptions& options,
+                                                 const std::vector<uint16_t>& avoid_ports);
+
+  Listeners(const Listeners&) = delete;
+  Listeners& operator=(const Listeners&) = delete;
+  /// Any thread. Sockets that were started close on their worker, a moment later.
+  ~Listeners();
+
+  const AddressList& bound() const { return bound_; }
+  const AddressList& published() const { return published_; }
+
+  void start(std::shared_ptr<Activity> activity);
+
+ private:
+  Listeners() = default;
+
+  AddressList bound_;
+  AddressList published_;
+  std::vector<std::unique_ptr<ServerSocket>> sockets_;
+  std::shared_ptr<Activity> activity_;
+};
+
+}  // namespace msgr

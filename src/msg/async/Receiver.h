@@ -1,0 +1,65 @@
+#pragma once
+
+#include <optional>
+
+#include "msg/async/Admission.h"
+#include "msg/async/protocol/Wire.h"
+
+namespace msgr {
+
+class AsyncConnection;
+
+/// A connection's incoming messages, from a verified header to a Dispatcher or the dispatch
+/// queue. It belongs to the connection's worker.
+class Receiver {
+ public:
+  Receiver(AsyncConnection& connection, Core& core, Inbox& inbox)
+      : connection_(connection), core_(core), inbox_(inbox) {}
+
+  /// Before the first message.
+  void set_rules(std::weak_ptr<Waiter> waiter, const PeerRules& rules);
+
+  /// The message to fill, with its sections in place; or null if it must wait, and the
+  /// connection is then woken.
+  Message* begin(const protocol::MessageHead& head, const protocol::SectionSizes& sizes,
+                 TimePoint now);
+  bool in_message() const { return message_ != nullptr; }
+  /// The message has arrived whole.
+  void deliver(TimePoint now);
+  /// Gives up the message in hand, or the wait for it.
+  void abandon();
+
+  /// Whether deliver_local() may be called; if not, the connection is woken.
+  bool ready_for_local();
+  /// For the loopback connection.
+  void deliver_local(MessagePtr message, TimePoint now);
+
+  /// Hands what has been delivered to the dispatch queue, under one lock.
+  void flush();
+
+  /// Any thread.
+  Obstacle obstacle() const { return obstacle_.load(std::memory_order_relaxed); }
+
+ private:
+  Dispatcher* fast_dispatcher(const MessageHeader& header) const;
+  Obstacle find_obstacle(bool queued, uint64_t bytes);
+  bool passes(Obstacle obstacle);
+  void allocate(const IncomingMessage& incoming);
+  BufferList data_memory(const IncomingMessage& incoming);
+  void dispatch(MessagePtr message, TimePoint now);
+
+  AsyncConnection& connection_;
+  Core& core_;
+  Inbox& inbox_;
+  std::weak_ptr<Waiter> waiter_;
+  std::optional<Admission> admission_;
+  std::atomic<Obstacle> obstacle_ = Obstacle::none;
+
+  MessagePtr message_;
+  Dispatcher* fast_ = nullptr;
+  TimePoint first_seen_;
+  MessageQueue batch_;
+  uint64_t batch_bytes_ = 0;
+};
+
+}  // namespace msgr

@@ -1,0 +1,98 @@
+#include "msg/async/Sender.h"
+
+#include "msg/async/AsyncConnection.h"
+
+namespace msgr {
+
+Error Sender::refuse(uint64_t cost, bool by_messenger) {
+  if (by_messenger) {
+    limit_.give_back(cost);
+  }
+  wanted_bytes_ = cost;
+  return {Errc::queue_full,
+          by_messenger ? "the messenger's send queues are full (ms_total_send_queue_bytes); send "
+                         "again after ms_handle_send_room()"
+                       : "the connection's send queue is full (ms_send_queue_bytes); send again "
+                         "after ms_handle_send_room()"};
+}
+
+void Sender::unreserve(uint64_t cost) {
+  limit_.give_back(cost);
+  core_.send_budget.give_back(cost);
+}
+
+bool Sender::take_room_news(const std::weak_ptr<Waiter>& waiter) {
+  uint64_t wanted = wanted_bytes_;
+  return wanted != 0 && limit_.has_room(wanted) && core_.send_budget.has_room(wanted, waiter) &&
+         wanted_bytes_.compare_exchange_strong(wanted, 0);
+}
+
+void Sender::fill(Link& link, uint64_t ack_seq) {
+  uint64_t messages = 0;
+  uint64_t bytes = 0;
+  while (queue_.has_unsent() && link.has_room()) {
+    Message& message = queue_.begin_next();
+    const protocol::MessageHead head{.seq = notes(message).seq,
+                                     .tid = message.tid,
+                                     .type = message.type,
+                                     .priority = message.priority,
+                                     .version = message.version,
+                                     .data_pre_padding = 0,
+                                     .data_offset = 0,
+                                     .ack_seq = ack_seq,
+                                     .flags = protocol::kMessageFlags,
+                                     .compat_version = message.compat_version,
+                                     .reserved = 0};
+    notes(message).end_offset =
+        link.writer().write_frame(protocol::Tag::message, protocol::bytes_of(head),
+                                  {&message.front, &message.middle, &message.data});
+    ++messages;
+    bytes += message.size();
+    if (notes(message).written) {
+      connection_.count(&Counters::messages_replayed, 1);
+    }
+  }
+  connection_.count(&Counters::messages_sent, messages);
+  connection_.count(&Counters::bytes_sent, bytes);
+}
+
+MessagePtr Sender::take_local() {
+  notes(queue_.begin_next()).end_offset = 0;
+  MessagePtr message = queue_.on_written(0, true).pop_front();
+  connection_.count(&Counters::messages_sent, 1);
+  connection_.count(&Counters::bytes_sent, message->size());
+  unreserve(queue_cost(*message));
+  if (const auto report = std::move(notes(*message).on_outcome)) {
+    report(Outcome::acknowledged);
+  }
+  return message;
+}
+
+void Sender::discard(MessagePtr message) {
+  MessageQueue one;
+  one.push_back(std::move(message));
+  settle(std::move(one), Outcome::unknown);
+}
+
+bool Sender::settle(MessageQueue messages, Outcome if_written) {
+  if (messages.empty()) {
+    return false;
+  }
+  uint64_t freed = 0;
+  while (!messages.empty()) {
+    MessagePtr message = messages.pop_front();
+    freed += queue_cost(*message);
+    const Outcome outcome = notes(*message).written ? if_written : Outcome::not_sent;
+    if (const auto report = std::move(notes(*message).on_outcome)) {
+      // The callback finds the message's room and buffers free.
+      message.reset();
+      unreserve(std::exchange(freed, 0));
+      report(outcome);
+    }
+  }
+  unreserve(freed);
+  connection_.on_messages_settled();
+  return true;
+}
+
+}  // namespace msgr

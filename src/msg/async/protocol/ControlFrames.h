@@ -1,0 +1,182 @@
+#pragma once
+
+// The payloads of the frames that are not messages. Each lists its fields once, in wire order.
+
+#include <string>
+#include <tuple>
+#include <vector>
+
+#include "msg/Address.h"
+#include "msg/Encoding.h"
+#include "msg/Entity.h"
+#include "msg/async/protocol/FrameWriter.h"
+#include "msg/auth/Auth.h"
+
+namespace msgr::protocol {
+
+struct Hello {
+  static constexpr Tag kTag = Tag::hello;
+  EntityType type = EntityType::any;
+  Address peer_address{};
+  auto fields() { return std::tie(type, peer_address); }
+};
+
+struct AuthRequest {
+  static constexpr Tag kTag = Tag::auth_request;
+  uint32_t method = 0;
+  std::vector<ConnectionMode> modes{};
+  std::string payload{};
+  auto fields() { return std::tie(method, modes, payload); }
+};
+
+struct AuthBadMethod {
+  static constexpr Tag kTag = Tag::auth_bad_method;
+  uint32_t method = 0;
+  int32_t negative_errno = 0;
+  std::vector<uint32_t> methods{};
+  std::vector<ConnectionMode> modes{};
+  auto fields() { return std::tie(method, negative_errno, methods, modes); }
+};
+
+struct AuthDone {
+  static constexpr Tag kTag = Tag::auth_done;
+  uint64_t global_id = 0;
+  ConnectionMode mode = ConnectionMode::crc;
+  std::string payload{};
+  auto fields() { return std::tie(global_id, mode, payload); }
+};
+
+/// The fields that end both kinds of ident.
+struct Identity {
+  static constexpr uint64_t kLossy = 1;
+  int64_t number = -1;
+  uint64_t global_seq = 0;
+  uint64_t features_supported = 0;
+  uint64_t features_required = 0;
+  uint64_t flags = 0;
+  uint64_t cookie = 0;
+  auto fields() {
+    return std::tie(number, global_seq, features_supported, features_required, flags, cookie);
+  }
+};
+
+struct ClientIdent {
+  static constexpr Tag kTag = Tag::client_ident;
+  AddressList addresses{};
+  Address target{};
+  Identity identity{};
+  auto fields() { return std::tuple_cat(std::tie(addresses, target), identity.fields()); }
+};
+
+struct ServerIdent {
+  static constexpr Tag kTag = Tag::server_ident;
+  AddressList addresses{};
+  Identity identity{};
+  auto fields() { return std::tuple_cat(std::tie(addresses), identity.fields()); }
+};
+
+struct Reconnect {
+  static constexpr Tag kTag = Tag::reconnect;
+  AddressList addresses{};
+  uint64_t client_cookie = 0;
+  uint64_t server_cookie = 0;
+  uint64_t global_seq = 0;
+  uint64_t connect_seq = 0;
+  uint64_t last_received = 0;
+  auto fields() {
+    return std::tie(addresses, client_cookie, server_cookie, global_seq, connect_seq,
+                    last_received);
+  }
+};
+
+/// Why the sender is about to close the socket. Only with kGoodbye.
+struct Goodbye {
+  static constexpr Tag kTag = Tag::goodbye;
+  uint32_t code = 0;
+  std::string reason{};
+  auto fields() { return std::tie(code, reason); }
+
+  static Goodbye from(const Error& error);
+  /// The reason as the receiver reports it.
+  Error to_error() const;
+};
+
+/// A time stamp that the receiver echoes. Stamps from the clock's first seconds have a meaning.
+struct Stamp {
+  /// Then `nanoseconds` is the interval, in milliseconds, at which the sender wants heartbeats.
+  static constexpr uint32_t kHeartbeat = 0;
+  /// The echo proves that all before it has been read.
+  static constexpr uint32_t kFlush = 1;
+
+  uint32_t seconds = 0;
+  uint32_t nanoseconds = 0;
+  void encode(Encoder& out) const { out.put(seconds, nanoseconds); }
+  void decode(Decoder& in) { in.get(seconds, nanoseconds); }
+};
+
+template <Tag FrameTag, typename Value>
+struct OneField {
+  static constexpr Tag kTag = FrameTag;
+  Value value{};
+  auto fields() { return std::tie(value); }
+};
+
+using AuthReplyMore = OneField<Tag::auth_reply_more, std::string>;
+using AuthRequestMore = OneField<Tag::auth_request_more, std::string>;
+using MissingFeatures = OneField<Tag::missing_features, uint64_t>;
+using Reset = OneField<Tag::reset, bool>;                   ///< Whether it is a full one.
+using Retry = OneField<Tag::retry, uint64_t>;               ///< The stored connect_seq.
+using RetryGlobal = OneField<Tag::retry_global, uint64_t>;  ///< The stored global_seq.
+using ReconnectOk = OneField<Tag::reconnect_ok, uint64_t>;  ///< The last seq received.
+using Ack = OneField<Tag::ack, uint64_t>;                   ///< The last seq received.
+using Keepalive = OneField<Tag::keepalive, Stamp>;
+using KeepaliveAck = OneField<Tag::keepalive_ack, Stamp>;
+
+struct Wait {
+  static constexpr Tag kTag = Tag::wait;
+  static auto fields() { return std::tie(); }
+};
+
+void put_field(Encoder& out, const Address& address);
+void put_field(Encoder& out, const AddressList& addresses);
+void get_field(Decoder& in, Address& address);
+void get_field(Decoder& in, AddressList& addresses);
+
+template <typename Field>
+void put_field(Encoder& out, const Field& field) {
+  out.put(field);
+}
+
+template <typename Field>
+void get_field(Decoder& in, Field& field) {
+  in.get(field);
+}
+
+Error undecodable_frame(Tag tag, const Error& cause);
+Error unexpected_frame(Tag tag);
+
+template <typename Frame>
+void write(FrameWriter& writer, Frame frame) {
+  Encoder out;
+  std::apply([&](const auto&... fields) { (put_field(out, fields), ...); }, frame.fields());
+  writer.write_control(Frame::kTag, out.bytes());
+}
+
+/// Decodes `payload` and returns what `handle(frame)` does, or else the reason.
+template <typename Frame, typename Handle>
+Error with_frame(Bytes payload, Handle handle) {
+  Frame frame;
+  Decoder in(payload);
+  std::apply([&](auto&... fields) { (get_field(in, fields), ...); }, frame.fields());
+  if (in.error()) {
+    return undecodable_frame(Frame::kTag, in.error());
+  }
+  if constexpr (std::is_void_v<decltype(handle(frame))>) {
+    handle(frame);
+    return {};
+  } else {
+    return handle(frame);
+  }
+}
+
+}  // namespace msgr::protocol

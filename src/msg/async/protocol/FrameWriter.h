@@ -1,0 +1,83 @@
+#pragma once
+
+#include <memory>
+
+#include "msg/async/protocol/FrameCipher.h"
+#include "msg/async/protocol/Wire.h"
+
+namespace msgr::protocol {
+
+/// Turns frames into the bytes for a socket. Framing and small sections are packed into shared
+/// chunks, and large sections go by reference, so a batch is a few long pieces.
+class FrameWriter {
+ public:
+  /// A large frame is checksummed or encrypted in slices, so that each is sent while it is still
+  /// in the cache and the receiver works on one while we work on the next.
+  static constexpr size_t kSliceBytes = size_t{256} << 10U;
+
+  /// `allocate` supplies the memory for large ciphertext.
+  explicit FrameWriter(Callback<Buffer(size_t)> allocate = Buffer::allocate)
+      : allocate_(std::move(allocate)) {}
+
+  // No frame may be written while in_frame().
+  void write_banner(const Banner& banner);
+  void write_control(Tag tag, Bytes payload);
+  /// Returns the value that total_bytes() has when the frame is complete.
+  uint64_t write_frame(Tag tag, Bytes head, const Sections& sections);
+
+  /// A large frame has begun; continue_frame() produces its next slice.
+  bool in_frame() const { return unfinished_ != nullptr; }
+  void continue_frame();
+
+  /// The bytes to send. The caller removes what the socket takes.
+  BufferList& output();
+  size_t pending_bytes() const { return output_.size() + chunk_used_ - chunk_sealed_; }
+  /// All that was ever produced.
+  uint64_t total_bytes() const { return total_bytes_; }
+  /// Lets go of the current chunk, so that an idle connection holds none.
+  void trim();
+
+  // These take effect with the next frame.
+  void secure(std::unique_ptr<FrameCipher> cipher) { cipher_ = std::move(cipher); }
+  void skip_data_crc() { data_crc_ = false; }
+
+  /// Encryption failed, and output() must not be sent.
+  bool failed() const { return cipher_ && cipher_->failed(); }
+  /// The section bytes copied since the last call.
+  size_t take_copied_bytes() { return std::exchange(copied_bytes_, 0); }
+
+ private:
+  struct Unfinished {
+    std::array<BufferList, kSections> rest;
+    size_t section = 0;
+  };
+
+  void write_start(Tag tag, Bytes first, const SectionSizes& sizes);
+  void update_preamble(Tag tag, size_t first_bytes, const SectionSizes& sizes);
+  void write_piece(size_t section, const Buffer& buffer);
+  void end_section(size_t section);
+  void write_epilogue();
+  size_t bytes_after_start() const;
+
+  std::byte* reserve(size_t size);
+  void seal_chunk();
+
+  Callback<Buffer(size_t)> allocate_;
+  std::unique_ptr<FrameCipher> cipher_;
+  bool data_crc_ = true;
+
+  BufferList output_;
+  Buffer chunk_;
+  size_t chunk_used_ = 0;
+  size_t chunk_sealed_ = 0;  // What lies before is in output_, or has been sent.
+  uint64_t total_bytes_ = 0;
+  size_t copied_bytes_ = 0;
+
+  // Of the latest frame.
+  Preamble preamble_{};
+  SectionSizes sizes_{};
+  std::array<uint32_t, kSections> crcs_{};
+  std::unique_ptr<Unfinished> unfinished_;
+};
+
+}  // namespace msgr::protocol

@@ -1,0 +1,76 @@
+#include "msg/async/protocol/Liveness.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace msgr::protocol {
+namespace {
+
+constexpr uint64_t kProgressBytes = uint64_t{1} << 20U;
+/// However often a peer asks for them.
+constexpr Duration kShortestHeartbeatInterval = std::chrono::milliseconds(10);
+
+TimePoint deadline(TimePoint since, Duration limit) {
+  return limit == Duration::zero() ? TimePoint::max() : since + limit;
+}
+
+Error timeout_of(std::string_view what, Duration limit, std::string_view option) {
+  return {Errc::timed_out, fmt::format("{} for {} s ({})", what,
+                                       std::chrono::duration<double>(limit).count(), option)};
+}
+
+}  // namespace
+
+void Liveness::send_heartbeats_every(Duration interval) {
+  heartbeat_interval_ =
+      interval == Duration::zero() ? interval : std::max(interval, kShortestHeartbeatInterval);
+}
+
+void Liveness::on_partial_message(TimePoint now, uint64_t total_bytes) {
+  last_active_ = now;
+  if (!progress_ || total_bytes - progress_->total_bytes >= kProgressBytes) {
+    progress_ = {now, total_bytes};
+  }
+}
+
+Liveness::Verdict Liveness::check(TimePoint now, bool holding) {
+  // A check that comes very late means that this end stood still, and has yet to read what the
+  // peer sent meanwhile. That excuse does not work twice running.
+  const Duration late = now - std::min(now, next_check());
+  const Duration allowed = limits_.silence > Duration::zero() ? limits_.silence : limits_.stall;
+  excused_ = !excused_ && late > allowed / kHeartbeatsPerTimeout;
+  if (excused_) {
+    last_heard_ = std::min(now, last_heard_ + late + allowed / kHeartbeatsPerTimeout);
+    if (progress_) {
+      progress_->since = now;
+    }
+  }
+  if (holding) {
+    last_heard_ = last_active_ = now;
+  }
+
+  Verdict verdict;
+  if (now >= deadline(last_heard_, limits_.silence)) {
+    verdict.timeout =
+        timeout_of("the peer has been silent", limits_.silence, "ms_heartbeat_timeout");
+  } else if (progress_ && now >= deadline(progress_->since, limits_.stall)) {
+    verdict.timeout = timeout_of("a message has made too little progress", limits_.stall,
+                                 "ms_receive_stall_timeout");
+  } else if (now >= deadline(last_active_, limits_.idle)) {
+    verdict.timeout =
+        timeout_of("the connection has been idle", limits_.idle, "ms_connection_idle_timeout");
+  } else if (now >= deadline(last_heartbeat_, heartbeat_interval_)) {
+    last_heartbeat_ = now;
+    verdict.send_heartbeat = true;
+  }
+  return verdict;
+}
+
+TimePoint Liveness::next_check() const {
+  return std::min({deadline(last_heard_, limits_.silence), deadline(last_active_, limits_.idle),
+                   deadline(last_heartbeat_, heartbeat_interval_),
+                   progress_ ? deadline(progress_->since, limits_.stall) : TimePoint::max()});
+}
+
+}  // namespace msgr::protocol

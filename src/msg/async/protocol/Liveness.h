@@ -1,0 +1,60 @@
+#pragma once
+
+#include <optional>
+
+#include "msg/Error.h"
+#include "msg/Time.h"
+
+namespace msgr::protocol {
+
+/// The deadlines of one ready socket: when to send a heartbeat, and when the peer is silent, idle
+/// or trickling. Traffic only moves deadlines later, so one timer that is set at check() serves,
+/// with no timer call per message. A zero duration turns its rule off.
+class Liveness {
+ public:
+  struct Limits {
+    Duration silence{};
+    Duration idle{};
+    Duration stall{};
+  };
+
+  /// A peer is asked to be heard this many times within the silence that we allow.
+  static constexpr int kHeartbeatsPerTimeout = 4;
+
+  Liveness() = default;
+  Liveness(const Limits& limits, TimePoint now)
+      : limits_(limits), last_heard_(now), last_active_(now), last_heartbeat_(now) {}
+
+  void send_heartbeats_every(Duration interval);
+
+  void on_bytes(TimePoint now) { last_heard_ = now; }
+  /// Anything but a heartbeat went either way.
+  void on_activity(TimePoint now) { last_active_ = now; }
+  /// Memory is set aside for a message, and the socket has delivered `total_bytes` so far.
+  void on_partial_message(TimePoint now, uint64_t total_bytes);
+  void on_message_end() { progress_.reset(); }
+
+  struct Verdict {
+    Error timeout{};
+    bool send_heartbeat = false;
+  };
+  /// `holding` means that we are the ones who do not read, which stops the clocks.
+  Verdict check(TimePoint now, bool holding);
+  TimePoint next_check() const;
+
+ private:
+  struct Progress {
+    TimePoint since;
+    uint64_t total_bytes;
+  };
+
+  Limits limits_;
+  Duration heartbeat_interval_{};
+  TimePoint last_heard_;
+  TimePoint last_active_;
+  TimePoint last_heartbeat_;
+  std::optional<Progress> progress_;
+  bool excused_ = false;
+};
+
+}  // namespace msgr::protocol

@@ -1,0 +1,87 @@
+#include "msg/async/protocol/SendQueue.h"
+
+#include <algorithm>
+
+namespace msgr::protocol {
+
+void SendQueue::push(MessagePtr message) {
+  const uint16_t priority = message->priority;
+  auto lane = std::ranges::find(lanes_, priority, &Lane::priority);
+  if (lane == lanes_.end()) {
+    std::erase_if(lanes_, [](const Lane& unused) { return unused.messages.empty(); });
+    lane =
+        lanes_.emplace(std::ranges::upper_bound(lanes_, priority, std::greater(), &Lane::priority));
+    lane->priority = priority;
+  }
+  lane->messages.push_back(std::move(message));
+  ++waiting_;
+}
+
+Message& SendQueue::begin_next() {
+  if (!replay_.empty()) {
+    return writing_.push_back(replay_.pop_front());
+  }
+  const auto lane =
+      std::ranges::find_if(lanes_, [](const Lane& each) { return !each.messages.empty(); });
+  Message& message = writing_.push_back(lane->messages.pop_front());
+  --waiting_;
+  notes(message).seq = ++last_seq_;
+  return message;
+}
+
+MessageQueue SendQueue::on_written(uint64_t offset, bool lossy) {
+  MessageQueue sent;
+  while (!writing_.empty() && notes(writing_.front()).end_offset <= offset) {
+    notes((lossy ? sent : unacked_).push_back(writing_.pop_front())).written = true;
+  }
+  return sent;
+}
+
+MessageQueue SendQueue::on_ack(uint64_t seq) {
+  MessageQueue acknowledged;
+  for (MessageQueue* kept : {&unacked_, &replay_}) {
+    while (!kept->empty() && notes(kept->front()).seq <= seq && notes(kept->front()).written) {
+      acknowledged.push_back(kept->pop_front());
+    }
+  }
+  return acknowledged;
+}
+
+void SendQueue::requeue() {
+  MessageQueue again;
+  again.append(unacked_);
+  again.append(writing_);
+  again.append(replay_);
+  replay_.append(again);
+}
+
+MessageQueue SendQueue::take_tied() {
+  MessageQueue tied;
+  const auto sift = [&tied](MessageQueue& queue) {
+    const size_t before = queue.size();
+    for (size_t left = before; left > 0; --left) {
+      MessagePtr message = queue.pop_front();
+      (message->session() != 0 ? tied : queue).push_back(std::move(message));
+    }
+    return before - queue.size();
+  };
+  sift(replay_);
+  for (Lane& lane : lanes_) {
+    waiting_ -= sift(lane.messages);
+  }
+  return tied;
+}
+
+MessageQueue SendQueue::take_all() {
+  requeue();
+  MessageQueue all;
+  all.append(replay_);
+  for (Lane& lane : lanes_) {
+    all.append(lane.messages);
+  }
+  waiting_ = 0;
+  last_seq_ = 0;
+  return all;
+}
+
+}  // namespace msgr::protocol

@@ -1,0 +1,105 @@
+#pragma once
+
+#include <variant>
+
+#include "msg/Policy.h"
+#include "msg/async/protocol/ControlFrames.h"
+
+namespace msgr::protocol {
+
+/// What a dialler asks for once it has authenticated.
+using Request = std::variant<ClientIdent, Reconnect>;
+
+const AddressList& addresses_of(const Request& request);
+
+/// The ways to turn a request down. The socket stays open for another.
+using Refusal = std::variant<Wait, Reset, Retry, RetryGlobal>;
+
+/// The existing session's answer to a peer's request.
+struct Verdict {
+  enum class Action {
+    adopt,    ///< Drop the current socket, and take the new one.
+    replace,  ///< End this session; the request makes a new one.
+    refuse,   ///< Send `refusal`.
+    drop,     ///< The request is stale: close its socket.
+  };
+
+  Action action = Action::adopt;
+  Refusal refusal{};
+  bool peer_restarted = false;    ///< With adopt.
+  bool abandon_own_dial = false;  ///< With refuse.
+};
+
+/// What to do when the socket is lost.
+enum class Recovery { close, standby, redial, back_off };
+
+/// The identity and numbering that two ends share across sockets, and the rules for making,
+/// resuming and losing them. docs/wire.md says where the rules go beyond Ceph's, and why.
+class Session {
+ public:
+  explicit Session(const Policy& policy) : policy_(policy), lossy_(policy.lossy) {}
+
+  const Policy& policy() const { return policy_; }
+  bool lossy() const { return lossy_; }
+  /// An ident has been answered, by either end, and not reset since.
+  bool established() const { return server_cookie_ != 0; }
+  uint64_t last_received() const { return last_received_; }
+
+  /// False while the dialler may not know of the session. Since nothing has been written in such
+  /// a session, it can be dropped in a race with no message lost or doubled.
+  bool may_write() const { return confirmed_ || lossy_ || policy_.server; }
+  /// Any frame after the handshake proves that the peer knows of the session.
+  void confirm() { confirmed_ = true; }
+  /// Notes a message, and returns false if it is a duplicate.
+  bool receive(uint64_t seq);
+
+  // Dialling. `now` is a tick of the messenger's counter, which only grows.
+
+  /// `ident` has the fields that the session does not know. `random` seeds a cookie.
+  Request make_request(ClientIdent ident, uint64_t now, uint64_t random);
+  /// Whether `tag` may answer the outstanding request.
+  bool expects(Tag tag) const;
+  void on_server_ident(const Identity& identity, uint64_t now);
+  void on_reconnect_ok();
+  void on_retry(uint64_t connect_seq) { connect_seq_ = connect_seq; }
+  void on_retry_global(uint64_t global_seq) { global_seq_floor_ = global_seq; }
+  /// Returns whether the peer has lost a session that it knew.
+  bool on_reset(bool full);
+
+  // Accepting. `accepted_at` is the tick at which the request's socket was accepted.
+
+  Verdict judge(const Request& request, const AddressList& own, uint64_t accepted_at) const;
+  /// Fills in the answer's global_seq, flags and cookie.
+  void accept(const ClientIdent& ident, Identity& answer, uint64_t now, uint64_t random);
+  void accept(const Reconnect& reconnect);
+
+  struct Fault {
+    bool was_ready = false;
+    bool has_work = false;  ///< Something waits to be sent.
+    bool told_to_wait = false;
+    bool can_dial = true;
+  };
+  Recovery on_fault(const Fault& fault);
+
+ private:
+  enum class Outstanding { nothing, ident, reconnect };
+
+  Verdict judge_ident(const ClientIdent& ident, bool own_dial_wins, uint64_t accepted_at) const;
+  Verdict judge_reconnect(const Reconnect& reconnect, bool own_dial_wins) const;
+  uint64_t next_global_seq(uint64_t now);
+
+  Policy policy_;
+  bool lossy_;
+  bool confirmed_ = false;
+  Outstanding outstanding_ = Outstanding::nothing;
+
+  uint64_t client_cookie_ = 0;
+  uint64_t server_cookie_ = 0;
+  uint64_t connect_seq_ = 0;
+  uint64_t last_received_ = 0;
+  uint64_t global_seq_floor_ = 0;
+  uint64_t peer_global_seq_ = 0;
+  uint64_t established_at_ = 0;
+};
+
+}  // namespace msgr::protocol
