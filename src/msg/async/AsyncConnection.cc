@@ -430,12 +430,12 @@ void AsyncConnection::close(const Error& reason) {
   taken_mail_.append(last_mail);
   run_taken_mail();
 
+  // Our callers are still using the connection, and the last event drops the table's reference.
+  worker().post([self = shared_from_this(), activity = std::move(activity_)] {});
   Task event = [self = shared_from_this(), closing = std::move(closing_)] {
     self->run_last_event(closing);
   };
   core_->dispatch_queue->push_event(inbox_, event);
-  // Our callers are still using the connection.
-  worker().post([self = shared_from_this(), activity = std::move(activity_)] {});
 }
 
 void AsyncConnection::run_last_event(const Closing& closing) {
