@@ -2,7 +2,12 @@ msgr_test_program(msgr_unit_tests SOURCES
   AddressTest.cc
   BufferTest.cc
   ConfigTest.cc
+  DispatchQueueTest.cc
   EncodingTest.cc
+  FrameTest.cc
+  LivenessTest.cc
   LogTest.cc
-  MemoryTest.cc)
+  MemoryTest.cc
+  ThrottleTest.cc
+  WireAddressTest.cc)
 msgr_test(unit LABEL native COMMAND msgr_unit_tests)

@@ -1,0 +1,73 @@
+#include <gtest/gtest.h>
+
+#include "msg/async/SendBudget.h"
+#include "msg/async/Throttle.h"
+#include "test/msgr/unit/CountingWaiter.h"
+
+namespace msgr::test {
+namespace {
+
+class Limits : public testing::Test {
+ protected:
+  const std::shared_ptr<CountingWaiter> first_ = std::make_shared<CountingWaiter>();
+  const std::shared_ptr<CountingWaiter> second_ = std::make_shared<CountingWaiter>();
+};
+
+TEST_F(Limits, AThrottleCountsBytesAndMessages) {
+  Throttle throttle(10, 3);
+  EXPECT_TRUE(throttle.try_take(4, first_));
+  EXPECT_TRUE(throttle.try_take(6, first_));
+  EXPECT_TRUE(throttle.try_take(0, first_));
+  EXPECT_FALSE(throttle.try_take(0, first_));
+  throttle.give_back(0);
+  EXPECT_EQ(first_->wakes, 1);
+  EXPECT_FALSE(throttle.try_take(1, first_));
+}
+
+TEST_F(Limits, AnOversizeMessageGoesAloneAndSmallOnesCannotOvertakeIt) {
+  Throttle throttle(10, 0);
+  EXPECT_TRUE(throttle.try_take(1, second_));
+  EXPECT_FALSE(throttle.try_take(100, first_));
+  EXPECT_FALSE(throttle.try_take(1, second_));
+  throttle.give_back(1);
+  EXPECT_EQ(first_->wakes, 1);
+  EXPECT_FALSE(throttle.try_take(1, second_));
+  EXPECT_TRUE(throttle.try_take(100, first_));
+  EXPECT_EQ(second_->wakes, 0);
+  throttle.give_back(100);
+  EXPECT_EQ(second_->wakes, 1);
+}
+
+TEST_F(Limits, TheNextInLineIsWokenWhenTheFirstTakesOrLeaves) {
+  for (const bool leaves : {true, false}) {
+    Throttle throttle(10, 0);
+    EXPECT_TRUE(throttle.try_take(10, first_));
+    EXPECT_FALSE(throttle.try_take(5, first_));
+    EXPECT_FALSE(throttle.try_take(5, second_));
+    throttle.give_back(10);
+    second_->wakes = 0;
+    if (leaves) {
+      throttle.leave(first_);
+    } else {
+      EXPECT_TRUE(throttle.try_take(5, first_));
+    }
+    EXPECT_EQ(second_->wakes, 1);
+    EXPECT_TRUE(throttle.try_take(5, second_));
+  }
+}
+
+TEST_F(Limits, TheSendBudgetWakesEachWaiterOnceWhenItsMessageFits) {
+  SendBudget budget(10);
+  EXPECT_TRUE(budget.try_take(20));
+  EXPECT_FALSE(budget.try_take(1));
+  EXPECT_FALSE(budget.has_room(8, first_));
+  EXPECT_FALSE(budget.has_room(2, second_));
+  EXPECT_FALSE(budget.has_room(2, second_));
+  budget.give_back(15);
+  EXPECT_EQ(std::pair(first_->wakes, second_->wakes), std::pair(0, 1));
+  budget.give_back(5);
+  EXPECT_EQ(std::pair(first_->wakes, second_->wakes), std::pair(1, 1));
+}
+
+}  // namespace
+}  // namespace msgr::test
