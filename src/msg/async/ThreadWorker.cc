@@ -4,7 +4,6 @@
 #include <sys/random.h>
 
 #include <atomic>
-#include <csignal>
 #include <mutex>
 #include <random>
 #include <thread>
@@ -12,6 +11,7 @@
 
 #include "msg/Assert.h"
 #include "msg/async/Agenda.h"
+#include "msg/async/QuietThread.h"
 #include "msg/async/Reactor.h"
 
 namespace msgr {
@@ -29,17 +29,9 @@ Result<pthread_t> start_worker_thread(std::optional<unsigned> core, void* (*body
     pthread_attr_setaffinity_np(&attributes, sizeof cores, &cores);
   }
 
-  sigset_t blocked;
-  sigset_t previous;
-  sigfillset(&blocked);
-  // Blocking a fault would only kill the process without its crash handler.
-  for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS}) {
-    sigdelset(&blocked, fault);
-  }
-  pthread_sigmask(SIG_SETMASK, &blocked, &previous);
+  const SignalsBlocked blocked;
   pthread_t thread{};
   const int problem = pthread_create(&thread, &attributes, body, argument);
-  pthread_sigmask(SIG_SETMASK, &previous, nullptr);
   pthread_attr_destroy(&attributes);
 
   if (problem == 0) {

@@ -3,15 +3,6 @@
 #include <stdexcept>
 
 namespace msgr::test {
-namespace {
-
-void throw_on_error(const Error& error) {
-  if (error) {
-    throw std::runtime_error(error.message());
-  }
-}
-
-}  // namespace
 
 void Listener::start(Greeter greeter) {
   greeter_ = std::move(greeter);
@@ -63,9 +54,9 @@ Host::Host(const HostOptions& options) {
 }
 
 void Host::start() {
-  throw_on_error(stack_->prepare());
+  stack_->prepare().check();
   for (const auto& worker : workers_) {
-    throw_on_error(worker->start());
+    worker->start().check();
   }
   started_ = true;
 }
