@@ -1,0 +1,24 @@
+# Builds within msgr's tree, or on its own against an installed msgr:
+#   cmake -S examples/unix-stack -B build/unix-stack -DCMAKE_PREFIX_PATH=PREFIX
+cmake_minimum_required(VERSION 3.22)
+project(unix_stack LANGUAGES CXX)
+
+if(PROJECT_IS_TOP_LEVEL)
+  find_package(msgr REQUIRED COMPONENTS stack_contract)
+endif()
+
+add_library(unix_stack STATIC UnixSocket.cc UnixStack.cc)
+target_link_libraries(unix_stack PUBLIC msgr::msgr)
+
+add_executable(unix_stack_hello Hello.cc)
+target_link_libraries(unix_stack_hello PRIVATE unix_stack)
+
+if(PROJECT_IS_TOP_LEVEL)
+  add_executable(unix_stack_contract Contract.cc)
+  target_link_libraries(unix_stack_contract PRIVATE unix_stack msgr::stack_contract)
+
+  enable_testing()
+  add_test(NAME hello COMMAND unix_stack_hello)
+  set_tests_properties(hello PROPERTIES PASS_REGULAR_EXPRESSION "^hello over unix")
+  add_test(NAME contract COMMAND unix_stack_contract)
+endif()
