@@ -2,6 +2,7 @@
 # What the tests of packaging share. They work in a folder that goes when they end.
 
 here=$(dirname "$(realpath "${BASH_SOURCE[0]}")")
+# shellcheck disable=SC2034 # For the scripts that source this.
 root=$(realpath "$here/../../../..")
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
