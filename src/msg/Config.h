@@ -9,12 +9,13 @@
 #include <vector>
 
 #include "msg/Error.h"
+#include "msg/Log.h"
 #include "msg/Time.h"
 
 namespace msgr {
 
 /// One row of the table of options.
-struct Option {
+struct MSGR_API Option {
   enum class Type {
     boolean,   ///< true, yes, on or 1; false, no, off or 0
     integer,   ///< a whole number
@@ -33,6 +34,21 @@ struct Option {
   double max = std::numeric_limits<double>::infinity();
   /// If not empty, the words that a text may be, with spaces between them.
   std::string_view choices{};
+
+  /// The type and the range in words, such as "a whole number, from 1 to 256".
+  std::string allowed() const;
+};
+
+/// Where Config::load() looks. docs/options.md describes the file and the variables.
+struct ConfigSources {
+  /// A ceph.conf, or empty for none.
+  std::string path{};
+  /// Chooses the file's sections: for `osd.3`, `[osd.3]` overrides `[osd]`, and that `[global]`.
+  std::string entity = "client.admin";
+  /// Let variables such as `MSGR_MS_TYPE` override the file.
+  bool environment = true;
+  /// For warnings about misspelt and unused names. Standard error if empty.
+  LogSink log{};
 };
 
 /// The values of the options. Names and values are checked when set, so a Config is always valid.
@@ -41,6 +57,12 @@ class MSGR_API Config {
  public:
   /// Every option, sorted by name.
   static std::vector<Option> options();
+  /// Null if there is no such option.
+  static const Option* find_option(std::string_view name);
+
+  /// The defaults, then the file, then the environment. Other programs' options are passed over.
+  /// An error names the file and line, or the variable.
+  static Result<Config> load(const ConfigSources& sources);
 
   /// `source` says where the value came from, for messages.
   Error set(std::string_view name, std::string_view value, std::string_view source = "program");
@@ -56,7 +78,7 @@ class MSGR_API Config {
 
   /// False while the option has its default because nobody chose a value.
   bool is_set(std::string_view name) const;
-  /// What set() was told, or `default`.
+  /// `default`, `FILE:LINE`, `environment MSGR_NAME`, or what set() was told.
   std::string source(std::string_view name) const;
 
  private:

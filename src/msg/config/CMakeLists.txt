@@ -1,1 +1,1 @@
-target_sources(msgr_objects PRIVATE IniFile.cc)
+target_sources(msgr_objects PRIVATE IniFile.cc Names.cc Sources.cc)

@@ -4,41 +4,19 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 #include <stdexcept>
 #include <utility>
 
 #include "msg/Log.h"
+#include "msg/config/Names.h"
 #include "msg/config/Options.h"
 #include "msg/config/Values.h"
 
 namespace msgr {
 namespace {
 
-std::string canonical_name(std::string_view name) {
-  std::string canonical;
-  for (const char letter : lower_case(trimmed(name))) {
-    if (letter != '-' && letter != ' ' && letter != '\t' && letter != '_') {
-      canonical += letter;
-    } else if (!canonical.ends_with('_')) {
-      canonical += '_';
-    }
-  }
-  return canonical;
-}
-
-const Option* find_option(std::string_view name) {
-  const std::string canonical = canonical_name(name);
-  for (const auto part : {messenger_options(), rdma_options(), auth_options()}) {
-    if (const auto found = std::ranges::find(part, canonical, &Option::name); found != part.end()) {
-      return &*found;
-    }
-  }
-  return nullptr;
-}
-
 const Option& known_option(std::string_view name) {
-  const Option* option = find_option(name);
+  const Option* option = Config::find_option(name);
   if (option == nullptr) {
     throw std::invalid_argument("there is no option " + printable(name));
   }
@@ -49,27 +27,6 @@ void require_type(std::string_view name, Option::Type type) {
   if (known_option(name).type != type) {
     throw std::invalid_argument("the option " + printable(name) + " has another type");
   }
-}
-
-size_t edit_distance(std::string_view from, std::string_view to) {
-  std::vector<size_t> row(to.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
-  for (const char letter : from) {
-    size_t diagonal = row[0]++;
-    for (size_t i = 1; i < row.size(); ++i) {
-      const size_t replace = diagonal + (letter == to[i - 1] ? 0 : 1);
-      diagonal = std::exchange(row[i], std::min({replace, row[i] + 1, row[i - 1] + 1}));
-    }
-  }
-  return row.back();
-}
-
-std::string_view nearest_name(std::string_view name) {
-  const std::string canonical = canonical_name(name.substr(0, 100));
-  return std::ranges::min(
-             Config::options(), {},
-             [&](const Option& option) { return edit_distance(canonical, option.name); })
-      .name;
 }
 
 /// The value as a number in the unit of the option's range, if it is one.
@@ -99,28 +56,67 @@ bool is_allowed(const Option& option, std::string_view value) {
   return number && *number >= option.min && *number <= option.max;
 }
 
-std::string what_is_allowed(const Option& option) {
-  const std::string range = std::isinf(option.max)
-                                ? fmt::format("at least {}", option.min)
-                                : fmt::format("from {} to {}", option.min, option.max);
-  switch (option.type) {
-    case Option::Type::boolean:
-      return "true or false";
-    case Option::Type::integer:
-      return "a whole number, " + range;
-    case Option::Type::size:
-      return "a size such as 128K or 4Mi, " + range + " bytes";
-    case Option::Type::duration:
-      return "a duration such as 10 or 500ms, " + range + " seconds";
-    case Option::Type::real:
-      return "a number " + range;
-    case Option::Type::text:
-      break;
+/// A bound of the option's range, as a user would write it.
+std::string bound_in_words(const Option& option, double bound) {
+  if (option.type == Option::Type::size) {
+    for (const auto& [bytes, unit] : {std::pair(kGiB, 'G'), {kMiB, 'M'}, {kKiB, 'K'}}) {
+      if (bound > 0 && std::fmod(bound, bytes) == 0) {
+        return fmt::format("{}{}", bound / bytes, unit);
+      }
+    }
   }
-  return fmt::format("one of: {}", option.choices);
+  if (option.type == Option::Type::duration) {
+    constexpr double kDay = 86400;
+    return bound >= kDay ? fmt::format("{}d", bound / kDay) : fmt::format("{}s", bound);
+  }
+  return fmt::format("{}", bound);
+}
+
+std::string range_in_words(const Option& option) {
+  const std::string min = bound_in_words(option, option.min);
+  if (std::isinf(option.max)) {
+    return option.min == 0 ? "" : ", at least " + min;
+  }
+  return fmt::format(", from {} to {}", min, bound_in_words(option, option.max));
+}
+
+/// The units, for someone who got them wrong.
+std::string_view examples(Option::Type type) {
+  if (type == Option::Type::size) {
+    return " (write bytes as in 4096, 128K or 4Mi)";
+  }
+  return type == Option::Type::duration ? " (write seconds as in 10, 0.2, 500ms or 5m)" : "";
 }
 
 }  // namespace
+
+std::string Option::allowed() const {
+  switch (type) {
+    case Type::boolean:
+      return "true or false";
+    case Type::integer:
+      return "a whole number" + range_in_words(*this);
+    case Type::size:
+      return "a size" + range_in_words(*this);
+    case Type::duration:
+      return "a duration" + range_in_words(*this);
+    case Type::real:
+      return "a number" + range_in_words(*this);
+    case Type::text:
+      break;
+  }
+  return choices.empty() ? "text" : fmt::format("one of: {}", choices);
+}
+
+const Option* Config::find_option(std::string_view name) {
+  const std::string canonical = canonical_name(name);
+  for (const auto part : {messenger_options(), rdma_options(), auth_options()}) {
+    if (const auto found = std::ranges::find(part, canonical, &Option::name); found != part.end()) {
+      return &*found;
+    }
+  }
+  return nullptr;
+}
 
 std::vector<Option> Config::options() {
   std::vector<Option> all;
@@ -135,13 +131,14 @@ Error Config::set(std::string_view name, std::string_view value, std::string_vie
   const Option* option = find_option(name);
   if (option == nullptr) {
     return {Errc::invalid_argument, fmt::format("there is no option '{}'; the nearest name is {}",
-                                                printable(name), nearest_name(name))};
+                                                printable(name), nearest_option(name))};
   }
   std::string text =
       option->choices.empty() ? std::string(trimmed(value)) : lower_case(trimmed(value));
   if (!is_allowed(*option, text)) {
-    return {Errc::invalid_argument, fmt::format("{} cannot be '{}'; it must be {}", option->name,
-                                                printable(value), what_is_allowed(*option))};
+    return {Errc::invalid_argument,
+            fmt::format("{} cannot be '{}'; it must be {}{}", option->name, printable(value),
+                        option->allowed(), examples(option->type))};
   }
   settings_[option->name] = {std::move(text), std::string(source)};
   return {};
