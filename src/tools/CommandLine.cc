@@ -1,0 +1,226 @@
+// The `msgr` command's grammar and main(). docs/command.md is its manual.
+
+#include <fmt/core.h>
+#include <sys/resource.h>
+
+#include <CLI/CLI.hpp>
+#include <csignal>
+#include <sstream>
+
+#include "tools/Commands.h"
+
+namespace msgr::tool {
+namespace {
+
+constexpr int kFailed = 1;
+constexpr int kBadUsage = 2;
+
+int complain(std::string_view message, int status) {
+  std::fflush(stdout);
+  std::fputs(fmt::format("msgr: {}\n", printable(message)).c_str(), stderr);
+  return status;
+}
+
+std::string wrapped(std::string_view text, std::string_view indent) {
+  constexpr size_t kColumns = 100;
+  std::istringstream words{std::string(text)};
+  std::string out;
+  size_t column = kColumns;
+  for (std::string word; words >> word; column += 1 + word.size()) {
+    if (column + 1 + word.size() > kColumns) {
+      out += fmt::format("\n{}", indent);
+      column = indent.size();
+    }
+    out += " " + word;
+  }
+  return out;
+}
+
+std::string library_options_help() {
+  std::string help = "Library options, shown with their defaults:";
+  for (const Option& option : Config::options()) {
+    const bool any_text = option.type == Option::Type::text && option.choices.empty();
+    help +=
+        fmt::format("\n  --{}={}{}{}", option.name, option.default_value,
+                    any_text ? "" : "  (" + option.allowed() + ")", wrapped(option.help, "     "));
+  }
+  return help;
+}
+
+/// Moves the library's options, in any of their spellings, into `settings`, and returns the other
+/// words. An unknown `--ms_*` goes along, for the library to name the nearest one.
+std::vector<std::string> take_library_options(std::span<char*> words, Settings& settings) {
+  std::vector<std::string> rest;
+  for (size_t at = 0; at < words.size(); ++at) {
+    const std::string word = words[at];
+    const size_t equals = word.find('=');
+    const std::string name = word.starts_with("--") ? word.substr(0, equals).substr(2) : "";
+    if (Config::find_option(name) == nullptr && !name.starts_with("ms_") &&
+        !name.starts_with("ms-")) {
+      rest.push_back(word);
+    } else if (equals != std::string::npos) {
+      settings.options.emplace_back(name, word.substr(equals + 1));
+    } else if (at + 1 < words.size() && !std::string_view(words[at + 1]).starts_with("--")) {
+      settings.options.emplace_back(name, words[++at]);
+    } else {
+      throw CLI::ArgumentMismatch(fmt::format("{0} needs a value: write {0}=VALUE", word));
+    }
+  }
+  return rest;
+}
+
+class CommandLine {
+ public:
+  CommandLine() {
+    app_.set_version_flag("--version", "msgr " MSGR_VERSION);
+    app_.option_defaults()->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
+    app_.require_subcommand(0, 1);
+    add_serve();
+    add_ping();
+    add_bench();
+    add_devices();
+    add_config();
+    add_keygen();
+    add_value(app_, "-c,--conf", settings_.config_path, "FILE", "Read options from a ceph.conf");
+    app_.footer(library_options_help());
+  }
+
+  int run(std::span<char*> arguments) {
+    try {
+      std::vector<std::string> words = take_library_options(arguments, settings_);
+      std::ranges::reverse(words);  // As CLI11 wants them.
+      app_.parse(words);
+    } catch (const CLI::Success& request) {
+      return app_.exit(request);
+    } catch (const CLI::ParseError& problem) {
+      const auto chosen = app_.get_subcommands();
+      return complain(fmt::format("{}; see msgr {}--help", problem.what(),
+                                  chosen.empty() ? "" : chosen[0]->get_name() + " "),
+                      kBadUsage);
+    }
+    if (!action_) {
+      return complain("name a command, such as serve, ping or bench; see msgr --help", kBadUsage);
+    }
+    const Error error = action_();
+    return error ? complain(error.message(), kFailed) : 0;
+  }
+
+ private:
+  static CLI::Option* add_value(CLI::App& command, const std::string& name, std::string& value,
+                                const std::string& kind, const std::string& help) {
+    return command.add_option(name, value, help)->type_name(kind)->capture_default_str();
+  }
+
+  CLI::App& add_command(const std::string& name, const std::string& help,
+                        const std::function<Error()>& action) {
+    return *app_.add_subcommand(name, help)->callback([this, action] { action_ = action; });
+  }
+
+  void add_settings(CLI::App& command, std::string_view default_entity) {
+    add_value(command, "-c,--conf", settings_.config_path, "FILE", "Read options from a ceph.conf");
+    add_value(command, "--entity", settings_.entity, "NAME",
+              fmt::format("Who to be; it picks the file's sections (default: --name, else {})",
+                          default_entity));
+    add_value(command, "-n,--name", settings_.auth_name, "NAME",
+              "Whose key to use from --keyring=FILE (default: the entity's)");
+    command.footer([] { return library_options_help(); });
+  }
+
+  void add_client(CLI::App& command, ClientArguments& client) {
+    add_value(command, "address", client.address, "ADDR", "The server: [v2:]HOST[:PORT][/NONCE]")
+        ->required();
+    add_value(command, "--policy", client.policy, "POLICY",
+              "lossy_client, lossless_client, lossless_peer or lossless_peer_reuse");
+    add_value(command, "--timeout", client.timeout, "SECONDS",
+              "Give up after this long without a connection or a reply");
+    add_settings(command, "client.admin");
+  }
+
+  void add_serve() {
+    CLI::App& command = add_command("serve", "Answer pings and bench's requests",
+                                    [this] { return serve(settings_, serve_); });
+    add_value(command, "--bind", serve_.bind, "ADDR",
+              "Where to listen: [v2:]HOST[:PORT][/NONCE]; port 0 takes a free one")
+        ->required();
+    add_value(command, "--policy", serve_.policy, "POLICY", "One of: " + policy_names());
+    command.add_flag("--queued", serve_.queued, "Use queued dispatch, and reply from that thread");
+    add_settings(command, "osd.0");
+  }
+
+  void add_ping() {
+    CLI::App& command = add_command("ping", "Time round trips to msgr serve or a Ceph monitor",
+                                    [this] { return ping(settings_, ping_); });
+    add_value(command, "--count", ping_.count, "N", "Pings to send");
+    add_client(command, ping_.client);
+  }
+
+  void add_bench() {
+    CLI::App& command = add_command("bench", "Measure rate and latency against msgr serve",
+                                    [this] { return bench(settings_, bench_); });
+    add_value(command, "--size", bench_.size, "BYTES", "The payload of each request");
+    add_value(command, "--depth", bench_.depth, "N", "Requests in flight on each connection");
+    add_value(command, "--count", bench_.count, "N", "Requests in all");
+    add_value(command, "--connections", bench_.connections, "N", "Connections to share them");
+    command.add_flag("--verify", bench_.verify, "Have the payload sent back, and check every byte");
+    command.add_flag("--queued", bench_.queued, "Use queued dispatch, and send from that thread");
+    command.add_flag("--json", bench_.json, "Print the result as JSON");
+    add_client(command, bench_.client);
+  }
+
+  void add_devices() {
+    add_command("devices", "Show the RDMA devices, and what keeps any from being used", [this] {
+      return show_devices(json_);
+    }).add_flag("--json", json_, "Print them as JSON");
+  }
+
+  void add_config() {
+    CLI::App& command = add_command("config", "Show each option's value and where it came from",
+                                    [this] { return show_config(settings_, json_); });
+    command.add_flag("--json", json_, "Print them as JSON");
+    add_settings(command, "client.admin");
+  }
+
+  void add_keygen() {
+    CLI::App& command = add_command("keygen", "Add a new key to a keyring file",
+                                    [this] { return keygen(settings_, key_name_, export_key_); });
+    add_value(command, "name", key_name_, "NAME", "Whose key it is, such as client.admin")
+        ->required();
+    command.add_flag("--export", export_key_, "Print the key that NAME already has, as a keyring");
+    command.footer("The file is --keyring=FILE, or else ./keyring.");
+  }
+
+  CLI::App app_{"Serves, pings and measures the msgr messenger, over TCP and RDMA.", "msgr"};
+  std::function<Error()> action_;
+  Settings settings_;
+  ServeArguments serve_;
+  PingArguments ping_;
+  BenchArguments bench_;
+  std::string key_name_;
+  bool export_key_ = false;
+  bool json_ = false;
+};
+
+/// The usual soft limit of 1,024 would cap the connections.
+void allow_all_descriptors() {
+  if (rlimit limit{}; getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+    limit.rlim_cur = limit.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &limit);
+  }
+}
+
+}  // namespace
+}  // namespace msgr::tool
+
+int main(int argc, char** argv) {
+  using namespace msgr::tool;
+  try {
+    allow_all_descriptors();
+    const int status = CommandLine().run({argv + 1, argv + argc});
+    if (status == 0 && std::fflush(stdout) != 0) {
+      return complain(msgr::Error::from_errno(errno, "cannot write the output").message(), kFailed);
+    }
+    return status;
+  } catch (const std::exception& problem) {
+    return complain(problem.what(), kFailed);
+  }
+}

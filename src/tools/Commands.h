@@ -1,0 +1,48 @@
+#pragma once
+
+// The subcommands, and their arguments as the user wrote them.
+
+#include <string>
+
+#include "tools/Settings.h"
+
+namespace msgr::tool {
+
+struct ServeArguments {
+  std::string bind;
+  std::string policy = "stateless_server";
+  bool queued = false;
+};
+
+struct ClientArguments {
+  std::string address;
+  std::string policy = "lossy_client";
+  /// How long the server may take to let us in, or to send the next reply.
+  std::string timeout;
+};
+
+struct PingArguments {
+  ClientArguments client{.address = {}, .timeout = "10"};
+  std::string count = "3";
+};
+
+struct BenchArguments {
+  ClientArguments client{.address = {}, .timeout = "30"};
+  std::string size = "4K";
+  std::string depth = "64";
+  std::string count = "10000";
+  std::string connections = "1";
+  bool verify = false;
+  bool queued = false;
+  bool json = false;
+};
+
+Error serve(const Settings& settings, const ServeArguments& arguments);
+Error ping(const Settings& settings, const PingArguments& arguments);
+Error bench(const Settings& settings, const BenchArguments& arguments);
+/// With `export_only`, prints the key that `name` has in place of making one.
+Error keygen(const Settings& settings, const std::string& name, bool export_only);
+Error show_devices(bool json);
+Error show_config(const Settings& settings, bool json);
+
+}  // namespace msgr::tool

@@ -1,0 +1,109 @@
+#include <fmt/core.h>
+
+#include <mutex>
+
+#include "tools/BenchLane.h"
+#include "tools/Requests.h"
+
+namespace msgr::tool {
+namespace {
+
+/// Each reply's handler sends the next request. All of it runs on the connection's worker or,
+/// with --queued, on other threads under a lock.
+class MessageLane final : public BenchLane {
+ public:
+  using BenchLane::BenchLane;
+
+  void start(ConnectionRef connection, Buffer payload) override {
+    const ConnectionRef handle = connection;
+    enter(*handle, [this, connection = std::move(connection), payload = std::move(payload)] {
+      connection_ = connection;
+      payload_ = payload;
+      send_requests();
+    });
+  }
+
+ private:
+  bool ms_can_fast_dispatch(const MessageHeader& /*header*/) const override {
+    return !plan_.queued;
+  }
+  void ms_fast_dispatch(MessagePtr reply) override { on_reply(std::move(reply)); }
+  bool ms_dispatch(MessagePtr& reply) override {
+    const std::lock_guard lock(mutex_);
+    on_reply(std::move(reply));
+    return true;
+  }
+  void ms_handle_send_room(const ConnectionRef& connection) override {
+    enter(*connection, [this] {
+      queue_full_ = false;
+      send_requests();
+    });
+  }
+
+  void enter(Connection& connection, Task task) {
+    if (plan_.queued) {
+      const std::lock_guard lock(mutex_);
+      task();
+    } else {
+      connection.post(std::move(task));
+    }
+  }
+
+  uint16_t type() const { return plan_.verify ? kEchoType : kSinkType; }
+
+  void send_requests() {
+    while (may_begin() && !queue_full_) {
+      MessagePtr request = make_message(type());
+      request->tid = next_number() + 1;
+      request->data.append(payload_of(next_number()));
+      note_attempt();
+      const SendResult sent = connection_->send_message(std::move(request));
+      if (sent) {
+        note_begun();
+      } else if (sent.error.code() == Errc::queue_full) {
+        queue_full_ = true;
+      } else {
+        const Error reason = connection_->last_error();
+        return give_up(sent.error.code() == Errc::closed && reason ? reason : sent.error);
+      }
+    }
+  }
+
+  void on_reply(MessagePtr reply) {
+    if (reply->type != type() || given_up_) {
+      return;
+    }
+    const uint64_t number = completed();
+    if (in_flight() == 0 || reply->tid != number + 1) {
+      return give_up({Errc::protocol_error,
+                      fmt::format("the reply to request {} is out of order; {} had been answered",
+                                  reply->tid, number)});
+    }
+    if (plan_.verify && (reply->size() != plan_.size || reply->data != payload_of(number))) {
+      return give_up({Errc::corrupt,
+                      fmt::format("the reply to request {} differs from the request", reply->tid)});
+    }
+    note_completed();
+    // The next request may reuse its memory.
+    reply.reset();
+    send_requests();
+  }
+
+  void give_up(const Error& error) {
+    given_up_ = true;
+    client_.fail(error);
+  }
+
+  std::mutex mutex_;
+  bool queue_full_ = false;
+  bool given_up_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<BenchLane> make_message_lane(Client& client, const BenchPlan& plan,
+                                             uint64_t count) {
+  return std::make_unique<MessageLane>(client, plan, count);
+}
+
+}  // namespace msgr::tool

@@ -1,0 +1,130 @@
+#include <fmt/core.h>
+
+#include <atomic>
+#include <cctype>
+#include <cstdio>
+
+#include "msg/Encoding.h"
+#include "tools/Client.h"
+#include "tools/Requests.h"
+
+namespace msgr::tool {
+namespace {
+
+/// The start of a reply's text on one line. A monitor sends pages of indented JSON.
+std::string excerpt(const Message& reply) {
+  constexpr size_t kLongest = 96;
+  const Buffer front = reply.front.contiguous();
+  std::string line;
+  for (const char letter : Decoder(front.bytes()).read<std::string>()) {
+    if (line.size() == kLongest) {
+      return printable(line) + "...";
+    }
+    if (std::isspace(static_cast<unsigned char>(letter)) == 0) {
+      line += letter;
+    } else if (!line.ends_with(' ')) {
+      line += ' ';
+    }
+  }
+  return printable(line);
+}
+
+/// Has one ping in flight at a time, since a monitor's reply does not name its request.
+class Pinger final : public Dispatcher {
+ public:
+  struct Reply {
+    MessagePtr message;
+    Duration round_trip{};
+  };
+
+  Pinger(const Settings& settings, const ClientArguments& arguments)
+      : client_(settings, arguments) {}
+
+  Result<ConnectionInfo> connect() {
+    const Result<ConnectionRef> connection = client_.dial(*this);
+    if (Error error = connection ? client_.await_connections() : connection.error()) {
+      return error;
+    }
+    connection_ = *connection;
+    return connection_->info();
+  }
+
+  Result<Reply> exchange() {
+    const uint64_t goal = answered_ + 1;
+    // On the worker, so that the time leaves out this thread's wake-ups. If the connection has
+    // closed, the reset callback ends the wait.
+    connection_->post([this] {
+      sent_at_ = std::chrono::steady_clock::now();
+      if (const SendResult sent = connection_->send_message(make_message(kPingType)); !sent) {
+        client_.fail(sent.error);
+      }
+    });
+    if (Error error = client_.await(goal, [this] { return answered_.load(); })) {
+      return error;
+    }
+    return std::move(reply_);
+  }
+
+ private:
+  bool ms_can_fast_dispatch(const MessageHeader& /*header*/) const override { return true; }
+
+  void ms_fast_dispatch(MessagePtr message) override {
+    if (message->type == kPingType && sent_at_) {
+      reply_ = {std::move(message), std::chrono::steady_clock::now() - *sent_at_};
+      sent_at_.reset();
+      ++answered_;
+      client_.wake();
+    }
+  }
+
+  ConnectionRef connection_;
+  std::optional<TimePoint> sent_at_;  // The worker's.
+  Reply reply_;                       // The worker's, until `answered_` counts it.
+  std::atomic<uint64_t> answered_ = 0;
+  Client client_;  // Last, so that it stops the callbacks before the rest goes.
+};
+
+}  // namespace
+
+Error ping(const Settings& settings, const PingArguments& arguments) {
+  const uint64_t count = parse_count("--count", arguments.count, UINT32_MAX);
+  Pinger pinger(settings, arguments.client);
+  const Result<ConnectionInfo> peer = pinger.connect();
+  if (!peer) {
+    return peer.error();
+  }
+  const std::string name = peer->peer_name.to_string();
+  fmt::print("connected to {} at {}: stack {}, {}, {} mode\n", name,
+             to_string(peer->peer_addresses), peer->stack, peer->lossy ? "lossy" : "lossless",
+             peer->secure ? "secure" : "crc");
+  if (!peer->stack_reason.empty()) {
+    fmt::print("fell back to TCP: {}\n", printable(peer->stack_reason));
+  }
+
+  using Microseconds = std::chrono::duration<double, std::micro>;
+  Microseconds fastest = Duration::max();
+  Microseconds slowest{};
+  Microseconds total{};
+  for (uint64_t number = 1; number <= count; ++number) {
+    std::fflush(stdout);
+    const Result<Pinger::Reply> reply = pinger.exchange();
+    if (!reply) {
+      return reply.error();
+    }
+    if (number == 1) {
+      fmt::print("{} says: {}\n", name, excerpt(*reply->message));
+    }
+    const Microseconds time = reply->round_trip;
+    fmt::print("reply {}: round trip {:.1f} us\n", number, time.count());
+    fastest = std::min(fastest, time);
+    slowest = std::max(slowest, time);
+    total += time;
+  }
+  if (count > 1) {
+    fmt::print("{} replies: min {:.1f} us, mean {:.1f} us, max {:.1f} us\n", count, fastest.count(),
+               total.count() / static_cast<double>(count), slowest.count());
+  }
+  return {};
+}
+
+}  // namespace msgr::tool
