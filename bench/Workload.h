@@ -1,0 +1,32 @@
+#pragma once
+
+// What the comparison programs share. Each is run as PROGRAM SIZE DEPTH COUNT [poll], forks its own
+// server on loopback, and does the work of `msgr bench`: requests of SIZE bytes, empty replies.
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+
+namespace bench {
+
+struct Workload {
+  size_t size = 0;
+  uint64_t depth = 0;
+  uint64_t count = 0;
+  bool poll = false;  ///< Spin, and never sleep.
+};
+
+/// Exits with the usage if the arguments are wrong.
+Workload parse_workload(int argc, char** argv);
+
+/// Unless `ok`, exits with `what` and errno's text.
+void require(bool ok, const char* what);
+
+/// Runs `serve` in a child process, which ends with this one.
+void fork_server(const std::function<void()>& serve);
+
+/// Times `exchange(count)`, after one exchange that opens the connection, and prints the rate as
+/// `msgr bench --json` does.
+void measure(const Workload& workload, const std::function<void(uint64_t count)>& exchange);
+
+}  // namespace bench

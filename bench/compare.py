@@ -1,0 +1,127 @@
+"""Measures msgr and its peers side by side, in alternating runs, over TCP and then RDMA.
+
+It writes a table (.md), a plot (.svg) and every run's rate (.json) for each stack to build/bench.
+A missed target shows in the table; only a run that fails gives an exit status other than 0.
+"""
+
+import argparse
+import json
+import os
+import platform
+import re
+import sys
+import tempfile
+from pathlib import Path
+
+import report
+from contenders import Contenders, RunFailed
+from rows import NAMES, NOTES, ROWS
+
+
+def names_from(allowed):
+    def parse(text):
+        if not set(text.split(",")) <= set(allowed):
+            raise argparse.ArgumentTypeError(f"choose from {','.join(allowed)}")
+        return text.split(",")
+    return parse
+
+
+def parse_arguments():
+    keys = list(dict.fromkeys(row.key for row in ROWS))
+    parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__, allow_abbrev=False)
+    parser.add_argument("--stack", choices=["tcp", "rdma"], help="only this stack")
+    parser.add_argument("--rows", type=names_from(keys), default=keys,
+                        help=f"only some of {','.join(keys)}")
+    parser.add_argument("--only", type=names_from(NAMES), default=list(NAMES), metavar="NAMES",
+                        help=f"only some of {','.join(NAMES)}")
+    parser.add_argument("--runs", type=int, default=5, help="runs for each figure (default: 5)")
+    parser.add_argument("--seconds", type=float,
+                        help="the length of a run (default: 0.8 for TCP, 2 for RDMA)")
+    parser.add_argument("--quick", action="store_true", help="one short run for each figure")
+    for supplied in ("--programs", "--results"):
+        parser.add_argument(supplied, type=Path, required=True, help=argparse.SUPPRESS)
+    parser.add_argument("--print-stacks", action="store_true", help=argparse.SUPPRESS)
+    arguments = parser.parse_args()
+
+    if arguments.seconds is None:
+        arguments.seconds = 0.2 if arguments.quick else 2 if arguments.stack == "rdma" else 0.8
+    if arguments.quick:
+        arguments.runs = 1
+    if arguments.runs < 1 or not 0 < arguments.seconds <= 30:
+        parser.error("--runs must be at least 1, and --seconds above 0 and at most 30")
+    arguments.rows = [row for row in ROWS
+                      if row.key in arguments.rows and arguments.stack in (None, row.stack)
+                      and set(row.contenders) & set(arguments.only)]
+    if not arguments.rows:
+        parser.error("no row matches all of --stack, --rows and --only")
+    return arguments
+
+
+def measure(row, contenders, arguments):
+    """Returns each contender's rates, which are none if it failed."""
+    fewest = max(2 * row.work.depth, min(200, (16 << 20) // row.work.size))
+    counts = {name: fewest for name in row.contenders if name in arguments.only}
+    rates = {name: [] for name in counts}
+    # The first two turns only find out how many operations fill a run.
+    for turn in range(-2, arguments.runs):
+        for name in list(counts)[::1 if turn % 2 else -1]:
+            try:
+                rate = getattr(contenders, name)(row.work, counts[name])
+            except RunFailed as problem:
+                print(f"bench: {NAMES[name]} failed: {problem}", file=sys.stderr)
+                rates[name] = []
+                del counts[name]
+                continue
+            if turn < 0:
+                seconds = arguments.seconds / (8 if turn == -2 else 1)
+                counts[name] = max(fewest, int(rate * seconds))
+            else:
+                rates[name].append(rate)
+    return rates
+
+
+def machine(stack):
+    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    words = (f"{len(os.sched_getaffinity(0))} cores of "
+             f"{model[1] if model else platform.machine()}, Linux {platform.release()}")
+    if stack == "rdma" and "MSGR_VM_HOST" in os.environ:
+        words += ", soft-RoCE in an emulated guest, where only the ratios mean anything"
+    return words
+
+
+def main():
+    arguments = parse_arguments()
+    if arguments.print_stacks:
+        print(*dict.fromkeys(row.stack for row in arguments.rows))
+        return 0
+
+    stack, results = arguments.stack, []
+    with tempfile.TemporaryDirectory() as scratch:
+        contenders = Contenders(arguments.programs, stack, Path(scratch))
+        for number, row in enumerate(arguments.rows, 1):
+            print(f"bench: {stack} {number}/{len(arguments.rows)}: {row.title}", file=sys.stderr)
+            results.append((row, measure(row, contenders, arguments)))
+
+    page = "\n\n".join([
+        f"## {stack.upper()}",
+        f"{machine(stack)}.\nThe median of {arguments.runs} runs of {arguments.seconds} s, "
+        "± half their range.",
+        report.figures_table(results), NOTES[stack], report.targets_table(results)]) + "\n"
+    print(f"\n{page}")
+    base = arguments.results / stack
+    base.with_suffix(".md").write_text(page, encoding="utf-8")
+    base.with_suffix(".svg").write_text(
+        report.plot(results, f"msgr and its peers over {stack.upper()}"), encoding="utf-8")
+    base.with_suffix(".json").write_text(
+        json.dumps({row.title: rates for row, rates in results}, indent=2) + "\n")
+    print(f"bench: wrote {base}.md, .svg and .json", file=sys.stderr)
+    return 0 if all(runs for _, rates in results for runs in rates.values()) else 1
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(main())
+    except RunFailed as failure:
+        sys.exit(f"bench: {failure}")
+    except KeyboardInterrupt:
+        sys.exit(130)

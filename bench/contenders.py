@@ -1,0 +1,186 @@
+"""How to run msgr and each of its peers. Every run has a fresh server in its own process."""
+
+import contextlib
+import dataclasses
+import json
+import os
+import re
+import socket
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+PATIENCE_SECONDS = 120
+
+
+class RunFailed(Exception):
+    pass
+
+
+@dataclasses.dataclass(frozen=True)
+class Work:
+    size: int
+    depth: int
+    polling: bool = False
+    data_checksums: bool = True
+
+
+def output_of(command, environment=None):
+    command = [str(word) for word in command]
+    try:
+        done = subprocess.run(command, env=os.environ | (environment or {}), text=True,
+                              capture_output=True, timeout=PATIENCE_SECONDS, check=False)
+    except (OSError, subprocess.TimeoutExpired) as problem:
+        raise RunFailed(problem) from problem
+    if done.returncode != 0:
+        raise RunFailed(f"{' '.join(command)}: {(done.stderr or done.stdout).strip()[-400:]}")
+    return done.stdout
+
+
+def listens(port):
+    entry = re.compile(rf":{port:04X} [0-9A-F]+:0000 0A ")
+    return any(entry.search(table.read_text()) for table in Path("/proc/net").glob("tcp*"))
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+@contextlib.contextmanager
+def server(command, port, environment=None):
+    """Runs `command` for the length of the block, which begins once `port` listens."""
+    with tempfile.TemporaryFile("w+") as log, subprocess.Popen(
+            [str(word) for word in command], env=os.environ | (environment or {}), stdout=log,
+            stderr=log) as process:
+        try:
+            deadline = time.monotonic() + PATIENCE_SECONDS
+            while not listens(port):
+                if process.poll() is not None or time.monotonic() > deadline:
+                    log.seek(0)
+                    raise RunFailed(f"{command[0]} did not listen: {log.read().strip()[-400:]}")
+                time.sleep(0.01)
+            yield
+        finally:
+            process.kill()
+
+
+def figures_in(output):
+    """The last line of a peer's report that holds figures."""
+    for line in reversed(output.splitlines()):
+        if re.match(r"\s*\d", line):
+            return line.replace(",", " ").split()
+    raise RunFailed(f"no figures in: {output.strip()[-400:]}")
+
+
+class Contenders:
+    """Each public method does `count` operations of `work`, and returns operations a second."""
+
+    def __init__(self, programs, stack, scratch):
+        self._programs = programs
+        self._rdma = stack == "rdma"
+        self._ip = os.environ["MSGR_TEST_IP"] if self._rdma else "127.0.0.1"
+        self._device = self._find_device() if self._rdma else None
+        self._keyring = scratch / "keyring"
+
+    def _find_device(self):
+        """The name, port and GID index that msgr would use, for the peers to use too."""
+        report = json.loads(output_of([self._programs / "msgr", "devices", "--json"]))
+        found = [(address["protocol"] == "RoCE v1", device["name"], port["number"],
+                  address["gid_index"])
+                 for device in report["devices"] for port in device["ports"]
+                 for address in port["addresses"] if address["ip"] == self._ip]
+        if not found:
+            raise RunFailed(f"no RDMA port has the address {self._ip}; see msgr devices")
+        return min(found)[1:]
+
+    def msgr(self, work, count, both=(), serve=(), bench=()):
+        both = [*both, f"--ms_type=async+{'rdma' if self._rdma else 'posix'}",
+                "--ms_async_op_threads=1"]
+        if work.polling:
+            both.append("--ms_async_polling_us=1000000")
+        if not work.data_checksums:
+            both.append("--ms_crc_data=false")
+        program, port = self._programs / "msgr", free_port()
+        address = f"v2:{self._ip}:{port}"
+        with server([program, "serve", "--bind", address, *both, *serve], port):
+            report = output_of([program, "bench", address, "--json", "--size", work.size,
+                                "--depth", work.depth, "--count", count, *both, *bench])
+        return json.loads(report)["ops_per_s"]
+
+    def lossless(self, work, count):
+        return self.msgr(work, count, serve=["--policy", "stateful_server"],
+                         bench=["--policy", "lossless_client"])
+
+    def queued(self, work, count):
+        return self.msgr(work, count, both=["--queued"])
+
+    def secure(self, work, count):
+        option = f"--keyring={self._keyring}"
+        if not self._keyring.exists():
+            output_of([self._programs / "msgr", "keygen", "client.admin", option])
+        return self.msgr(work, count, both=[option])
+
+    def put(self, work, count):
+        return self.msgr(work, count, bench=["--op", "put"])
+
+    def get(self, work, count):
+        return self.msgr(work, count, bench=["--op", "get"])
+
+    def floor(self, work, count):
+        return self._own_program("bench_floor", work, count)
+
+    def zeromq(self, work, count):
+        return self._own_program("bench_zeromq", work, count)
+
+    def _own_program(self, name, work, count):
+        command = [self._programs / name, work.size, work.depth, count]
+        return json.loads(output_of(command + ["poll"] * work.polling))["ops_per_s"]
+
+    def ucx(self, work, count):
+        round_trip = work.depth == 1
+        if self._rdma:
+            test = ["-t", "am_lat", "-x", "rc_verbs", "-d", "{}:{}".format(*self._device)]
+            environment = {}
+        else:
+            test = ["-t", "tag_lat"] if round_trip else ["-t", "tag_bw", "-O", work.depth]
+            test += ["-I", "-E", "sleep"] if round_trip and not work.polling else []
+            environment = {"UCX_TLS": "tcp", "UCX_NET_DEVICES": "lo"}
+            # Each of these beats UCX's defaults where it applies.
+            if not round_trip and work.size < 1 << 20:
+                environment |= {"UCX_TCP_TX_SEG_SIZE": "128K", "UCX_TCP_RX_SEG_SIZE": "256K",
+                                "UCX_RNDV_THRESH": "1M"}
+            if not round_trip and work.size <= 4096:
+                environment["UCX_TCP_NODELAY"] = "n"
+        port = free_port()
+        command = ["ucx_perftest", "-p", port, *test, "-s", work.size, "-n", count,
+                   "-w", max(count // 20, 1), "-f", "-v"]
+        with server(command, port, environment):
+            one_way_us = float(figures_in(output_of([*command, self._ip], environment))[3])
+        return 1e6 / one_way_us / (2 if round_trip else 1)
+
+    def libfabric(self, work, count):
+        provider = ["-p", "verbs"] if self._rdma else ["-p", "tcp", "-d", "lo"]
+        command = ["fi_pingpong", *provider, "-e", "msg", "-S", work.size, "-I", count]
+        port = free_port()
+        with server([*command, "-B", port], port):
+            one_way_us = float(figures_in(output_of([*command, "-P", port, self._ip]))[6])
+        return 1e6 / one_way_us / 2
+
+    def perftest(self, work, count):
+        bulk = work.size >= 1 << 20
+        if work.depth == 1:
+            test = ["ib_send_lat"] + ([] if work.polling else ["-e"])
+        else:
+            test = ["ib_read_bw" if bulk else "ib_send_bw", "-t", work.depth]
+        name, number, gid_index = self._device
+        port = free_port()
+        command = [*test, "-d", name, "-i", number, "-x", gid_index, "-F", "-p", port,
+                   "-s", work.size, "-n", count]
+        with server(command, port):
+            figures = figures_in(output_of([*command, self._ip]))
+        if work.depth == 1:
+            return 1e6 / float(figures[5]) / 2
+        # Of its two columns, take the one with more digits. Its "MB" is 2**20 bytes.
+        return float(figures[3]) * 2**20 / work.size if bulk else float(figures[4]) * 1e6

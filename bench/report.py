@@ -1,0 +1,84 @@
+"""Tables and plots. `results` is a list of (row, {contender: operations a second of each run})."""
+
+from statistics import median
+from xml.sax.saxutils import escape
+
+from rows import NAMES
+
+
+def three_digits(number):
+    return f"{number:,.0f}" if number >= 100 else f"{number:.3g}"
+
+
+def figure(row, rate):
+    if row.is_round_trip:
+        return f"{three_digits(1e6 / rate)} µs"
+    if row.work.size < 64 << 10:
+        return f"{three_digits(rate / 1e3)} k/s"
+    return f"{three_digits(rate * row.work.size / 1e6)} MB/s"
+
+
+def summary(row, rates):
+    if not rates:
+        return "failed"
+    spread = (max(rates) - min(rates)) / 2 / median(rates)
+    return figure(row, median(rates)) + (f" ±{spread:.0%}" if len(rates) > 1 else "")
+
+
+def markdown(lines):
+    widths = [max(len(cell) for cell in column) for column in zip(*lines)]
+    lines = [lines[0], ["-" * width for width in widths], *lines[1:]]
+    return "\n".join("| " + " | ".join(map(str.ljust, line, widths)) + " |" for line in lines)
+
+
+def figures_table(results):
+    columns = [name for name in NAMES if any(name in runs for _, runs in results)]
+    return markdown([["Work", *(NAMES[name] for name in columns)]] + [
+        [row.title, *(summary(row, runs[name]) if name in runs else "" for name in columns)]
+        for row, runs in results])
+
+
+def targets_table(results):
+    lines = [["Work", "Ratio", "Measured", "Target", "Met"]]
+    for row, runs in results:
+        for ours, other, factor in row.targets:
+            if runs.get(ours) and runs.get(other):
+                ratio = median(runs[ours]) / median(runs[other])
+                if row.is_round_trip:
+                    ratio = 1 / ratio
+                met = ratio <= factor if row.is_round_trip else ratio >= factor
+                lines.append([row.title, f"{NAMES[ours]} / {NAMES[other]}", f"{ratio:.2f}",
+                              f"at {'most' if row.is_round_trip else 'least'} {factor}",
+                              "yes" if met else "no"])
+    return markdown(lines)
+
+
+def plot(results, title):
+    """An SVG image with a group of bars for each row, scaled to its largest figure."""
+    left, longest, step = 130, 440, 20
+    parts = []
+
+    def text(x, y, words, style=""):
+        parts.append(f'<text x="{x:.0f}" y="{y}" {style}>{escape(words)}</text>')
+
+    text(10, 22, title, 'font-size="15" font-weight="bold"')
+    y = 30
+    for row, runs in results:
+        y += 28
+        better = "shorter" if row.is_round_trip else "longer"
+        text(10, y, f"{row.title} ({better} is better)", 'font-weight="bold"')
+        values = {name: [1 / rate if row.is_round_trip else rate for rate in rates]
+                  for name, rates in runs.items() if rates}
+        scale = longest / max(map(max, values.values()), default=1)
+        for name, own in values.items():
+            y += step
+            colour = "#1f6fb2" if NAMES[name].startswith("msgr") else "#a6a6a6"
+            low, high = left + min(own) * scale, left + max(own) * scale
+            text(left - 8, y, NAMES[name], 'text-anchor="end"')
+            parts.append(f'<rect x="{left}" y="{y - 12}" width="{median(own) * scale:.1f}" '
+                         f'height="15" fill="{colour}"/>')
+            parts.append(f'<path d="M{low:.1f} {y - 4.5}H{high:.1f}" stroke="black"/>')
+            text(high + 8, y, figure(row, median(runs[name])))
+    return (f'<svg xmlns="http://www.w3.org/2000/svg" width="680" height="{y + 16}" '
+            'font-family="sans-serif" font-size="13">\n'
+            '<rect width="100%" height="100%" fill="white"/>\n' + "\n".join(parts) + "\n</svg>\n")
