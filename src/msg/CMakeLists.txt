@@ -8,6 +8,7 @@ add_library(msgr_objects OBJECT
   Error.cc
   Log.cc
   Message.cc
+  RemoteKey.cc
   TypedMessage.cc
   config/AuthOptions.cc
   config/Config.cc

@@ -8,9 +8,13 @@
 #include "msg/Error.h"
 #include "msg/Log.h"
 #include "msg/Message.h"
+#include "msg/RemoteKey.h"
 #include "msg/Stats.h"
 
 namespace msgr {
+
+/// Gets an empty Error on success.
+using Completion = Callback<void(const Error&)>;
 
 struct SendOptions {
   /// Called exactly once for an accepted message, on a worker, and never for a refused one.
@@ -78,7 +82,7 @@ class MSGR_API Connection {
   /// Refuses further messages, and closes once those accepted are acknowledged or, if lossy, the
   /// peer has read them. `done` runs as for mark_down(), with an error if the connection ended
   /// first. mark_down() cuts the wait short.
-  virtual void close_after_flush(Callback<void(const Error&)> done = {}) = 0;
+  virtual void close_after_flush(Completion done = {}) = 0;
   /// Makes the next fault, or being in standby, end the connection with a reset callback.
   virtual void mark_disposable() = 0;
 
@@ -93,6 +97,22 @@ class MSGR_API Connection {
   virtual bool post(Task task) = 0;
   /// The same after `delay`. Closing drops the tasks that are not due yet.
   virtual bool post_after(Duration delay, Task task) = 0;
+
+  // One-sided access: by the device over RDMA, and otherwise carried in frames, as also in secure
+  // mode and for memory that is not registered. Each `done` runs exactly once, on a worker, or as
+  // for mark_down() once the connection has closed. Against Ceph it gets `Errc::not_supported`.
+
+  /// Lets this connection's peer reach `memory` until the Exposure is revoked or the socket
+  /// faults. If there is no socket yet, it waits for one.
+  virtual void expose(Buffer memory, Access access, Callback<void(Result<Exposure>)> done) = 0;
+  /// Transfers are never replayed, and have no order among themselves. Leave the local memory
+  /// alone until `done`. After an error, part of the bytes may have moved. A message sent after a
+  /// put has completed finds its bytes in place.
+  virtual void put(const RemoteKey& key, uint64_t offset, BufferList source, Completion done) = 0;
+  virtual void get(const RemoteKey& key, uint64_t offset, BufferList destination,
+                   Completion done) = 0;
+  /// A put of a few bytes, which are copied before it returns.
+  void put_inline(const RemoteKey& key, uint64_t offset, Bytes bytes, Completion done);
 
   /// A place for the application's state. It is let go once the connection has closed and its
   /// last callback has run, so the state may hold the connection.

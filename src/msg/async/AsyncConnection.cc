@@ -323,24 +323,20 @@ void AsyncConnection::notify(Callback<void(Dispatcher&, const ConnectionRef&)> c
   core_->dispatch_queue->push_event(inbox_, event);
 }
 
-/// Runs `action` on the worker, and `done` in the connection's last event or, if that has been
-/// queued already, after it.
-void AsyncConnection::complete_on_close(Completion done, Task action) {
-  const auto shared = std::make_shared<Completion>(std::move(done));
-  const bool open = submit([this, shared, action = std::move(action)] {
-    if (*shared) {
-      closing_.completions.push_back(std::move(*shared));
-    }
-    action();
-  });
-  if (open || !*shared) {
+/// Runs `action` on the worker with no error. If the connection has closed, it gets the reason,
+/// after the connection's last event.
+void AsyncConnection::run_or_refuse(Completion action) {
+  const auto shared = std::make_shared<Completion>(std::move(action));
+  if (submit([shared] { (*shared)({}); })) {
     return;
   }
   if (core_->fork_guard->in_child()) {
     (*shared)(ForkGuard::error());
     return;
   }
-  Task event = [self = shared_from_this(), shared] { (*shared)(self->last_error()); };
+  Task event = [self = shared_from_this(), shared] {
+    (*shared)({Errc::closed, "the connection is closed: " + self->last_error().message()});
+  };
   if (!core_->dispatch_queue->push_event(inbox_, event)) {
     event();
   }
@@ -352,14 +348,31 @@ void AsyncConnection::mark_down(Task done) {
     publish_closed(closed_here());
     core_->dispatch_queue->discard(inbox_);
   }
-  complete_on_close(
-      done ? Completion([done = std::move(done)](const Error&) { done(); }) : Completion(),
-      [this] { close(closed_here()); });
+  if (!done) {
+    submit([this] { close(closed_here()); });
+    return;
+  }
+  run_or_refuse([this, done = std::move(done)](const Error& refusal) mutable {
+    if (refusal) {
+      done();
+      return;
+    }
+    closing_.completions.emplace_back([done = std::move(done)](const Error&) { done(); });
+    close(closed_here());
+  });
 }
 
 void AsyncConnection::close_after_flush(Completion done) {
   refusing_ = true;
-  complete_on_close(std::move(done), [this] {
+  if (!done) {
+    done = [](const Error&) {};
+  }
+  run_or_refuse([this, done = std::move(done)](const Error& refusal) mutable {
+    if (refusal) {
+      done(refusal);
+      return;
+    }
+    closing_.completions.push_back(std::move(done));
     closing_.after_flush = true;
     check_flushed();
   });
@@ -421,11 +434,14 @@ void AsyncConnection::close(const Error& reason) {
   }
   publish_closed(reason);
   set_phase(Phase::closed);
-  drop_link();
+  drop_link(reason);
   timer_.reset();
   task_timer_.reset();
   timed_tasks_.clear();
   sender_.discard_all();
+  for (const Completion& attempt : std::exchange(awaiting_socket_, {})) {
+    attempt(reason);
+  }
   MessageQueue last_mail = mailbox_.close();
   taken_mail_.append(last_mail);
   run_taken_mail();

@@ -7,6 +7,7 @@
 #include "msg/async/Greeter.h"
 #include "msg/async/Mailbox.h"
 #include "msg/async/Receiver.h"
+#include "msg/async/RemoteAccess.h"
 #include "msg/async/Sender.h"
 #include "msg/async/protocol/Liveness.h"
 
@@ -21,6 +22,7 @@ namespace msgr {
 ///   ConnectionDial.cc      dialling, faults and standby
 ///   ConnectionAccept.cc    judging and adopting a peer's socket
 ///   ConnectionTraffic.cc   a ready socket's frames and timers
+///   ConnectionRemote.cc    one-sided access
 class AsyncConnection final : public Connection,
                               public Waiter,
                               public std::enable_shared_from_this<AsyncConnection>,
@@ -45,12 +47,15 @@ class AsyncConnection final : public Connection,
   void send_keepalive() override;
   TimePoint last_keepalive_ack() const override { return last_keepalive_ack_; }
   void mark_down(Task done) override;
-  void close_after_flush(Callback<void(const Error&)> done) override;
+  void close_after_flush(Completion done) override;
   void mark_disposable() override;
   void pause_delivery() override { set_paused(true); }
   void resume_delivery() override { set_paused(false); }
   bool post(Task task) override;
   bool post_after(Duration delay, Task task) override;
+  void expose(Buffer memory, Access access, Callback<void(Result<Exposure>)> done) override;
+  void put(const RemoteKey& key, uint64_t offset, BufferList source, Completion done) override;
+  void get(const RemoteKey& key, uint64_t offset, BufferList destination, Completion done) override;
   void set_user_state(std::shared_ptr<void> state) override;
   ConnectionState state() const override { return state_; }
   SessionId session() const override { return session_id_.load(std::memory_order_relaxed); }
@@ -73,7 +78,7 @@ class AsyncConnection final : public Connection,
  private:
   enum class Phase { fresh, dialling, backing_off, adopting, ready, standby, closed };
   enum class Droppable { yes, no };
-  using Completion = Callback<void(const Error&)>;
+
   struct Closing;
 
   // AsyncConnection.cc
@@ -93,7 +98,7 @@ class AsyncConnection final : public Connection,
   void arm_task_timer();
   void notify(Callback<void(Dispatcher&, const ConnectionRef&)> call,
               Droppable droppable = Droppable::yes);
-  void complete_on_close(Completion done, Task action);
+  void run_or_refuse(Completion action);
   void check_flushed();
   void set_phase(Phase phase);
   void publish_closed(const Error& reason);
@@ -115,7 +120,7 @@ class AsyncConnection final : public Connection,
   void fault(const Error& reason, bool told_to_wait = false);
   void back_off(Duration longest);
   void stand_by();
-  void drop_link();
+  void drop_link(const Error& reason);
   void send_link_away(const Error& reason);
   bool can_dial() const;
   bool has_work() const;
@@ -139,9 +144,15 @@ class AsyncConnection final : public Connection,
   void on_peer_frame();
   void fill() override;
   void write_signals();
+  void write_messages();
   void on_written(uint64_t offset) override;
   void check_liveness();
   void pump_loopback();
+
+  // ConnectionRemote.cc
+  void start_transfer(RemoteAccess::Transfer transfer);
+  Result<RemoteAccess*> remote_access();
+  void after_remote_step(const Error& error);
 
   Worker& worker() const { return *slot_->worker; }
 
@@ -181,6 +192,9 @@ class AsyncConnection final : public Connection,
   Sender sender_;
   Receiver receiver_;
   LinkPtr link_;
+  uint64_t socket_id_ = 0;
+  std::shared_ptr<RemoteAccess> remote_;  // Made when the link first needs it.
+  std::vector<Completion> awaiting_socket_;
   std::unique_ptr<Timer> timer_;
   TimePoint timer_due_ = TimePoint::max();
   std::multimap<TimePoint, Task> timed_tasks_;
@@ -206,6 +220,7 @@ class AsyncConnection final : public Connection,
     std::vector<protocol::Stamp> echoes;
     bool heartbeat = false;
     bool flush_probe = false;
+    bool remote_first = false;  // Messages and carried transfers take turns.
   } signals_;
   protocol::Liveness liveness_;
   uint64_t incoming_seq_ = 0;

@@ -5,6 +5,7 @@ target_sources(msgr_objects PRIVATE
   AsyncWorkerPool.cc
   ConnectionAccept.cc
   ConnectionDial.cc
+  ConnectionRemote.cc
   ConnectionTable.cc
   ConnectionTraffic.cc
   DispatchQueue.cc
@@ -14,6 +15,7 @@ target_sources(msgr_objects PRIVATE
   OwnAddresses.cc
   Receiver.cc
   Registration.cc
+  RemoteAccess.cc
   Sender.cc
   Stack.cc
   Throttle.cc

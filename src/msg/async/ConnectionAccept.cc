@@ -77,7 +77,8 @@ void AsyncConnection::consider(const Offer& offer) {
 void AsyncConnection::adopt(const Offer& offer, bool peer_restarted) {
   using namespace protocol;
   set_phase(Phase::adopting);
-  drop_link();
+  drop_link({Errc::connection_lost, "the peer has moved to a new socket"});
+  socket_id_ = socket_id_of(offer.request);
   set_timer(TimePoint::max());
   owner_name_ = offer.info.authenticated_name;
   if (peer_restarted) {

@@ -87,7 +87,7 @@ bool AsyncConnection::can_dial() const {
 }
 
 bool AsyncConnection::has_work() const {
-  return !sender_.empty() || keepalive_wanted_ || dialling_.owed;
+  return !sender_.empty() || keepalive_wanted_ || dialling_.owed || !awaiting_socket_.empty();
 }
 
 void AsyncConnection::begin_dialling(Duration pause) {
@@ -160,9 +160,10 @@ void AsyncConnection::send_request() {
   const protocol::Identity identity{.number = core_->name.number,
                                     .features_supported = session_.policy().features_supported,
                                     .features_required = session_.policy().features_required};
-  std::visit([this](auto request) { protocol::write(link_->writer(), std::move(request)); },
-             session_.make_request({std::move(own), dialling_.target, identity}, core_->tick(),
-                                   worker().random()));
+  const protocol::Request request = session_.make_request(
+      {std::move(own), dialling_.target, identity}, core_->tick(), worker().random());
+  socket_id_ = socket_id_of(request);
+  std::visit([this](const auto& frame) { protocol::write(link_->writer(), frame); }, request);
   link_->flush_soon();
 }
 
@@ -268,7 +269,10 @@ void AsyncConnection::on_better_path() {
   }
 }
 
-void AsyncConnection::drop_link() {
+void AsyncConnection::drop_link(const Error& reason) {
+  if (const std::shared_ptr<RemoteAccess> remote = std::move(remote_)) {
+    remote->end(reason);
+  }
   link_.reset();
   receiver_.abandon();
   receiver_.flush();
@@ -285,7 +289,7 @@ void AsyncConnection::send_link_away(const Error& reason) {
 
 void AsyncConnection::fault(const Error& reason, bool told_to_wait) {
   const bool was_ready = phase_ == Phase::ready || phase_ == Phase::adopting;
-  drop_link();
+  drop_link(reason);
   count(&Counters::faults, 1);
   const bool routine = is_plain_hang_up(reason.code()) && (was_ready || told_to_wait);
   const bool repeated = dialling_.failures > 0 && last_error().message() == reason.message();

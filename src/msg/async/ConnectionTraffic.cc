@@ -71,6 +71,9 @@ void AsyncConnection::become_ready(const ConnectionInfo& peer, bool resumed) {
   notify([dialled](Dispatcher& to, const ConnectionRef& connection) {
     dialled ? to.ms_handle_connect(connection) : to.ms_handle_accept(connection);
   });
+  for (const Completion& attempt : std::exchange(awaiting_socket_, {})) {
+    attempt({});
+  }
   check_flushed();
 }
 
@@ -134,13 +137,17 @@ void AsyncConnection::on_keepalive_ack(const Stamp& stamp) {
 Error AsyncConnection::on_head(protocol::Tag tag, Bytes head_bytes,
                                const protocol::SectionSizes& sizes) {
   using namespace protocol;
-  if (phase_ != Phase::ready || tag != Tag::message) {
+  if (phase_ != Phase::ready) {
     return unexpected_frame(tag);
+  }
+  on_peer_frame();
+  if (tag == Tag::remote_access) {
+    const Result<RemoteAccess*> remote = remote_access();
+    return remote ? (*remote)->on_head(head_bytes, sizes) : remote.error();
   }
   if (head_bytes.size() < sizeof(MessageHead)) {
     return {Errc::protocol_error, "a message's header is cut short"};
   }
-  on_peer_frame();
   const auto head = load<MessageHead>(head_bytes.data());
   if (!session_.lossy()) {
     sender_.on_ack(head.ack_seq);
@@ -162,10 +169,12 @@ Error AsyncConnection::on_head(protocol::Tag tag, Bytes head_bytes,
   return {};
 }
 
-Error AsyncConnection::on_sections(protocol::Tag /*tag*/, bool complete) {
+Error AsyncConnection::on_sections(protocol::Tag tag, bool complete) {
   liveness_.on_message_end();
   liveness_.on_activity(link_->input_time());
-  if (complete && session_.receive(incoming_seq_)) {
+  if (tag == protocol::Tag::remote_access) {
+    after_remote_step(complete ? remote_->on_sections() : Error());
+  } else if (complete && session_.receive(incoming_seq_)) {
     dialling_.fruitless_links = 0;
     restart_is_latest_news_ = false;
     receiver_.deliver(link_->input_time());
@@ -201,7 +210,23 @@ void AsyncConnection::fill() {
     return;
   }
   write_signals();
-  if (session_.may_write() && sender_.has_unsent() && link_->has_room()) {
+  signals_.remote_first = remote_ && !signals_.remote_first;
+  if (!signals_.remote_first) {
+    write_messages();
+  }
+  if (remote_) {
+    after_remote_step(remote_->fill());
+  }
+  if (signals_.remote_first) {
+    write_messages();
+  }
+}
+
+void AsyncConnection::write_messages() {
+  if (!link_->has_room()) {
+    return;
+  }
+  if (session_.may_write() && sender_.has_unsent()) {
     signals_.acked_seq = session_.last_received();
     sender_.fill(*link_, signals_.acked_seq);
   } else if (!session_.lossy() && session_.last_received() != signals_.acked_seq) {
@@ -240,6 +265,10 @@ void AsyncConnection::on_written(uint64_t offset) {
 }
 
 void AsyncConnection::check_liveness() {
+  // The device serves the peer's transfers unseen.
+  if (remote_ && remote_->has_exposures()) {
+    liveness_.on_activity(worker().now());
+  }
   const Liveness::Verdict verdict = liveness_.check(worker().now(), link_->held());
   if (verdict.timeout) {
     dialling_.fruitless_links = 0;

@@ -246,6 +246,9 @@ void Link::flush() {
       write(writer_, *std::exchange(goodbye_, std::nullopt));
     }
     owner_->fill();
+    if (owner_ == nullptr || (goodbye_ && !writer_.in_frame())) {
+      continue;
+    }
     if (writer_.failed()) {
       fail({Errc::io_error, "OpenSSL failed to encrypt a frame"});
       return;

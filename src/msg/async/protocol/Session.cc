@@ -24,6 +24,14 @@ const AddressList& addresses_of(const Request& request) {
                     request);
 }
 
+uint64_t socket_id_of(const Request& request) {
+  const auto* ident = std::get_if<ClientIdent>(&request);
+  const uint64_t global_seq =
+      ident != nullptr ? ident->identity.global_seq : std::get<Reconnect>(request).global_seq;
+  const Address& dialler = addresses_of(request).front();
+  return global_seq ^ (uint64_t{dialler.nonce} << 32U) ^ (uint64_t{dialler.socket.port()} << 16U);
+}
+
 bool Session::receive(uint64_t seq) {
   if (seq <= last_received_) {
     return false;

@@ -11,6 +11,8 @@ namespace msgr::protocol {
 using Request = std::variant<ClientIdent, Reconnect>;
 
 const AddressList& addresses_of(const Request& request);
+/// A number by which both ends can tell the socket that carried `request` from any other.
+uint64_t socket_id_of(const Request& request);
 
 /// The ways to turn a request down. The socket stays open for another.
 using Refusal = std::variant<Wait, Reset, Retry, RetryGlobal>;
