@@ -6,6 +6,7 @@
 #include <cerrno>
 
 #include "msg/async/protocol/Handshake.h"
+#include "msg/auth/Methods.h"
 
 namespace msgr::protocol {
 namespace {
@@ -16,7 +17,10 @@ bool is_listed(const std::vector<Item>& list, Item item) {
 }
 
 std::string name_of(uint32_t method) {
-  return method == 1 ? "none" : method == 2 ? "cephx" : fmt::format("{:#x}", method);
+  return method == kAuthNone    ? "none"
+         : method == kAuthCephx ? "cephx"
+         : method == kAuthPsk   ? "psk"
+                                : fmt::format("{:#x}", method);
 }
 
 std::string name_of(ConnectionMode mode) {
@@ -104,7 +108,8 @@ Error Handshake::on_dialler_frame(Tag tag, Bytes payload) {
 
 Error Handshake::on_bad_method(const AuthBadMethod& refusal) {
   // Only an unsuitable method leads on to the next: a rejected key must not end in a weaker one.
-  if (refusal.negative_errno != -EOPNOTSUPP) {
+  // A monitor answers a method that it does not know with EACCES, but leaves it off its list.
+  if (refusal.negative_errno != -EOPNOTSUPP && is_listed(refusal.methods, method_->id())) {
     return {Errc::permission_denied,
             fmt::format("the peer refused {} under method {}: the key is wrong, or the name is "
                         "unknown there; check the keyring",
