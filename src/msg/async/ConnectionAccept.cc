@@ -31,6 +31,11 @@ void AsyncConnection::consider_soon(const Offer& offer) {
 
 /// A session belongs to the name that made it, whatever address or cookies another claims.
 Error AsyncConnection::check_owner(const ConnectionInfo& peer) const {
+  // Until a dial has got through, only the type that the application named is known.
+  const EntityType type = info().peer_name.type;
+  if (!owner_name_ && type != EntityType::any && type != peer.peer_name.type) {
+    return {Errc::wrong_peer, "that address is being dialled as one of type " + to_string(type)};
+  }
   if (!owner_name_ || *owner_name_ == peer.authenticated_name) {
     return {};
   }

@@ -37,15 +37,29 @@ bool is_plain_hang_up(Errc code) {
 AsyncConnection::Ref AsyncConnection::connect(const std::shared_ptr<Core>& core, EntityType type,
                                               AddressList addresses,
                                               const ConnectOptions& options) {
-  if (Ref existing = options.anonymous ? nullptr : core->connections.find(addresses)) {
-    return existing;
-  }
   const auto fail = [&](Error reason) {
     Ref closed = make_closed(core, type, addresses, std::move(reason));
     closed->log(core->stopping ? LogLevel::debug : LogLevel::warning,
                 closed->last_error().message());
     return closed;
   };
+  // A peer may claim any address, but a key proves its type.
+  const auto of_that_type = [&](const Ref& found) {
+    const EntityType actual = found->info().peer_name.type;
+    return type == EntityType::any || actual == EntityType::any || actual == type
+               ? found
+               : fail(
+                     {Errc::wrong_peer,
+                      fmt::format("the peer at this address is of type {}, but was asked for as {}",
+                                  to_string(actual), to_string(type))});
+  };
+  if (const Ref existing = options.anonymous ? nullptr : core->connections.find(addresses)) {
+    if (type == EntityType::client || type == EntityType::any ||
+        existing->info().peer_name.type != EntityType::client) {
+      return of_that_type(existing);
+    }
+    core->connections.hide(existing->id_);  // A client does not get to keep a daemon's address.
+  }
   PeerRules rules = core->policies.get(type);
   if (options.anonymous) {
     rules.policy.lossy = true;
@@ -79,7 +93,7 @@ AsyncConnection::Ref AsyncConnection::connect(const std::shared_ptr<Core>& core,
       }
     });
   }
-  return *listed;
+  return of_that_type(*listed);
 }
 
 bool AsyncConnection::can_dial() const {
