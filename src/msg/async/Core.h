@@ -28,6 +28,8 @@ struct alignas(64) WorkerSlot {
   SharedCounters counters;
   /// The sockets that belong to no connection, oldest first. Only the worker touches it.
   std::list<std::shared_ptr<Greeter>> lobby;
+  /// Those of them that have sent more than a built-in method needs.
+  std::list<Greeter*> long_handshakes;
 };
 
 /// Held by the messenger until shutdown(), and by every listener, socket and open connection. When

@@ -61,6 +61,9 @@ LinkPtr Greeter::hand_over() {
   if (deadline_) {
     deadline_.reset();
     --core_.handshakes;
+    if (long_) {
+      slot_.long_handshakes.remove(this);
+    }
     // Freed later, as one of its methods may be running.
     slot_.worker->post([self = std::move(*place_)] {});
     slot_.lobby.erase(place_);
@@ -75,6 +78,22 @@ void Greeter::log(LogLevel level, std::string_view what, const Error& reason) {
     core_.log.write(level, fmt::format("{} {}: {}", what, link_->socket().info().peer.to_string(),
                                        reason.message()));
   }
+}
+
+/// A handshake is kept whole for its signature, so the few that may be long bound the memory.
+void Greeter::on_input_done() {
+  constexpr uint64_t kShortBytes = 4096;
+  constexpr size_t kHandshakesPerLongOne = 32;
+  if (long_ || dismissed_ || link_->bytes_received() <= kShortBytes) {
+    return;
+  }
+  long_ = true;
+  std::list<Greeter*>& others = slot_.long_handshakes;
+  if (others.size() > core_.settings.max_handshakes / kHandshakesPerLongOne / core_.slots.size()) {
+    others.front()->on_link_failed(
+        {Errc::over_limit, "too many long handshakes are in progress (ms_max_handshakes)"}, false);
+  }
+  others.push_back(this);
 }
 
 void Greeter::on_link_failed(const Error& reason, bool /*hopeless*/) {

@@ -43,6 +43,7 @@ class Greeter final : public std::enable_shared_from_this<Greeter>, private Link
 
   void on_authenticated() override {}
   Error on_control(protocol::Tag tag, Bytes payload) override;
+  void on_input_done() override;
   void on_link_failed(const Error& reason, bool hopeless) override;
 
   void on_request(protocol::Request request);
@@ -57,6 +58,7 @@ class Greeter final : public std::enable_shared_from_this<Greeter>, private Link
   Offer offer_;
   unsigned requests_ = 0;
   bool dismissed_ = false;
+  bool long_ = false;
 };
 
 }  // namespace msgr
