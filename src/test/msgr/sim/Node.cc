@@ -1,0 +1,331 @@
+#include "test/msgr/sim/Node.h"
+
+#include <stdexcept>
+#include <utility>
+
+namespace msgr::sim {
+namespace {
+
+void must_succeed(const Error& error) {
+  if (error) {
+    throw std::invalid_argument(error.message());
+  }
+}
+
+Config node_config(std::string_view words, bool tracing) {
+  Config config;
+  must_succeed(config.set("ms_type", kStackName));
+  must_succeed(config.set("ms_log_level", tracing ? "debug" : "error"));
+  while (!words.empty()) {
+    const std::string_view word = words.substr(0, words.find(' '));
+    words.remove_prefix(std::min(words.size(), word.size() + 1));
+    if (const size_t equals = word.find('='); !word.empty()) {
+      must_succeed(config.set(word.substr(0, equals), word.substr(equals + 1)));
+    }
+  }
+  return config;
+}
+
+/// What a set of held messages is charged.
+struct Charge {
+  void add(const Message& message) {
+    ++messages;
+    bytes += message.size();
+  }
+  bool exceeds(uint64_t max_messages, uint64_t max_bytes) const {
+    return (max_messages != 0 && messages > max_messages) ||
+           (max_bytes != 0 && messages > 1 && bytes > max_bytes);
+  }
+
+  uint64_t messages = 0;
+  uint64_t bytes = 0;
+};
+
+}  // namespace
+
+Address node_address(Host host, uint32_t nonce) { return {host_address(host, 3300), nonce}; }
+
+Node::Node(Network& network, Oracle& oracle, Host host, size_t life, NodeSpec spec)
+    : simulation_(network.simulation()),
+      oracle_(oracle),
+      spec_(std::move(spec)),
+      process_(network, host, fmt::format("{}.{}#{}", to_string(spec_.type), host, life),
+               spec_.workers, spec_.max_lag) {
+  simulation_.trace("{} starts: {} workers, nonce {}, {}", process_.name(), spec_.workers,
+                    spec_.bound ? fmt::format("{}", spec_.nonce) : "random", spec_.options);
+  start_messenger();
+}
+
+Node::~Node() {
+  // Only after a failed run: destroying a messenger that does not stop would wait for ever.
+  [[maybe_unused]] const Messenger* abandoned = messenger_.release();
+}
+
+void Node::start_messenger() {
+  WorkerPoolOptions pool = process_.pool_options();
+  pool.config = node_config(spec_.options, simulation_.tracing());
+  pool.log = [this](LogLevel, std::string_view line) {
+    simulation_.trace("  {} logs: {}", process_.name(), line);
+  };
+  messenger_ = Messenger::create({.name = {spec_.type, static_cast<int64_t>(host())},
+                                  .config = pool.config,
+                                  .log = pool.log,
+                                  .workers = WorkerPool::create(pool).value()})
+                   .value();
+  life_ = &oracle_.add_life(process_, *messenger_);
+  messenger_->set_default_policy(spec_.policy);
+  for (const auto& [type, policy] : spec_.policy_for) {
+    messenger_->set_policy(type, policy);
+  }
+  messenger_->add_dispatcher_tail(*this);
+  if (spec_.bound) {
+    must_succeed(messenger_->bind(address()));
+  }
+  must_succeed(messenger_->start());
+}
+
+Oracle::Handle& Node::handle_of(const ConnectionRef& connection) {
+  Oracle::Handle* known = oracle_.find(connection);
+  return known != nullptr ? *known : adopt(connection, connection->info().peer_name);
+}
+
+Oracle::Handle& Node::adopt(const ConnectionRef& connection, const EntityName& peer) {
+  if (Oracle::Handle* known = oracle_.find(connection)) {
+    return *known;
+  }
+  const auto special = spec_.policy_for.find(peer.type);
+  Oracle::Handle& handle = oracle_.add_handle(
+      *life_, connection,
+      peer.number == kScriptNumber ? std::nullopt : std::optional<Host>(peer.number),
+      special == spec_.policy_for.end() ? spec_.policy : special->second);
+  handle.may_reset = spec_.may_reset;
+  if (simulation_.tracing()) {
+    simulation_.trace(
+        "{} leads to {}:{}{}{}{}", handle.name(), peer.to_string(),
+        handle.policy.lossy ? " lossy" : " lossless", handle.policy.server ? " server" : "",
+        handle.policy.standby ? " standby" : "", handle.policy.resetcheck ? " resetcheck" : "");
+  }
+  connections_.push_back(connection);
+  return handle;
+}
+
+ConnectionRef Node::connect(const Node& peer, const ConnectOptions& options) {
+  ConnectionRef connection = messenger_->connect_to(peer.spec().type, peer.address(), options);
+  adopt(connection, {peer.spec().type, static_cast<int64_t>(peer.host())}).may_reset |=
+      options.deadline.has_value();
+  return connection;
+}
+
+ConnectionRef Node::connect_to_script(const Address& address, const ConnectOptions& options) {
+  ConnectionRef connection = messenger_->connect_to(EntityType::osd, address, options);
+  adopt(connection, {EntityType::osd, kScriptNumber});
+  return connection;
+}
+
+MessageId Node::send(const ConnectionRef& connection, const Letter& letter,
+                     const Message* request) {
+  MessagePtr message = oracle_.compose(handle_of(connection), letter, request);
+  const MessageId id = message->tid;
+  if (!message->front.empty()) {
+    message->front = process_.tracked(message->front.contiguous());
+  }
+  const SendResult result = connection->send_message(
+      std::move(message),
+      {.on_outcome = [this, id](Outcome result) { oracle_.outcome(id, result); },
+       .session = request != nullptr ? request->session() : 0});
+  oracle_.submitted(id, result.error);
+  if (!result && (!result.message || result.message->tid != id)) {
+    simulation_.fail("refusal: m{} was not handed back", id);
+  }
+  return result ? id : 0;
+}
+
+Oracle::Handle& Node::begin_close(const ConnectionRef& connection, std::string_view how) {
+  Oracle::Handle& handle = handle_of(connection);
+  simulation_.trace("{}: {}", handle.name(), how);
+  oracle_.close_asked(handle);
+  return handle;
+}
+
+void Node::mark_down(const ConnectionRef& connection) {
+  Oracle::Handle& handle = begin_close(connection, "mark_down");
+  connection->mark_down([this, &handle, connection] {
+    oracle_.close_done(handle);
+    std::erase(connections_, connection);
+  });
+}
+
+void Node::mark_down_all() {
+  const std::vector<ConnectionRef> all = messenger_->connections();
+  messenger_->mark_down_all();
+  // It has no completion, and the oracle needs to know when each one is over.
+  for (const ConnectionRef& connection : all) {
+    mark_down(connection);
+  }
+}
+
+void Node::close_after_flush(const ConnectionRef& connection) {
+  Oracle::Handle& handle = begin_close(connection, "close_after_flush");
+  connection->close_after_flush([this, &handle, connection](const Error& error) {
+    handle.flushed |= !error;
+    oracle_.close_done(handle);
+    std::erase(connections_, connection);
+  });
+}
+
+void Node::mark_disposable(const ConnectionRef& connection) {
+  Oracle::Handle& handle = handle_of(connection);
+  simulation_.trace("{}: mark_disposable", handle.name());
+  handle.may_reset = true;
+  connection->mark_disposable();
+}
+
+void Node::pause(const ConnectionRef& connection) {
+  simulation_.trace("{}: pause_delivery", handle_of(connection).name());
+  paused_.push_back(connection);
+  connection->pause_delivery();
+}
+
+void Node::resume() {
+  pause_in_handler_ = false;
+  for (const ConnectionRef& connection : std::exchange(paused_, {})) {
+    Oracle::Handle& handle = handle_of(connection);
+    simulation_.trace("{}: resume_delivery", handle.name());
+    handle.paused_fast = handle.paused_queued = false;
+    connection->resume_delivery();
+  }
+}
+
+void Node::release_messages() {
+  holding_ = false;
+  for (const MessagePtr& message : std::exchange(held_, {})) {
+    simulation_.trace("{} lets go of m{}", process_.name(), message->tid);
+    answer(*message);
+  }
+}
+
+void Node::shutdown() {
+  if (running()) {
+    simulation_.trace("{} shuts down", process_.name());
+    oracle_.stopping(*life_);
+    process_.set_frozen(false);
+    messenger_->shutdown();
+  }
+}
+
+void Node::kill(std::optional<Duration> delay) {
+  simulation_.trace("{} is killed", process_.name());
+  process_.network().unplug(process_, delay);
+  shutdown();
+}
+
+bool Node::reap() {
+  if (messenger_ && !running() && messenger_->stopped()) {
+    life_->stopped = true;
+    messenger_.reset();
+    // Handles and messages may outlive their messenger.
+    held_.clear();
+    paused_.clear();
+    connections_.clear();
+  }
+  return !messenger_;
+}
+
+bool Node::ms_dispatch(MessagePtr& message) {
+  receive(std::move(message), false);
+  return true;
+}
+
+bool Node::ms_can_fast_dispatch(const MessageHeader& header) const {
+  return (header.type & kFastTypeBit) != 0;
+}
+
+void Node::ms_fast_dispatch(MessagePtr message) { receive(std::move(message), true); }
+
+void Node::receive(MessagePtr message, bool fast) {
+  Oracle::Handle& handle = handle_of(message->connection());
+  oracle_.dispatched(handle, *message, fast);
+  seen_.messages.push_back(message->tid);
+  if (std::exchange(pause_in_handler_, false)) {
+    pause(message->connection());
+    (fast ? handle.paused_fast : handle.paused_queued) = true;
+  }
+  if (holding_) {
+    held_.push_back(std::move(message));
+    check_throttles(*held_.back());
+  } else {
+    answer(*message);
+  }
+}
+
+void Node::check_throttles(const Message& latest) {
+  const EntityType type = latest.connection()->info().peer_name.type;
+  Charge of_type;
+  Charge of_connection;
+  for (const MessagePtr& message : held_) {
+    if (message->connection() == latest.connection()) {
+      of_connection.add(*message);
+    }
+    if (message->connection()->info().peer_name.type == type) {
+      of_type.add(*message);
+    }
+  }
+  const Policy& policy = handle_of(latest.connection()).policy;
+  if (of_type.exceeds(policy.throttle_messages, policy.throttle_bytes) ||
+      of_connection.exceeds(policy.connection_throttle_messages,
+                            policy.connection_throttle_bytes)) {
+    simulation_.fail("throttle: {} was given m{} beyond its limit", process_.name(), latest.tid);
+  }
+}
+
+void Node::answer(const Message& request) {
+  if ((request.type & kReplyTypeBit) != 0 && simulation_.failure().empty()) {
+    send(request.connection(), {.priority = request.priority, .fast = simulation_.one_in(2)},
+         &request);
+  }
+}
+
+void Node::ms_handle_connect(const ConnectionRef& connection) {
+  oracle_.called_back(handle_of(connection), "connected");
+  ++seen_.connects;
+}
+
+void Node::ms_handle_accept(const ConnectionRef& connection) {
+  oracle_.called_back(handle_of(connection), "accepted");
+  ++seen_.accepts;
+}
+
+void Node::ms_handle_reset(const ConnectionRef& connection, const Error& reason) {
+  oracle_.reset(handle_of(connection), reason);
+  seen_.resets.push_back(reason);
+  std::erase(connections_, connection);
+}
+
+void Node::ms_handle_remote_reset(const ConnectionRef& connection) {
+  oracle_.remote_reset(handle_of(connection));
+  ++seen_.remote_resets;
+}
+
+void Node::ms_handle_refused(const ConnectionRef& connection, const Error& reason) {
+  oracle_.called_back(handle_of(connection), "refused");
+  seen_.refusals.push_back(reason);
+}
+
+void Node::ms_handle_send_room(const ConnectionRef& connection) {
+  Oracle::Handle& handle = handle_of(connection);
+  oracle_.called_back(handle, "has room");
+  handle.owed_room = false;
+}
+
+BufferList Node::ms_data_destination(const ConnectionRef& /*connection*/,
+                                     const IncomingMessage& incoming) {
+  BufferList destination;
+  if (incoming.tid % 3 == 0) {
+    const Buffer memory = process_.tracked(Buffer::allocate(incoming.data_bytes));
+    destination.append(memory.slice(0, memory.size() / 3));
+    destination.append(memory.slice(memory.size() / 3));
+  }
+  return destination;
+}
+
+}  // namespace msgr::sim

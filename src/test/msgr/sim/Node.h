@@ -1,0 +1,116 @@
+#pragma once
+
+#include "test/msgr/sim/Oracle.h"
+
+namespace msgr::sim {
+
+/// What stays the same when a node restarts.
+struct NodeSpec {
+  EntityType type = EntityType::osd;
+  Policy policy = Policy::lossless_peer();
+  std::map<EntityType, Policy> policy_for{};
+  /// Options as `name=value` words.
+  std::string options{};
+  /// An unbound node can only dial, and has another address in each life.
+  bool bound = true;
+  uint32_t nonce = 0;
+  size_t workers = 2;
+  Duration max_lag = 20us;
+  /// Its options let lossless sessions end with a reset.
+  bool may_reset = false;
+};
+
+/// The address that a bound node has on `host`.
+Address node_address(Host host, uint32_t nonce = 0);
+
+/// The number in a scripted peer's name. A node's is its host.
+inline constexpr int64_t kScriptNumber = 1000;
+
+/// One life of an application with a real messenger. It tells the oracle all that it does and
+/// sees, and answers the messages that ask for it.
+class Node final : private Dispatcher {
+ public:
+  /// What its dispatcher has been told.
+  struct Seen {
+    std::vector<MessageId> messages;
+    size_t connects = 0;
+    size_t accepts = 0;
+    size_t remote_resets = 0;
+    std::vector<Error> resets;
+    std::vector<Error> refusals;
+  };
+
+  /// Binds and starts.
+  Node(Network& network, Oracle& oracle, Host host, size_t life, NodeSpec spec);
+  ~Node() override;
+
+  Host host() const { return process_.host(); }
+  const NodeSpec& spec() const { return spec_; }
+  Address address() const { return node_address(host(), spec_.nonce); }
+  Process& process() { return process_; }
+  Messenger& messenger() { return *messenger_; }
+  const Seen& seen() const { return seen_; }
+  bool running() const { return life_->messenger != nullptr; }
+  /// The connections that it has seen and that have not ended, oldest first.
+  const std::vector<ConnectionRef>& connections() const { return connections_; }
+
+  ConnectionRef connect(const Node& peer, const ConnectOptions& options = {});
+  ConnectionRef connect_to_script(const Address& address, const ConnectOptions& options = {});
+  /// Returns 0 if the message was refused. With a `request`, it is tied to that one's session.
+  MessageId send(const ConnectionRef& connection, const Letter& letter = {},
+                 const Message* request = nullptr);
+
+  void mark_down(const ConnectionRef& connection);
+  void mark_down_all();
+  void close_after_flush(const ConnectionRef& connection);
+  void mark_disposable(const ConnectionRef& connection);
+  void pause(const ConnectionRef& connection);
+  /// Has the next handler that runs pause its own connection.
+  void pause_in_next_handler() { pause_in_handler_ = true; }
+  void resume();
+  /// Keeps the messages that arrive, with their charge on the throttles and their replies.
+  void hold_messages() { holding_ = true; }
+  void release_messages();
+
+  void shutdown();
+  /// Vanishes from the network. Its peers' sockets break after `delay`, or never.
+  void kill(std::optional<Duration> delay);
+  /// Destroys the messenger if it has stopped. Returns whether it is gone.
+  bool reap();
+
+ private:
+  bool ms_dispatch(MessagePtr& message) override;
+  bool ms_can_fast_dispatch(const MessageHeader& header) const override;
+  void ms_fast_dispatch(MessagePtr message) override;
+  void ms_handle_connect(const ConnectionRef& connection) override;
+  void ms_handle_accept(const ConnectionRef& connection) override;
+  void ms_handle_reset(const ConnectionRef& connection, const Error& reason) override;
+  void ms_handle_remote_reset(const ConnectionRef& connection) override;
+  void ms_handle_refused(const ConnectionRef& connection, const Error& reason) override;
+  void ms_handle_send_room(const ConnectionRef& connection) override;
+  BufferList ms_data_destination(const ConnectionRef& connection,
+                                 const IncomingMessage& incoming) override;
+
+  void start_messenger();
+  Oracle::Handle& handle_of(const ConnectionRef& connection);
+  Oracle::Handle& adopt(const ConnectionRef& connection, const EntityName& peer);
+  Oracle::Handle& begin_close(const ConnectionRef& connection, std::string_view how);
+  void receive(MessagePtr message, bool fast);
+  void check_throttles(const Message& latest);
+  void answer(const Message& request);
+
+  Simulation& simulation_;
+  Oracle& oracle_;
+  NodeSpec spec_;
+  Process process_;
+  std::unique_ptr<Messenger> messenger_;
+  Oracle::Life* life_ = nullptr;
+  Seen seen_;
+  std::vector<ConnectionRef> connections_;
+  std::vector<ConnectionRef> paused_;
+  std::vector<MessagePtr> held_;
+  bool pause_in_handler_ = false;
+  bool holding_ = false;
+};
+
+}  // namespace msgr::sim

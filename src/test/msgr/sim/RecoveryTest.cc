@@ -1,0 +1,155 @@
+// Lost acks, restarts, and sends that race with a close.
+
+#include "test/msgr/sim/Scenario.h"
+#include "test/msgr/sim/SimTest.h"
+
+namespace msgr::sim {
+namespace {
+
+class Recovery : public SimTest {
+ protected:
+  /// Messages that arrive, but whose acks do not.
+  Ids send_unacknowledged(Node& from, const ConnectionRef& connection, size_t count,
+                          const Letter& letter = {}) {
+    latest_dial().peer().lose_after(0);
+    Ids ids = send_many(from, connection, count, letter);
+    simulation.run_for(100ms);
+    EXPECT_EQ(cluster.oracle.outcome_of(ids.front()), std::nullopt);
+    return ids;
+  }
+
+  void expect_outcomes(const Ids& ids, Outcome outcome) {
+    for (const MessageId id : ids) {
+      EXPECT_EQ(cluster.oracle.outcome_of(id), outcome) << "m" << id;
+    }
+  }
+};
+
+TEST_F(Recovery, AHundredMessagesWhoseAcksWereLostAreNotDispatchedAgain) {
+  Node& sender = cluster.add();
+  Node& receiver = cluster.add();
+  const ConnectionRef connection = establish(sender, receiver);
+  const Ids ids = send_unacknowledged(sender, connection, 100);
+  ASSERT_EQ(receiver.seen().messages.size(), 101U);
+
+  latest_dial().cut();
+  cluster.settle();
+  expect_outcomes(ids, Outcome::acknowledged);
+  EXPECT_EQ(receiver.seen().messages.size(), 101U);
+  EXPECT_EQ(connection->stats().counters.messages_replayed, 0U);
+}
+
+TEST_F(Recovery, WithResetcheckARestartEndsWhatWasWrittenAsUnknownAndTheRestAsNotSent) {
+  Node& client = cluster.add(client_spec());
+  Node& server = cluster.add(server_spec());
+  const ConnectionRef connection = establish(client, server);
+  const SessionId session = connection->session();
+  const Ids written = send_unacknowledged(client, connection, 3);
+  latest_dial().cut();
+  server.kill(0s);
+  simulation.run_for(10ms);
+  const Ids queued = send_many(client, connection, 3);
+
+  const Node& reborn = cluster.revive(server.host());
+  cluster.settle();
+  expect_outcomes(written, Outcome::unknown);
+  expect_outcomes(queued, Outcome::not_sent);
+  EXPECT_EQ(client.seen().remote_resets, 1U);
+  EXPECT_NE(connection->session(), session);
+
+  const Ids fresh = send_many(client, connection, 1);
+  cluster.settle();
+  EXPECT_EQ(reborn.seen().messages, fresh);
+}
+
+TEST_F(Recovery, WithoutResetcheckTheNextLifeGetsWhatWasUnacknowledged) {
+  Node& sender = cluster.add();
+  Node& receiver = cluster.add();
+  const ConnectionRef connection = establish(sender, receiver);
+  const Ids ids = send_unacknowledged(sender, connection, 3);
+  receiver.kill(std::nullopt);
+
+  Node& reborn = cluster.revive(receiver.host());
+  establish(reborn, sender);
+  EXPECT_EQ(reborn.seen().messages, ids);
+  expect_outcomes(ids, Outcome::acknowledged);
+  EXPECT_EQ(sender.seen().remote_resets, 1U);
+}
+
+TEST_F(Recovery, ARestartIsReportedBehindWhatWasReceivedBeforeIt) {
+  Node& sender = cluster.add();
+  Node& receiver = cluster.add({.policy = Policy::lossless_peer_reuse()});
+  const ConnectionRef connection = establish(sender, receiver);
+  receiver.pause_in_next_handler();
+  send_many(sender, connection, 5);
+  simulation.run_for(100ms);
+  ASSERT_EQ(receiver.seen().messages.size(), 2U);
+
+  sender.kill(0s);
+  Node& reborn = cluster.revive(sender.host());
+  reborn.send(reborn.connect(receiver));
+  simulation.run_for(100ms);
+  EXPECT_EQ(receiver.seen().remote_resets, 0U);
+  receiver.resume();
+  cluster.settle();
+  EXPECT_EQ(receiver.seen().messages.size(), 7U);
+  EXPECT_EQ(receiver.seen().remote_resets, 1U);
+}
+
+TEST_F(Recovery, AReplyTiedToItsRequestNeverReachesTheNextLife) {
+  Node& asker = cluster.add();
+  Node& answerer = cluster.add();
+  answerer.hold_messages();
+  const MessageId request = asker.send(asker.connect(answerer), {.wants_reply = true});
+  cluster.settle();
+  asker.kill(0s);
+  simulation.run_for(10ms);
+  network.block_dials(answerer.host(), asker.host());
+  answerer.release_messages();
+
+  Node& reborn = cluster.revive(asker.host());
+  establish(reborn, answerer);
+  EXPECT_EQ(cluster.oracle.outcome_of(request + 1), Outcome::not_sent);
+  EXPECT_EQ(reborn.seen().messages, Ids{});
+}
+
+TEST_F(Recovery, APeersMarkDownLooksLikeARestart) {
+  Node& one = cluster.add();
+  Node& other = cluster.add();
+  const ConnectionRef connection = establish(one, other);
+  other.mark_down(other.connections().front());
+  simulation.run_for(10ms);
+  establish(one, other);
+  EXPECT_EQ(one.seen().remote_resets, 1U);
+  EXPECT_EQ(other.seen().remote_resets, 0U);
+  EXPECT_TRUE(connection->is_connected());
+}
+
+TEST(SendAgainstClose, EachAcceptedMessageGetsOneTrueOutcomeWheneverTheCloseLands) {
+  std::map<Outcome, int> outcomes;
+  for (uint64_t seed = 0; seed < 100; ++seed) {
+    Cluster cluster(seed, traces_wanted());
+    Node& sender = cluster.add();
+    const ConnectionRef connection = sender.connect(cluster.add());
+    cluster.simulation.after(seed * 5us, [&] { sender.mark_down(connection); });
+    Ids ids;
+    while (const MessageId id = sender.send(connection)) {
+      ids.push_back(id);
+      cluster.simulation.run_for(10us);
+    }
+    ASSERT_EQ(cluster.finish(), "") << "seed " << seed;
+    for (const MessageId id : ids) {
+      ++outcomes[cluster.oracle.outcome_of(id).value()];
+    }
+  }
+  EXPECT_EQ(outcomes.size(), 3U) << "the closes should land before, during and after a send";
+}
+
+TEST(Simulator, ASeedRunsTheSameWayEachTime) {
+  for (uint64_t seed = 1; seed <= 40; ++seed) {
+    EXPECT_EQ(run_scenario(seed).fingerprint, run_scenario(seed).fingerprint) << "seed " << seed;
+  }
+}
+
+}  // namespace
+}  // namespace msgr::sim
