@@ -27,3 +27,5 @@ msgr_test_program(test_sim
   LIBRARIES msgr_simulator)
 target_link_libraries(test_sim PRIVATE msgr_simulator)
 msgr_test(sim_sessions LABEL native COMMAND test_sim)
+
+include(PlantedBugs.cmake)

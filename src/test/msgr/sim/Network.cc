@@ -75,7 +75,8 @@ void Endpoint::release() {
 }
 
 size_t Endpoint::room() const {
-  return ending_ || error_ ? 0 : network_.weather.window_bytes - (bytes_.size() - consumed_);
+  const size_t window = network_.weather.window_bytes;
+  return ending_ || error_ ? 0 : window - std::min(window, bytes_.size() - consumed_);
 }
 
 void Endpoint::write(std::string_view bytes) {
@@ -88,6 +89,9 @@ void Endpoint::write(std::string_view bytes) {
       network_.on_written(*this, *frame);
     }
     offer_hold(*frame);
+    if (frame->tag == Tag::message && network_.simulation_.one_in(network_.weather.repeat_one_in)) {
+      bytes_.insert(frame->end, bytes_.substr(frame->begin, frame->end - frame->begin));
+    }
     frames_.push_back(*std::move(frame));
   }
   transmit();

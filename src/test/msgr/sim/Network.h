@@ -25,6 +25,9 @@ struct Weather {
   size_t window_bytes = size_t{1} << 20U;
   /// One delivery in this many stops at a random byte; 0 means none.
   uint64_t split_one_in = 0;
+  /// One message frame in this many is doubled. The protocol lets a sender repeat a message, but
+  /// msgr never has cause to, so nothing else would test the receiver.
+  uint64_t repeat_one_in = 0;
 };
 
 /// One end of a stream as the kernel sees it, with the bytes that this end has written. It lasts

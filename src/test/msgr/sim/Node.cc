@@ -72,7 +72,7 @@ void Node::start_messenger() {
                                   .log = pool.log,
                                   .workers = WorkerPool::create(pool).value()})
                    .value();
-  life_ = &oracle_.add_life(process_, *messenger_);
+
   messenger_->set_default_policy(spec_.policy);
   for (const auto& [type, policy] : spec_.policy_for) {
     messenger_->set_policy(type, policy);
@@ -81,6 +81,7 @@ void Node::start_messenger() {
   if (spec_.bound) {
     must_succeed(messenger_->bind(address()));
   }
+  life_ = &oracle_.add_life(process_, *messenger_);
   must_succeed(messenger_->start());
 }
 

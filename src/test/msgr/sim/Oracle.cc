@@ -32,9 +32,11 @@ bool Oracle::Handle::open() const {
 }
 
 Oracle::Oracle(Network& network) : simulation_(network.simulation()) {
-  network.on_written = [this](const Endpoint&, const WireFrame& frame) {
+  network.on_written = [this](const Endpoint& writer, const WireFrame& frame) {
     if (Record* record = record_of(frame)) {
       record->written = true;
+    } else if (frame.tag == Tag::wait) {
+      check_race(writer);
     }
   };
   network.on_read = [this](const Endpoint& reader, const WireFrame& frame) {
@@ -49,8 +51,17 @@ Oracle::Record* Oracle::record_of(const WireFrame& frame) {
   return id >= 1 && id <= records_.size() ? &records_[id - 1] : nullptr;
 }
 
+/// Two messengers that both had the rule backwards would agree with each other, but not with Ceph.
+void Oracle::check_race(const Endpoint& winner) {
+  const auto own = std::ranges::find(lives_, winner.process(), &Life::process);
+  const auto other = std::ranges::find(lives_, winner.peer().process(), &Life::process);
+  if (own != lives_.end() && other != lives_.end() && other->bound_to.at(0) < own->bound_to.at(0)) {
+    simulation_.fail("race: {} told a lower address to wait", winner.name());
+  }
+}
+
 Oracle::Life& Oracle::add_life(const Process& process, const Messenger& messenger) {
-  return lives_.emplace_back(Life{&process, process.host(), &messenger});
+  return lives_.emplace_back(Life{&process, process.host(), &messenger, messenger.addresses()});
 }
 
 void Oracle::stopping(Life& life) {

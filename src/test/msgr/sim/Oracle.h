@@ -36,6 +36,7 @@ class Oracle {
     const Process* process;
     Host host;
     const Messenger* messenger;  ///< Null once it has been told to stop.
+    AddressList bound_to;
     bool stopped = false;
     /// By peer: the restarts that were reported, and the latest time that a close completed.
     std::map<Host, size_t> restarts_reported{};
@@ -128,6 +129,7 @@ class Oracle {
   };
 
   Record* record_of(const WireFrame& frame);
+  void check_race(const Endpoint& winner);
   void check_contents(const Record& record, const Handle& receiver, const Message& message);
   void check_order(const Record& record, const Handle& receiver);
   void check_session(const Record& record, Handle& receiver, const Message& message);

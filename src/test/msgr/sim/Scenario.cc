@@ -42,7 +42,8 @@ class Scenario {
   void choose_weather() {
     network_.weather = {.max_latency = 10us + dice_.up_to(5ms),
                         .window_bytes = dice_.one_in(3) ? 200 + dice_.up_to(8000) : 1U << 20U,
-                        .split_one_in = dice_.below(4)};
+                        .split_one_in = dice_.below(4),
+                        .repeat_one_in = dice_.one_in(8) ? 10U : 0U};
     max_data_bytes_ =
         dice_.one_in(4) ? std::min<size_t>(150'000, 20 * network_.weather.window_bytes) : 300;
     mixes_lanes_ = dice_.one_in(2);
