@@ -31,7 +31,7 @@ size_t exchange_across_a_cut(const CutCase& how, std::optional<size_t> offset) {
     }
   };
 
-  const ConnectionRef connection = dialler.connect(acceptor);
+  ConnectionRef connection = dialler.connect(acceptor);
   Ids requests;
   if (how.reconnect) {
     requests.push_back(dialler.send(connection, request));
@@ -48,6 +48,7 @@ size_t exchange_across_a_cut(const CutCase& how, std::optional<size_t> offset) {
   } else {
     requests = send_many(dialler, connection, 2, request);
   }
+  connection.reset();
   cluster.network.on_dial = doom_next_dial;
   cluster.settle();
 

@@ -201,7 +201,8 @@ TEST_F(OnMessage, AcksAreCumulativeAndMayRideOnAMessage) {
   start(Policy::stateful_server());
   ScriptSocket socket = dial_session();
   const Ids ids = send_many(*node, connection, 3);
-  simulation.run_for(100ms);
+  socket.expect(Tag::message);
+  socket.expect(Tag::message);
   socket.send_message(2, 2);
   simulation.run_for(100ms);
   EXPECT_EQ(cluster.oracle.outcome_of(ids[0]), Outcome::acknowledged);

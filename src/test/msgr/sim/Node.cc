@@ -144,7 +144,8 @@ MessageId Node::send(const ConnectionRef& connection, const Letter& letter,
 Oracle::Handle& Node::begin_close(const ConnectionRef& connection, std::string_view how) {
   Oracle::Handle& handle = handle_of(connection);
   simulation_.trace("{}: {}", handle.name(), how);
-  oracle_.close_asked(handle);
+  handle.dropped = true;
+  ++handle.closes_pending;
   return handle;
 }
 
@@ -157,7 +158,9 @@ void Node::mark_down(const ConnectionRef& connection) {
 }
 
 void Node::mark_down_all() {
-  const std::vector<ConnectionRef> all = messenger_->connections();
+  std::vector<ConnectionRef> all = messenger_->connections();
+  // These include any that have closed, but whose last callbacks are still to come.
+  all.insert(all.end(), connections_.begin(), connections_.end());
   messenger_->mark_down_all();
   // It has no completion, and the oracle needs to know when each one is over.
   for (const ConnectionRef& connection : all) {
@@ -208,7 +211,7 @@ void Node::release_messages() {
 void Node::shutdown() {
   if (running()) {
     simulation_.trace("{} shuts down", process_.name());
-    oracle_.stopping(*life_);
+    life_->messenger = nullptr;
     process_.set_frozen(false);
     messenger_->shutdown();
   }
@@ -295,6 +298,8 @@ void Node::ms_handle_accept(const ConnectionRef& connection) {
   oracle_.called_back(handle_of(connection), "accepted");
   ++seen_.accepts;
 }
+
+void Node::ms_handle_fast_accept(const ConnectionRef& connection) { handle_of(connection); }
 
 void Node::ms_handle_reset(const ConnectionRef& connection, const Error& reason) {
   oracle_.reset(handle_of(connection), reason);

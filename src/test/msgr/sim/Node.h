@@ -84,6 +84,7 @@ class Node final : private Dispatcher {
   void ms_fast_dispatch(MessagePtr message) override;
   void ms_handle_connect(const ConnectionRef& connection) override;
   void ms_handle_accept(const ConnectionRef& connection) override;
+  void ms_handle_fast_accept(const ConnectionRef& connection) override;
   void ms_handle_reset(const ConnectionRef& connection, const Error& reason) override;
   void ms_handle_remote_reset(const ConnectionRef& connection) override;
   void ms_handle_refused(const ConnectionRef& connection, const Error& reason) override;

@@ -26,9 +26,9 @@ std::string Oracle::Handle::name() const {
   return fmt::format("{} c{}", life->process->name(), number);
 }
 
-bool Oracle::Handle::open() const {
+bool Oracle::Handle::alive() const {
   const ConnectionRef held = connection.lock();
-  return !abandoned() && held && held->state() != ConnectionState::closed;
+  return life->messenger != nullptr && held && held->state() != ConnectionState::closed;
 }
 
 Oracle::Oracle(Network& network) : simulation_(network.simulation()) {
@@ -62,12 +62,6 @@ void Oracle::check_race(const Endpoint& winner) {
 
 Oracle::Life& Oracle::add_life(const Process& process, const Messenger& messenger) {
   return lives_.emplace_back(Life{&process, process.host(), &messenger, messenger.addresses()});
-}
-
-void Oracle::stopping(Life& life) {
-  if (std::exchange(life.messenger, nullptr) != nullptr) {
-    ++lives_ended_[life.host];
-  }
 }
 
 Oracle::Handle* Oracle::find(const ConnectionRef& connection) {
@@ -252,13 +246,6 @@ void Oracle::called_back(const Handle& handle, std::string_view what) {
   }
 }
 
-void Oracle::close_asked(Handle& handle) {
-  ++handle.closes_pending;
-  if (!std::exchange(handle.dropped, true) && !handle.reset && handle.peer) {
-    ++sessions_forgotten(handle.life->host, *handle.peer);
-  }
-}
-
 void Oracle::close_done(Handle& handle) {
   if (simulation_.tracing()) {
     simulation_.trace("{}: its close is done", handle.name());
@@ -277,13 +264,15 @@ void Oracle::reset(Handle& handle, const Error& reason) {
   if (std::exchange(handle.reset, true) || handle.closed_for_dispatch || !reason) {
     simulation_.fail("reset: {} reported a second end, or one without a reason", handle.name());
   }
-  if (!handle.peer || handle.dropped) {
-    return;
-  }
-  if (!handle.policy.lossy && !handle.may_reset) {
+  if (handle.peer && !handle.dropped && !handle.policy.lossy && !handle.may_reset) {
     simulation_.fail("reset: {} is lossless, but ended: {}", handle.name(), reason.message());
   }
-  ++sessions_forgotten(handle.life->host, *handle.peer);
+}
+
+size_t Oracle::sessions_forgotten(Host by, Host about) const {
+  return std::ranges::count_if(handles_, [&](const Handle& handle) {
+    return handle.life->host == by && handle.peer == about && !handle.alive();
+  });
 }
 
 void Oracle::remote_reset(Handle& handle) {
@@ -294,11 +283,10 @@ void Oracle::remote_reset(Handle& handle) {
   if (!handle.peer) {
     return;
   }
-  const Host peer = *handle.peer;
-  const auto still_held = [](const Handle* sender) { return sender->open(); };
+
+  const auto still_held = [](const Handle* sender) { return sender->alive(); };
   if (handle.policy.lossy || std::ranges::any_of(handle.queued_senders, still_held) ||
-      ++handle.life->restarts_reported[peer] >
-          lives_ended_[peer] + sessions_forgotten(peer, handle.life->host)) {
+      handle.restarts > sessions_forgotten(*handle.peer, handle.life->host)) {
     simulation_.fail("false restart: {} reported one that did not happen", handle.name());
   }
 }

@@ -38,15 +38,16 @@ class Oracle {
     const Messenger* messenger;  ///< Null once it has been told to stop.
     AddressList bound_to;
     bool stopped = false;
-    /// By peer: the restarts that were reported, and the latest time that a close completed.
-    std::map<Host, size_t> restarts_reported{};
+    /// By peer: the latest time that a close completed.
     std::map<Host, TimePoint> dropped_at{};
   };
 
   /// One Connection, with the promises that its policy makes.
   struct Handle {
     std::string name() const;
-    bool open() const;
+    /// Neither closed nor in a messenger that is stopping. It may be flushing.
+    bool alive() const;
+    bool open() const { return !dropped && alive(); }
     /// The application has given it up, with all that was queued in either direction.
     bool abandoned() const { return dropped || life->messenger == nullptr; }
 
@@ -78,7 +79,7 @@ class Oracle {
   explicit Oracle(Network& network);
 
   Life& add_life(const Process& process, const Messenger& messenger);
-  void stopping(Life& life);
+
   /// Null for a connection that is new to the oracle.
   Handle* find(const ConnectionRef& connection);
   Handle& add_handle(Life& life, const ConnectionRef& connection, std::optional<Host> peer,
@@ -93,7 +94,7 @@ class Oracle {
 
   /// Any callback about the connection.
   void called_back(const Handle& handle, std::string_view what);
-  void close_asked(Handle& handle);
+
   void close_done(Handle& handle);
   void reset(Handle& handle, const Error& reason);
   void remote_reset(Handle& handle);
@@ -133,11 +134,11 @@ class Oracle {
   void check_contents(const Record& record, const Handle& receiver, const Message& message);
   void check_order(const Record& record, const Handle& receiver);
   void check_session(const Record& record, Handle& receiver, const Message& message);
-  size_t& sessions_forgotten(Host by, Host about) { return forgotten_[{by, about}]; }
+  size_t sessions_forgotten(Host by, Host about) const;
 
   std::string debt_of(const Record& record) const;
-  static std::string debt_of(const Handle& handle);
-  bool peer_holds_session(const Handle& handle) const;
+  std::string debt_of(const Handle& handle) const;
+  bool stranded(const Handle& handle) const;
   bool receiver_discarded(const Record& record) const;
 
   Simulation& simulation_;
@@ -146,8 +147,6 @@ class Oracle {
   std::map<std::weak_ptr<Connection>, Handle*, std::owner_less<>> by_connection_;
   std::deque<Record> records_;
   std::map<std::tuple<size_t, uint16_t, bool>, Lane> lanes_;
-  std::map<std::pair<Host, Host>, size_t> forgotten_;
-  std::map<Host, size_t> lives_ended_;
 };
 
 }  // namespace msgr::sim

@@ -26,10 +26,9 @@ std::string Oracle::debt_of(const Record& record) const {
     return {};
   }
   if (!record.outcome) {
-    // A server cannot fetch a client that has gone.
-    const bool stranded = sender.open() && sender.policy.server && !sender.policy.lossy &&
-                          !peer_holds_session(sender);
-    return stranded ? "" : fmt::format("stuck: m{} of {} has no outcome", record.id, sender.name());
+    return stranded(sender)
+               ? ""
+               : fmt::format("stuck: m{} of {} has no outcome", record.id, sender.name());
   }
   if (record.outcome == Outcome::acknowledged) {
     return record.dispatches > 0 || receiver_discarded(record)
@@ -45,16 +44,16 @@ std::string Oracle::debt_of(const Record& record) const {
     return fmt::format("flush: {} closed without an error, but m{} is {}", sender.name(), record.id,
                        to_string(*record.outcome));
   }
+  // Even without resetcheck, as the protocol has a full reset discard the queue.
   const bool peer_restarted = sender.restart_reported_after >= record.id;
-  if (sender.abandoned() || sender.reset || record.session_had_ended ||
-      (peer_restarted && (sender.policy.resetcheck || record.written))) {
+  if (sender.abandoned() || sender.reset || record.session_had_ended || peer_restarted) {
     return {};
   }
   return fmt::format("lost: {} gave up m{} for no reason", sender.name(), record.id);
 }
 
-std::string Oracle::debt_of(const Handle& handle) {
-  if (handle.closes_pending > 0) {
+std::string Oracle::debt_of(const Handle& handle) const {
+  if (handle.closes_pending > 0 && !stranded(handle)) {
     return fmt::format("stuck: a close of {} has not completed", handle.name());
   }
   if (handle.abandoned()) {
@@ -67,17 +66,20 @@ std::string Oracle::debt_of(const Handle& handle) {
     return fmt::format("restart: {} talked to {} lives of its peer, but reported {} restarts",
                        handle.name(), handle.partners.size(), handle.restarts);
   }
-  if (handle.open() && handle.owed_room &&
-      handle.connection.lock()->stats().send_queue_bytes == 0) {
+  if (handle.open() && handle.owed_room && handle.life->messenger->stats().send_queue_bytes == 0) {
     return fmt::format("stuck: {} never said that it has room again", handle.name());
   }
   return {};
 }
 
-bool Oracle::peer_holds_session(const Handle& handle) const {
+/// A server cannot fetch a client that has gone.
+bool Oracle::stranded(const Handle& handle) const {
+  if (!handle.alive() || !handle.policy.server || handle.policy.lossy) {
+    return false;
+  }
   const AddressList addresses = handle.connection.lock()->info().peer_addresses;
-  return std::ranges::any_of(handles_, [&](const Handle& other) {
-    return other.life->host == handle.peer && other.peer == handle.life->host && other.open() &&
+  return std::ranges::none_of(handles_, [&](const Handle& other) {
+    return other.life->host == handle.peer && other.peer == handle.life->host && other.alive() &&
            other.life->messenger->addresses() == addresses;
   });
 }

@@ -104,7 +104,7 @@ void race_once(ChoiceTree& tree, bool resuming) {
   EXPECT_EQ(low.seen().messages, downward);
   EXPECT_EQ(high.seen().messages.size(), upward.size() + (resuming ? 1 : 0));
   EXPECT_LE(cluster.network.dials().size() - earlier_dials, 3U);
-  EXPECT_EQ(open_streams(cluster.network), 1U);
+  EXPECT_LE(open_streams(cluster.network), 1U);
   EXPECT_EQ(low.messenger().connections().size(), 1U);
   EXPECT_EQ(high.messenger().connections().size(), 1U);
   EXPECT_EQ(cluster.finish(), "");

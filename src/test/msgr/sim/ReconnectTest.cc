@@ -43,6 +43,14 @@ TEST_F(OnReconnect, ASessionWhoseServerIdentNeverArrivedGetsAPartialReset) {
   EXPECT_EQ(resume(session).expect(Tag::reset).describe(), "RESET partial");
 }
 
+TEST_F(OnReconnect, ASessionMadeFromALeftoverIdentCannotTakeOverTheOriginal) {
+  start(Policy::lossless_peer());
+  dial_session();
+  ++session.server_cookie;
+  EXPECT_EQ(resume(session).expect(Tag::reset).describe(), "RESET partial");
+  EXPECT_TRUE(connection->is_connected());
+}
+
 TEST_F(OnReconnect, AnOldGlobalSeqIsToldTheStoredOneAndMayTryAgain) {
   start(Policy::stateful_server());
   dial_session();
@@ -135,6 +143,17 @@ TEST_F(OnAnswer, APartialResetKeepsTheQueueAndTheCookie) {
   EXPECT_EQ(socket.expect(Tag::message).tid(), first);
   socket.send_message(1);
   EXPECT_EQ(seen().messages.size(), 2U);
+}
+
+TEST_F(OnAnswer, UnderResetcheckEvenAPartialResetKeepsOldMessagesFromTheNextLife) {
+  start(Policy::lossless_peer_reuse());
+  ScriptSocket socket = take_redial();
+  socket.send(Tag::reset, false);
+  socket.expect(Tag::client_ident);
+  socket.send_ident();
+  EXPECT_TRUE(socket.stays_quiet());
+  EXPECT_EQ(cluster.oracle.outcome_of(first), Outcome::unknown);
+  EXPECT_EQ(seen().remote_resets, 1U);
 }
 
 TEST_F(OnAnswer, AFullResetDiscardsTheQueueAndStartsAgainWithANewCookie) {

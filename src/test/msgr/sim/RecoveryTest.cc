@@ -119,7 +119,8 @@ TEST_F(Recovery, APeersMarkDownLooksLikeARestart) {
   const ConnectionRef connection = establish(one, other);
   other.mark_down(other.connections().front());
   simulation.run_for(10ms);
-  establish(one, other);
+  connection->send_keepalive();
+  simulation.run_for(10ms);
   EXPECT_EQ(one.seen().remote_resets, 1U);
   EXPECT_EQ(other.seen().remote_resets, 0U);
   EXPECT_TRUE(connection->is_connected());
@@ -130,13 +131,14 @@ TEST(SendAgainstClose, EachAcceptedMessageGetsOneTrueOutcomeWheneverTheCloseLand
   for (uint64_t seed = 0; seed < 100; ++seed) {
     Cluster cluster(seed, traces_wanted());
     Node& sender = cluster.add();
-    const ConnectionRef connection = sender.connect(cluster.add());
+    ConnectionRef connection = sender.connect(cluster.add());
     cluster.simulation.after(seed * 5us, [&] { sender.mark_down(connection); });
     Ids ids;
     while (const MessageId id = sender.send(connection)) {
       ids.push_back(id);
       cluster.simulation.run_for(10us);
     }
+    connection.reset();
     ASSERT_EQ(cluster.finish(), "") << "seed " << seed;
     for (const MessageId id : ids) {
       ++outcomes[cluster.oracle.outcome_of(id).value()];

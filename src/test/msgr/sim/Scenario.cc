@@ -18,13 +18,13 @@ class Scenario {
     choose_weather();
     add_nodes();
     const std::vector<Action> actions = choose_actions();
-    const Duration pace = dice_.pick(kPaces);
-    for (uint64_t left = 5 + dice_.up_to(100); left > 0 && dice_.failure().empty(); --left) {
+
+    for (uint64_t left = 20 + dice_.below(50); left > 0 && dice_.failure().empty(); --left) {
       if (Node& node = any_node(); node.running()) {
         (this->*dice_.pick(actions))(node);
       }
       if (!dice_.one_in(3)) {
-        dice_.run_for(dice_.up_to(pace));
+        dice_.run_for(dice_.up_to(dice_.one_in(2) ? pace_ : 4 * network_.weather.max_latency));
       }
     }
     heal();
@@ -36,7 +36,7 @@ class Scenario {
  private:
   using Action = void (Scenario::*)(Node&);
 
-  static constexpr std::array<Duration, 4> kPaces{200us, 5ms, 50ms, 1s};
+  static constexpr std::array<Duration, 4> kPaces{1ms, 20ms, 200ms, 2s};
   static constexpr std::array kPriorities{kPriorityLow, kPriorityDefault, kPriorityHigh};
 
   void choose_weather() {
@@ -58,8 +58,8 @@ class Scenario {
     if (dice_.one_in(2)) {
       network_.hold = [this](Endpoint& writer, const WireFrame& frame) {
         if (frame.tag >= Tag::client_ident && frame.tag <= Tag::wait && dice_.one_in(3)) {
-          writer.stall(dice_.up_to(2s));
-          if (dice_.one_in(3)) {
+          writer.stall(dice_.up_to(dice_.one_in(2) ? 2s : 8 * pace_));
+          if (dice_.one_in(2)) {
             dice_.after(dice_.up_to(1ms), [this, &writer] { writer.cut_this_end(notice()); });
           }
         }
@@ -101,6 +101,7 @@ class Scenario {
     sometimes("ms_dispatch_throttle_bytes", dice_.up_to(2 * max_data_bytes_));
     sometimes("ms_aligned_data_bytes", dice_.up_to(300));
     spec.may_reset = sometimes("ms_standby_timeout", 1 + dice_.below(2));
+    spec.may_reset |= sometimes("ms_max_standby_sessions", 1);
     return spec;
   }
 
@@ -131,29 +132,37 @@ class Scenario {
     std::vector<Action> actions{&Scenario::dial_and_send, &Scenario::dial_and_send, &Scenario::send,
                                 &Scenario::send, &Scenario::dial_both_ways};
     for (const Action action :
-         {&Scenario::cut, &Scenario::cut, &Scenario::cut_one_end, &Scenario::stall,
-          &Scenario::partition, &Scenario::freeze, &Scenario::crash, &Scenario::restart,
-          &Scenario::mark_down, &Scenario::close_gently, &Scenario::pause, &Scenario::hold,
-          &Scenario::send_from_worker, &Scenario::keepalive}) {
+         {&Scenario::cut, &Scenario::cut, &Scenario::cut_one_end, &Scenario::cut_and_race,
+          &Scenario::stall, &Scenario::partition, &Scenario::freeze, &Scenario::crash,
+          &Scenario::restart, &Scenario::mark_down, &Scenario::close_gently, &Scenario::pause,
+          &Scenario::hold, &Scenario::send_from_worker, &Scenario::keepalive}) {
       if (dice_.one_in(3)) {
-        actions.push_back(action);
+        actions.insert(actions.end(), dice_.one_in(4) ? 3 : 1, action);
       }
     }
     return actions;
   }
 
   Node& any_node() { return cluster_[dice_.below(cluster_.size())]; }
+  Node& other_than(const Node& node) {
+    return cluster_[(node.host() + 1 + dice_.below(cluster_.size() - 1)) % cluster_.size()];
+  }
   static bool can_dial(const Node& from, const Node& to) {
     return from.running() && &from != &to && to.spec().type == EntityType::osd;
   }
   ConnectionRef any_connection(const Node& node) {
     return node.connections().empty() ? nullptr : dice_.pick(node.connections());
   }
-  /// An end of one of the latest streams, since the older ones are mostly over.
-  Endpoint* any_endpoint() {
-    const auto& dials = network_.dials();
-    Endpoint* end = dials.empty() ? nullptr : dials[dials.size() - dice_.up_to(dials.size())];
-    return end != nullptr && dice_.one_in(2) ? &end->peer() : end;
+  Endpoint* any_endpoint(Node& node) {
+    std::vector<Endpoint*> ends;
+    for (Endpoint* dialler : network_.dials()) {
+      for (Endpoint* end : {dialler, &dialler->peer()}) {
+        if (end->open() && end->process() == &node.process()) {
+          ends.push_back(end);
+        }
+      }
+    }
+    return ends.empty() ? nullptr : dice_.pick(ends);
   }
   /// When a peer learns of a break. Without heartbeats it would have no other way.
   std::optional<Duration> notice() {
@@ -161,7 +170,7 @@ class Scenario {
   }
   /// Ends a trouble after a while, unless heal() has done so by then.
   void later(Task remedy) {
-    dice_.after(dice_.up_to(8s), [this, remedy = std::move(remedy)] {
+    dice_.after(dice_.up_to(dice_.one_in(4) ? 8s : 8 * pace_), [this, remedy = std::move(remedy)] {
       if (!healed_) {
         remedy();
       }
@@ -182,14 +191,16 @@ class Scenario {
   void send_to(Node& from, const Node& to) {
     if (can_dial(from, to)) {
       const bool anonymous = from.spec().type == EntityType::client && dice_.one_in(8);
-      send_burst(from, from.connect(to, {.anonymous = anonymous}));
+      send_burst(from, from.connect(to, {.deadline = deadlines_ ? std::optional(dice_.up_to(2s))
+                                                                : std::nullopt,
+                                         .anonymous = anonymous}));
     }
   }
 
-  void dial_and_send(Node& node) { send_to(node, any_node()); }
+  void dial_and_send(Node& node) { send_to(node, other_than(node)); }
 
   void dial_both_ways(Node& node) {
-    Node& other = any_node();
+    Node& other = other_than(node);
     send_to(node, other);
     send_to(other, node);
   }
@@ -213,27 +224,36 @@ class Scenario {
     }
   }
 
-  void cut(Node& /*node*/) {
-    if (Endpoint* end = any_endpoint()) {
+  void cut(Node& node) {
+    if (Endpoint* end = any_endpoint(node)) {
       end->cut();
     }
   }
 
-  void cut_one_end(Node& /*node*/) {
-    if (Endpoint* end = any_endpoint()) {
+  void cut_one_end(Node& node) {
+    if (Endpoint* end = any_endpoint(node)) {
       end->stall(dice_.up_to(2s));
       end->cut_this_end(notice());
     }
   }
 
-  void stall(Node& /*node*/) {
-    if (Endpoint* end = any_endpoint()) {
+  void cut_and_race(Node& node) {
+    if (Endpoint* end = any_endpoint(node)) {
+      Node& other = cluster_[end->peer().host()];
+      end->cut();
+      send_to(node, other);
+      send_to(other, node);
+    }
+  }
+
+  void stall(Node& node) {
+    if (Endpoint* end = any_endpoint(node)) {
       end->stall(dice_.up_to(8s));
     }
   }
 
   void partition(Node& node) {
-    const Host other = any_node().host();
+    const Host other = other_than(node).host();
     if (dice_.one_in(3)) {
       network_.block_dials(node.host(), other);
     } else {
@@ -356,9 +376,11 @@ class Scenario {
   Cluster cluster_;
   Simulation& dice_ = cluster_.simulation;
   Network& network_ = cluster_.network;
+  Duration pace_ = dice_.pick(kPaces);
   size_t max_data_bytes_ = 0;
   bool mixes_lanes_ = false;
   bool heartbeats_ = false;
+  bool deadlines_ = dice_.one_in(16);
   bool healed_ = false;
 };
 

@@ -61,7 +61,9 @@ uint64_t Simulation::random() {
   return bits ^ (bits >> 31U);
 }
 
-uint64_t Simulation::up_to(uint64_t most) { return 1 + below(most >> below(std::bit_width(most))); }
+uint64_t Simulation::up_to(uint64_t most) {
+  return 1 + below(one_in(2) ? most : most >> below(std::bit_width(most)));
+}
 
 Duration Simulation::up_to(Duration most) { return up_to(static_cast<uint64_t>(most / 1us)) * 1us; }
 

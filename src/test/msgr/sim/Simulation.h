@@ -33,7 +33,7 @@ class Simulation {
   uint64_t random();
   uint64_t below(uint64_t bound) { return random() % bound; }
   bool one_in(uint64_t odds) { return odds != 0 && below(odds) == 0; }
-  /// From 1 to `most`, with every order of magnitude as likely as another.
+  /// From 1 to `most`: half the time evenly, else with each order of magnitude as likely.
   uint64_t up_to(uint64_t most);
   Duration up_to(Duration most);
   template <typename Items>
