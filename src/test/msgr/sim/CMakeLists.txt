@@ -1,3 +1,7 @@
+if(MSGR_SANITIZE MATCHES "thread")
+  return()  # The simulator has one thread.
+endif()
+
 add_library(msgr_simulator OBJECT
   Cluster.cc
   Network.cc
@@ -10,6 +14,10 @@ add_library(msgr_simulator OBJECT
   Simulation.cc
   Wire.cc)
 target_link_libraries(msgr_simulator PUBLIC msgr_test_support)
+if(MSGR_SANITIZE)
+  # Unoptimised, the simulator would take longer than the code that it tests.
+  target_compile_options(msgr_simulator PRIVATE -O1)
+endif()
 
 add_library(msgr_sim_main OBJECT Main.cc)
 target_link_libraries(msgr_sim_main PUBLIC msgr_simulator)
@@ -19,13 +27,16 @@ endif()
 
 add_executable(msgr_sim)
 target_link_libraries(msgr_sim PRIVATE msgr_sim_main msgr_simulator)
-msgr_test(sim_seeds LABEL native COMMAND msgr_sim --seeds 2000)
+foreach(first 1 1001)
+  msgr_test(sim_seeds_from_${first} LABEL native COMMAND msgr_sim --first ${first} --seeds 1000)
+endforeach()
 
-msgr_test_program(test_sim
+msgr_test_program(msgr_sim_tests
   SOURCES CutTest.cc IdentTest.cc LivenessTest.cc RaceTest.cc ReconnectTest.cc RecoveryTest.cc
           Script.cc
   LIBRARIES msgr_simulator)
-target_link_libraries(test_sim PRIVATE msgr_simulator)
-msgr_test(sim_sessions LABEL native COMMAND test_sim)
+target_link_libraries(msgr_sim_tests PRIVATE msgr_simulator)
+msgr_test(sim_cuts LABEL native COMMAND msgr_sim_tests --gtest_filter=*CutAtEveryByte*)
+msgr_test(sim_sessions LABEL native COMMAND msgr_sim_tests --gtest_filter=-*CutAtEveryByte*)
 
 include(PlantedBugs.cmake)

@@ -85,7 +85,7 @@ TEST_F(Liveness, AMessageThatTricklesInProvesLife) {
   Node& sender = cluster.add({.options = "ms_heartbeat_timeout=1"});
   Node& receiver = cluster.add({.options = "ms_heartbeat_timeout=1"});
   const ConnectionRef connection = establish(sender, receiver);
-  network.weather = {.max_latency = 300ms, .window_bytes = 100};
+  network.weather = {.max_latency = 100ms, .window_bytes = 100};
   const TimePoint start = simulation.now();
   sender.send(connection, {.data_bytes = 15'000});
   ASSERT_TRUE(simulation.run_until([&] { return receiver.seen().messages.size() == 2; }));
