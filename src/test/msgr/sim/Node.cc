@@ -130,10 +130,13 @@ MessageId Node::send(const ConnectionRef& connection, const Letter& letter,
   if (!message->front.empty()) {
     message->front = process_.tracked(message->front.contiguous());
   }
+  auto on_outcome = [this, id, weak = std::weak_ptr(connection)](Outcome outcome) {
+    oracle_.outcome(id, outcome);
+    spring_ambush(weak.lock());
+  };
   const SendResult result = connection->send_message(
-      std::move(message),
-      {.on_outcome = [this, id](Outcome result) { oracle_.outcome(id, result); },
-       .session = request != nullptr ? request->session() : 0});
+      std::move(message), {.on_outcome = std::move(on_outcome),
+                           .session = request != nullptr ? request->session() : 0});
   oracle_.submitted(id, result.error);
   if (!result && (!result.message || result.message->tid != id)) {
     simulation_.fail("refusal: m{} was not handed back", id);
@@ -254,6 +257,7 @@ void Node::receive(MessagePtr message, bool fast) {
     pause(message->connection());
     (fast ? handle.paused_fast : handle.paused_queued) = true;
   }
+  spring_ambush(message->connection());
   if (holding_) {
     held_.push_back(std::move(message));
     check_throttles(*held_.back());
@@ -289,9 +293,16 @@ void Node::answer(const Message& request) {
   }
 }
 
+void Node::spring_ambush(const ConnectionRef& connection) {
+  if (const auto action = std::exchange(ambush_, {}); action && connection && running()) {
+    action(connection);
+  }
+}
+
 void Node::ms_handle_connect(const ConnectionRef& connection) {
   oracle_.called_back(handle_of(connection), "connected");
   ++seen_.connects;
+  spring_ambush(connection);
 }
 
 void Node::ms_handle_accept(const ConnectionRef& connection) {
@@ -299,28 +310,35 @@ void Node::ms_handle_accept(const ConnectionRef& connection) {
   ++seen_.accepts;
 }
 
-void Node::ms_handle_fast_accept(const ConnectionRef& connection) { handle_of(connection); }
+void Node::ms_handle_fast_accept(const ConnectionRef& connection) {
+  oracle_.called_back(handle_of(connection), "accepting");
+  spring_ambush(connection);
+}
 
 void Node::ms_handle_reset(const ConnectionRef& connection, const Error& reason) {
   oracle_.reset(handle_of(connection), reason);
   seen_.resets.push_back(reason);
   std::erase(connections_, connection);
+  spring_ambush(connection);
 }
 
 void Node::ms_handle_remote_reset(const ConnectionRef& connection) {
   oracle_.remote_reset(handle_of(connection));
   ++seen_.remote_resets;
+  spring_ambush(connection);
 }
 
 void Node::ms_handle_refused(const ConnectionRef& connection, const Error& reason) {
   oracle_.called_back(handle_of(connection), "refused");
   seen_.refusals.push_back(reason);
+  spring_ambush(connection);
 }
 
 void Node::ms_handle_send_room(const ConnectionRef& connection) {
   Oracle::Handle& handle = handle_of(connection);
   oracle_.called_back(handle, "has room");
   handle.owed_room = false;
+  spring_ambush(connection);
 }
 
 BufferList Node::ms_data_destination(const ConnectionRef& /*connection*/,

@@ -68,6 +68,10 @@ class Node final : private Dispatcher {
   /// Has the next handler that runs pause its own connection.
   void pause_in_next_handler() { pause_in_handler_ = true; }
   void resume();
+  /// Runs `action` from inside the next callback about a connection, whichever kind it is.
+  void in_next_callback(Callback<void(const ConnectionRef&)> action) {
+    ambush_ = std::move(action);
+  }
   /// Keeps the messages that arrive, with their charge on the throttles and their replies.
   void hold_messages() { holding_ = true; }
   void release_messages();
@@ -99,6 +103,7 @@ class Node final : private Dispatcher {
   void receive(MessagePtr message, bool fast);
   void check_throttles(const Message& latest);
   void answer(const Message& request);
+  void spring_ambush(const ConnectionRef& connection);
 
   Simulation& simulation_;
   Oracle& oracle_;
@@ -110,6 +115,7 @@ class Node final : private Dispatcher {
   std::vector<ConnectionRef> connections_;
   std::vector<ConnectionRef> paused_;
   std::vector<MessagePtr> held_;
+  Callback<void(const ConnectionRef&)> ambush_;
   bool pause_in_handler_ = false;
   bool holding_ = false;
 };

@@ -100,6 +100,9 @@ class Scenario {
     sometimes("ms_total_send_queue_bytes", 4 * max_data_bytes_ + dice_.up_to(4000));
     sometimes("ms_dispatch_throttle_bytes", dice_.up_to(2 * max_data_bytes_));
     sometimes("ms_aligned_data_bytes", dice_.up_to(300));
+    sometimes("ms_crc_data", 0);
+    sometimes("ms_max_handshakes", 2);
+    sometimes("ms_receive_budget_bytes", 1U << 20U);
     spec.may_reset = sometimes("ms_standby_timeout", 1 + dice_.below(2));
     spec.may_reset |= sometimes("ms_max_standby_sessions", 1);
     return spec;
@@ -135,7 +138,8 @@ class Scenario {
          {&Scenario::cut, &Scenario::cut, &Scenario::cut_one_end, &Scenario::cut_and_race,
           &Scenario::stall, &Scenario::partition, &Scenario::freeze, &Scenario::crash,
           &Scenario::restart, &Scenario::mark_down, &Scenario::close_gently, &Scenario::pause,
-          &Scenario::hold, &Scenario::send_from_worker, &Scenario::keepalive}) {
+          &Scenario::hold, &Scenario::send_from_worker, &Scenario::keepalive,
+          &Scenario::act_in_callback}) {
       if (dice_.one_in(3)) {
         actions.insert(actions.end(), dice_.one_in(4) ? 3 : 1, action);
       }
@@ -213,8 +217,31 @@ class Scenario {
 
   void send_from_worker(Node& node) {
     if (const ConnectionRef connection = any_connection(node)) {
-      connection->post([this, &node, connection] { send_burst(node, connection); });
+      Task task = [this, &node, connection] { send_burst(node, connection); };
+      if (dice_.one_in(2)) {
+        connection->post(std::move(task));
+      } else {
+        connection->post_after(dice_.up_to(pace_), std::move(task));
+      }
     }
+  }
+
+  void act_in_callback(Node& node) {
+    node.in_next_callback([this, &node](const ConnectionRef& connection) {
+      if (healed_) {
+        return;
+      }
+      if (dice_.one_in(2)) {
+        send_burst(node, connection);
+        dial_and_send(node);
+      } else if (dice_.one_in(2)) {
+        node.mark_down(connection);
+      } else if (dice_.one_in(2)) {
+        node.close_after_flush(connection);
+      } else {
+        restart(node);
+      }
+    });
   }
 
   void keepalive(Node& node) {
