@@ -142,6 +142,10 @@ Verdict Session::judge_reconnect(const Reconnect& reconnect, bool own_dial_wins)
     verdict.abandon_own_dial = outstanding_ != Outstanding::nothing;
     return verdict;
   }
+  if (reconnect.server_cookie != server_cookie_) {
+    // One end has answered a leftover copy of the ident, after losing the session that it made.
+    return refuse_with(Reset{false});
+  }
   if (reconnect.global_seq < peer_global_seq_) {
     return refuse_with(RetryGlobal{peer_global_seq_});
   }
