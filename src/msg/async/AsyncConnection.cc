@@ -39,7 +39,7 @@ AsyncConnection::Ref AsyncConnection::make_closed(const std::shared_ptr<Core>& c
   connection->phase_ = Phase::closed;
   connection->state_ = ConnectionState::closed;
   connection->refusing_ = true;
-  connection->user_state_released_ = true;
+  connection->last_event_over_ = true;
   connection->last_error_ = std::move(reason);
   connection->mailbox_.close();
   return connection;
@@ -262,7 +262,7 @@ void AsyncConnection::set_paused(bool paused) {
 
 void AsyncConnection::set_user_state(std::shared_ptr<void> state) {
   const std::lock_guard lock(published_mutex_);
-  if (!user_state_released_) {
+  if (!last_event_over_) {
     user_state_.swap(state);
   }
 }
@@ -337,6 +337,11 @@ void AsyncConnection::run_or_refuse(Completion action) {
   Task event = [self = shared_from_this(), shared] {
     (*shared)({Errc::closed, "the connection is closed: " + self->last_error().message()});
   };
+  // The mailbox closes a little before the last event is queued, and this must not overtake it.
+  if (const std::lock_guard lock(published_mutex_); !last_event_over_) {
+    latecomers_.push_back(std::move(event));
+    return;
+  }
   if (!core_->dispatch_queue->push_event(inbox_, event)) {
     event();
   }
@@ -467,8 +472,16 @@ void AsyncConnection::run_last_event(const Closing& closing) {
     done(closing.flushed ? closing.lost : reason);
   }
   std::shared_ptr<void> state;  // Outlives the lock.
-  const std::lock_guard lock(published_mutex_);
-  user_state_released_ = true;
+  std::unique_lock lock(published_mutex_);
+  while (!latecomers_.empty()) {
+    std::vector<Task> due = std::exchange(latecomers_, {});
+    lock.unlock();
+    for (Task& task : due) {
+      std::exchange(task, {})();
+    }
+    lock.lock();
+  }
+  last_event_over_ = true;
   state.swap(user_state_);
 }
 

@@ -180,7 +180,8 @@ class AsyncConnection final : public Connection,
   Policy published_policy_;
   Error last_error_;
   std::shared_ptr<void> user_state_;
-  bool user_state_released_ = false;
+  std::vector<Task> latecomers_;  // Refusals that wait for the last event.
+  bool last_event_over_ = false;
 
   // The owner's.
   WorkerSlot* slot_;
