@@ -129,8 +129,9 @@ void AsyncConnection::attend() {
     return;
   }
   if (sender_.take_room_news(weak_from_this())) {
+    // A handler that found the queue full may have paused delivery until it hears this.
     notify([](Dispatcher& to, const ConnectionRef& self) { to.ms_handle_send_room(self); },
-           Droppable::no);
+           Droppable::no, Place::ahead_of_messages);
   }
   if (loopback_) {
     pump_loopback();
@@ -306,7 +307,7 @@ void AsyncConnection::log(LogLevel level, std::string_view text) const {
 // Events and closing.
 
 void AsyncConnection::notify(Callback<void(Dispatcher&, const ConnectionRef&)> call,
-                             Droppable droppable) {
+                             Droppable droppable, Place place) {
   receiver_.flush();
   if (queued_events_ >= kMaxQueuedEvents && droppable == Droppable::yes) {
     return;
@@ -320,7 +321,8 @@ void AsyncConnection::notify(Callback<void(Dispatcher&, const ConnectionRef&)> c
       }
     }
   };
-  core_->dispatch_queue->push_event(inbox_, event);
+  Inbox empty;  // An event passes through it at once.
+  core_->dispatch_queue->push_event(place == Place::in_order ? inbox_ : empty, event);
 }
 
 /// Runs `action` on the worker with no error. If the connection has closed, it gets the reason,

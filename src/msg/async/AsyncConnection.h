@@ -78,7 +78,12 @@ class AsyncConnection final : public Connection,
  private:
   enum class Phase { fresh, dialling, backing_off, adopting, ready, standby, closed };
   enum class Droppable { yes, no };
+<<<<<<< ours
 
+=======
+  enum class Place { in_order, ahead_of_messages };
+  using Completion = Callback<void(const Error&)>;
+>>>>>>> theirs
   struct Closing;
 
   // AsyncConnection.cc
@@ -97,8 +102,13 @@ class AsyncConnection final : public Connection,
   void run_due_tasks();
   void arm_task_timer();
   void notify(Callback<void(Dispatcher&, const ConnectionRef&)> call,
+<<<<<<< ours
               Droppable droppable = Droppable::yes);
   void run_or_refuse(Completion action);
+=======
+              Droppable droppable = Droppable::yes, Place place = Place::in_order);
+  void complete_on_close(Completion done, Task action);
+>>>>>>> theirs
   void check_flushed();
   void set_phase(Phase phase);
   void publish_closed(const Error& reason);
