@@ -18,7 +18,8 @@ namespace msgr {
 ///
 /// The application's callbacks can only queue work here, so no state changes under a caller's
 /// feet. The methods are defined by topic:
-///   AsyncConnection.cc     the public calls, the mailbox, events and closing
+///   AsyncConnection.cc     the mailbox, sending, and the application's tasks
+///   ConnectionClose.cc     events and closing
 ///   ConnectionDial.cc      dialling, faults and standby
 ///   ConnectionAccept.cc    judging and adopting a peer's socket
 ///   ConnectionTraffic.cc   a ready socket's frames and timers
@@ -101,13 +102,15 @@ class AsyncConnection final : public Connection,
   void set_paused(bool paused);
   void run_due_tasks();
   void arm_task_timer();
+
+  // ConnectionClose.cc
   void notify(Callback<void(Dispatcher&, const ConnectionRef&)> call,
 <<<<<<< ours
               Droppable droppable = Droppable::yes);
   void run_or_refuse(Completion action);
 =======
               Droppable droppable = Droppable::yes, Place place = Place::in_order);
-  void complete_on_close(Completion done, Task action);
+  
 >>>>>>> theirs
   void check_flushed();
   void set_phase(Phase phase);

@@ -4,6 +4,7 @@ target_sources(msgr_objects PRIVATE
   AsyncMessenger.cc
   AsyncWorkerPool.cc
   ConnectionAccept.cc
+  ConnectionClose.cc
   ConnectionDial.cc
   ConnectionRemote.cc
   ConnectionTable.cc
