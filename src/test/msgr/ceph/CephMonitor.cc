@@ -18,8 +18,7 @@ void run_ceph_tool(const Words& command) {
   }
 }
 
-}  // namespace
-
+/// Aims Ceph's programs at `monitor`, and keeps their files in `folder`.
 std::string ceph_global_section(const Address& monitor, const TempFolder& folder, bool cephx) {
   return fmt::format(R"([global]
 fsid = {0}
@@ -34,6 +33,13 @@ admin_socket =
 )",
                      CephMonitor::kFsid, monitor.to_string(), cephx ? "cephx" : "none",
                      cephx ? folder.path("keyring") : "/dev/null", folder.path());
+}
+
+}  // namespace
+
+Words ceph_ping_command(const Address& monitor, const TempFolder& folder) {
+  const std::string path = folder.write("ceph.conf", ceph_global_section(monitor, folder, false));
+  return {"ceph", "-c", path, "ping", "mon.a"};
 }
 
 CephMonitor::CephMonitor(const CephMonitorOptions& options) {

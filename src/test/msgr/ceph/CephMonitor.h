@@ -36,7 +36,8 @@ class CephMonitor {
   std::optional<Process> process_;
 };
 
-/// The lines of a ceph.conf that aim Ceph's programs at `monitor` and keep their files in `folder`.
-std::string ceph_global_section(const Address& monitor, const TempFolder& folder, bool cephx);
+/// The command line of the real `ceph ping mon.a`, aimed at `monitor`, with its files in `folder`.
+/// After a reset it prints `None` and still exits 0, so compare its output.
+Words ceph_ping_command(const Address& monitor, const TempFolder& folder);
 
 }  // namespace msgr::test

@@ -1,2 +1,14 @@
 add_library(msgr_test_process STATIC Process.cc)
 target_link_libraries(msgr_test_process PUBLIC msgr_test_support)
+
+add_library(msgr_test_command STATIC Command.cc)
+target_link_libraries(msgr_test_command PUBLIC msgr_test_process GTest::gtest)
+target_compile_definitions(msgr_test_command PRIVATE MSGR_COMMAND="$<TARGET_FILE:msgr_command>")
+add_dependencies(msgr_test_command msgr_command)
+
+msgr_test_program(test_command
+  SOURCES BenchTest.cc DevicesTest.cc KeysTest.cc PingTest.cc ServeTest.cc UsageTest.cc
+  LIBRARIES msgr_test_command)
+msgr_test(command LABEL native COMMAND test_command)
+# The Usage suite never reaches a stack.
+msgr_test(command_rdma LABEL rdma STACK async+rdma COMMAND test_command --gtest_filter=-Usage.*)

@@ -1,0 +1,152 @@
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <array>
+#include <csignal>
+
+#include "test/msgr/tools/Inbox.h"
+
+namespace msgr::test {
+namespace {
+
+/// Runs a bench that must complete `count` operations, and returns its JSON.
+std::string good_bench(const Server& server, int count, const Words& arguments) {
+  const Finished bench = run(client_command(
+      "bench", server.address, Words{"--json", "--count", std::to_string(count)} + arguments));
+  EXPECT_EQ(bench.status, 0) << bench;
+  EXPECT_EQ(json_field(bench.out, "stack"), '"' + stack_name() + '"');
+  EXPECT_EQ(json_number(bench.out, "completed"), count);
+  EXPECT_EQ(json_number(bench.out, "errors"), 0);
+  return bench.out;
+}
+
+void send_back(const Message& request, BufferList data) {
+  MessagePtr reply = reply_to(request);
+  reply->data = std::move(data);
+  EXPECT_TRUE(request.connection()->send_message(std::move(reply)));
+}
+
+TEST(Bench, ReportsFiguresThatAgree) {
+  const std::string json = good_bench(Server(), 500, {"--size", "1K", "--depth", "8"});
+  const double rate = json_number(json, "ops_per_s");
+  EXPECT_NEAR(rate, 500 / json_number(json, "seconds"), 0.01);
+  EXPECT_NEAR(json_number(json, "bytes_per_s") / 1024, rate, 0.01);
+  EXPECT_GT(json_number(json, "p50_us"), 0);
+  EXPECT_LE(json_number(json, "p50_us"), json_number(json, "p99_us"));
+  EXPECT_LE(json_number(json, "p99_us"), json_number(json, "seconds") * 1e6);
+  EXPECT_GE(json_number(json, "copied_bytes"), 0);
+}
+
+TEST(Bench, VerifiesSmallAndLargePayloads) {
+  const Server server;
+  for (const char* size : {"0", "1", "4097", "1M"}) {
+    good_bench(server, 6, {"--verify", "--size", size});
+  }
+}
+
+TEST(Bench, SharesTheCountAmongConnections) {
+  for (const char* policy : {"stateless_registered_server", "stateful_server"}) {
+    const Server server({"--policy", policy, "--ms_async_op_threads=2"});
+    for (const int count : {3, 203}) {
+      good_bench(server, count, {"--connections", "5", "--verify", "--size", "64"});
+    }
+  }
+}
+
+TEST(Bench, WorksWithQueuedDispatch) {
+  good_bench(Server({"--queued"}), 1000, {"--queued", "--verify", "--size", "64"});
+}
+
+TEST(Bench, WaitsForRoomInAFullSendQueue) {
+  for (const char* policy : {"stateless_server", "stateful_server"}) {
+    const Server server({"--policy", policy});
+    good_bench(server, 100, {"--verify", "--ms_send_queue_bytes=10K"});
+    good_bench(server, 100, {"--verify", "--ms_send_queue_bytes=10K", "--queued"});
+  }
+}
+
+TEST(Bench, LosesNothingOfALosslessSessionWhileSocketsBreak) {
+#ifdef NDEBUG
+  constexpr int kTcpCount = 200000;
+#else
+  constexpr int kTcpCount = 20000;  // Unoptimised and sanitized builds are ten times slower.
+#endif
+  const std::string json = good_bench(
+      Server({"--policy", "stateful_server"}), stack_name() == "posix" ? kTcpCount : 5000,
+      {"--policy", "lossless_client", "--verify", "--ms_inject_socket_failures=200"});
+  EXPECT_GT(json_number(json, "reconnects"), 0);
+}
+
+TEST(Bench, KeepsExactlyTheDepthInFlight) {
+  Inbox inbox;
+  const TestPeer server(inbox.handler());
+  Process bench(client_command("bench", server.address(), {"--depth", "3", "--size", "77"}));
+  const std::array<MessagePtr, 3> requests = {inbox.take(), inbox.take(), inbox.take()};
+  EXPECT_EQ(requests[0]->type, 0x7002);
+  EXPECT_EQ(requests[0]->size(), 77U);
+  send_back(*requests[0], {});
+  EXPECT_EQ(inbox.take()->tid, 4U);
+
+  // What it had in flight when stopped counts as errors.
+  bench.signal(SIGINT);
+  const Finished finished = bench.wait();
+  EXPECT_TRUE(failed_with(finished, "interrupted"));
+  EXPECT_TRUE(contains(finished.out, "completed   1 of 10000"));
+  EXPECT_TRUE(contains(finished.out, " 3 errors"));
+}
+
+TEST(Bench, VerifyCatchesOneWrongByte) {
+  const TestPeer server([](MessagePtr request) {
+    const Buffer copy = Buffer::copy_of(request->data.to_string());
+    copy.bytes().back() ^= static_cast<std::byte>(request->tid == 3 ? 1 : 0);
+    send_back(*request, copy);
+  });
+  const Finished bench =
+      run(client_command("bench", server.address(), {"--verify", "--depth", "1", "--json"}));
+  EXPECT_TRUE(failed_with(bench, "request 3 differs"));
+  EXPECT_EQ(json_number(bench.out, "completed"), 2);
+  EXPECT_EQ(json_number(bench.out, "errors"), 1);
+}
+
+TEST(Bench, VerifyCatchesAnotherRequestsPayloadAndAWrongOrder) {
+  for (const bool reorder : {false, true}) {
+    Inbox inbox;
+    const TestPeer server(inbox.handler());
+    Process bench(client_command("bench", server.address(), {"--verify", "--count", "2"}));
+    const MessagePtr first = inbox.take();
+    const MessagePtr second = inbox.take();
+    send_back(reorder ? *second : *first, second->data);
+    EXPECT_TRUE(failed_with(bench.wait(), reorder ? "out of order" : "differs"));
+  }
+}
+
+TEST(Bench, FailsWhenTheServerGoesAway) {
+  for (const Policy& policy : {Policy::stateless_server(), Policy::stateful_server()}) {
+    const ReservedPort port(test_ip());
+    Inbox inbox;
+    TestPeer server(inbox.handler(), {.policy = policy, .address = port.address()});
+    Process bench(client_command("bench", server.address(), {"--policy", "lossless_client"}));
+    inbox.take();
+    server.messenger().shutdown();
+    EXPECT_TRUE(failed_with(bench.wait(), "gave up on " + port.address().to_string()));
+  }
+}
+
+TEST(Bench, ShowsProgressOnlyOnATerminal) {
+  const Server server;
+  const Words bench = client_command("bench", server.address, {"--count", "10"});
+  EXPECT_EQ(run(bench).err, "");
+
+  const int terminal = posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC);
+  ASSERT_EQ(unlockpt(terminal), 0);
+  EXPECT_EQ(run(bench, {.error_path = ptsname(terminal)}).status, 0);
+  std::string shown;
+  for (char letter = 0; read(terminal, &letter, 1) == 1;) {
+    shown += letter;
+  }
+  close(terminal);
+  EXPECT_TRUE(contains(shown, "\r100%  10 of 10"));
+}
+
+}  // namespace
+}  // namespace msgr::test
