@@ -79,12 +79,7 @@ class AsyncConnection final : public Connection,
  private:
   enum class Phase { fresh, dialling, backing_off, adopting, ready, standby, closed };
   enum class Droppable { yes, no };
-<<<<<<< ours
-
-=======
   enum class Place { in_order, ahead_of_messages };
-  using Completion = Callback<void(const Error&)>;
->>>>>>> theirs
   struct Closing;
 
   // AsyncConnection.cc
@@ -105,13 +100,8 @@ class AsyncConnection final : public Connection,
 
   // ConnectionClose.cc
   void notify(Callback<void(Dispatcher&, const ConnectionRef&)> call,
-<<<<<<< ours
-              Droppable droppable = Droppable::yes);
-  void run_or_refuse(Completion action);
-=======
               Droppable droppable = Droppable::yes, Place place = Place::in_order);
-  
->>>>>>> theirs
+  void run_or_refuse(Completion action);
   void check_flushed();
   void set_phase(Phase phase);
   void publish_closed(const Error& reason);
