@@ -1,0 +1,17 @@
+add_library(msgr_test_load STATIC Load.cc)
+target_link_libraries(msgr_test_load PUBLIC msgr_test_fixture msgr_test_process)
+
+# The tests that need no injected fault run on both kinds of device.
+add_library(test_rdma_faults_objects OBJECT FlowTest.cc MemoryTest.cc ProcessTest.cc RdmaTest.cc)
+target_link_libraries(test_rdma_faults_objects PUBLIC msgr_test_load GTest::gtest GTest::gtest_main)
+
+add_executable(test_rdma_faults RealGauges.cc)
+target_link_libraries(test_rdma_faults PRIVATE test_rdma_faults_objects RDMA::verbs RDMA::cm)
+msgr_test(rdma_faults LABEL rdma STACK async+rdma COMMAND test_rdma_faults)
+
+add_executable(test_rdma_faults_standin
+  standin/DiscoveryTest.cc standin/FailureTest.cc standin/ScaleTest.cc standin/StandInGauges.cc
+  standin/TimingTest.cc)
+target_link_libraries(test_rdma_faults_standin PRIVATE
+  test_rdma_faults_objects msgr_verbs_standin_checks msgr_verbs_standin)
+msgr_test(rdma_faults_standin LABEL standin STACK async+rdma COMMAND test_rdma_faults_standin)
