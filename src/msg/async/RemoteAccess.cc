@@ -171,7 +171,8 @@ void RemoteAccess::start(Transfer transfer) {
   }
   const RemoteToken token{transfer.key.address_, transfer.key.device_key_};
   Completion done = [done = std::move(transfer.done), activity = activity_](const Error& error) {
-    done(error);
+    // The owner's device turned the key down, which a carried transfer reports as a stale key.
+    done(error.code() == Errc::permission_denied ? Error(Errc::stale_key, error.message()) : error);
   };
   if (transfer.direction == Access::write) {
     direct_->put(token, transfer.offset, std::move(transfer.local), std::move(done));
