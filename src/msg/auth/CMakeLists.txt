@@ -9,5 +9,4 @@ target_sources(msgr_objects PRIVATE
   None.cc
   Psk.cc
   PskTls.cc
-  Secret.cc
-  ../config/IniFile.cc)
+  Secret.cc)

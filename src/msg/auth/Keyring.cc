@@ -59,11 +59,11 @@ class KeyringAppender {
     if (write_all(text) && ::fsync(descriptor_) == 0) {
       return {};
     }
-    const Error error = failure(errno);
+    Error error = failure(errno);
     if (::ftruncate(descriptor_, size_) != 0) {
       return {error.code(), error.message() + "; remove the unfinished section at its end"};
     }
-    return {error};
+    return error;
   }
 
   Error refusal(const std::string& reason) const {
