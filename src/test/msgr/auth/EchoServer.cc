@@ -1,0 +1,55 @@
+// A server in a process of its own, whose memory and processor time the tests can measure and
+// limit. Its argument is `name=value` words. It prints its address, and runs until it is killed.
+
+#include <unistd.h>
+
+#include <cstdio>
+#include <cstdlib>
+#include <new>
+
+#include "test/msgr/messenger/fixture/Node.h"
+
+// Large buffers come from these. The sanitizers' own versions end the process when memory runs
+// out, where the standard ones throw.
+void* operator new(size_t size, std::align_val_t alignment) {
+  void* memory = nullptr;
+  if (posix_memalign(&memory, static_cast<size_t>(alignment), size) != 0) {
+    throw std::bad_alloc();
+  }
+  return memory;
+}
+void operator delete(void* memory, std::align_val_t /*alignment*/) noexcept { std::free(memory); }
+void operator delete(void* memory, size_t /*size*/, std::align_val_t /*alignment*/) noexcept {
+  std::free(memory);
+}
+
+namespace {
+
+class Echo final : public msgr::Dispatcher {
+  bool ms_dispatch(msgr::MessagePtr& message) override {
+    const msgr::ConnectionRef connection = message->connection();
+    message->type = msgr::test::kQueued;
+    std::ignore = connection->send_message(std::move(message));
+    return true;
+  }
+};
+
+}  // namespace
+
+int main(int argc, char** argv) try {
+  using namespace msgr;
+  Echo echo;
+  const auto messenger = *Messenger::create(
+      {.name = {EntityType::osd, 0}, .config = test::test_config(argc > 1 ? argv[1] : "")});
+  messenger->set_default_policy(Policy::stateless_server());
+  messenger->add_dispatcher_tail(echo);
+  test::must(messenger->bind(test::any_port()));
+  test::must(messenger->start());
+  std::printf("listening on %s\n", to_string(messenger->addresses()).c_str());
+  std::fflush(stdout);
+  messenger->wait();
+  return 0;
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "%s\n", error.what());
+  return 1;
+}

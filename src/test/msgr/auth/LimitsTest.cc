@@ -1,0 +1,235 @@
+// Each limit on what a peer can cost, on the stack under test.
+
+#include "test/msgr/auth/Cluster.h"
+#include "test/msgr/auth/RawPeer.h"
+
+namespace msgr::test {
+namespace {
+
+using protocol::Tag;
+
+NodeOptions limited(const std::string& options, const Policy& policy = Policy::stateless_server()) {
+  return osd({policy, options});
+}
+
+void expect_served(const Node& server, size_t data_bytes = 0) {
+  Node honest;
+  send(honest.connect_to(server), numbered(1, data_bytes, kEcho));
+  honest.receive_range(1, 2, data_bytes);
+}
+
+TEST(Limits, TheDefaultsAreAsDocumented) {
+  const Config config;
+  EXPECT_EQ(config.get_uint("ms_max_message_bytes"), 256 * kMegabyte);
+  EXPECT_EQ(config.get_uint("ms_max_handshake_frame_bytes"), 64 * kKilobyte);
+}
+
+TEST(Limits, AnOversizedMessageEndsALosslessSessionAndIsNotReplayed) {
+  Pair pair(limited("ms_max_message_bytes=64K", Policy::stateful_server()),
+            {Policy::lossless_client()});
+  const Recorder<Outcome> outcome;
+  send(pair.dialled, numbered(1, 64 * kKilobyte));
+  pair.server.receive_range(1, 2, 64 * kKilobyte);
+  send(pair.dialled, numbered(2, 64 * kKilobyte + 1), {.on_outcome = outcome});
+  for (const Node* node : {&pair.server, &pair.client}) {
+    const Error reason = node->await(Event::reset).reason;
+    EXPECT_EQ(reason.code(), Errc::too_large);
+    EXPECT_TRUE(mentions(reason, "ms_max_message_bytes"));
+  }
+  EXPECT_NE(outcome.first(), Outcome::acknowledged);
+  EXPECT_EQ(pair.client.counters().messages_replayed, 0U);
+}
+
+TEST(Limits, ASenderThatMissedTheReasonStillDoesNotReplayForEver) {
+  const Node server(limited("ms_max_message_bytes=64K", Policy::stateful_server()));
+  Node client({.policy = Policy::lossless_peer(), .cable = true});
+  const ConnectionRef connection = client.round_trip(client.connect_to(server));
+  const Recorder<Outcome> outcome;
+  client.cable().stall(Cable::Sockets::all);
+  send(connection, numbered(1, 65 * kKilobyte), {.on_outcome = outcome});
+  server.await(Event::reset);
+  client.cable().cut();
+  client.cable().stall(Cable::Sockets::none);
+  EXPECT_NE(outcome.first(), Outcome::acknowledged);
+  EXPECT_EQ(server.count(Event::reset), 1U);
+}
+
+TEST(Limits, LengthsThatOverflowASumAreRefused) {
+  const Node server(osd());
+  Wires wires;
+  const std::string head = announcement_bytes(1).substr(sizeof(protocol::Preamble));
+  wires.dial(server.address().socket)
+      .write(joining_bytes(server.address(), 1) +
+             preamble_bytes(Tag::message, {sizeof(protocol::MessageHead), UINT32_MAX, 1, 1}) +
+             head);
+  EXPECT_EQ(server.await(Event::reset).reason.code(), Errc::too_large);
+}
+
+TEST(Limits, AnOversizedHandshakeFrameIsRefusedAtItsPreamble) {
+  const Node server(limited("ms_max_handshake_frame_bytes=2K"));
+  Wires wires;
+  for (const uint32_t size : {2049U, UINT32_MAX}) {
+    Wire& wire = wires.dial(server.address().socket);
+    wire.write(opening_bytes() + preamble_bytes(Tag::auth_request, {size}));
+    EXPECT_TRUE(wire.closes());
+    EXPECT_TRUE(mentions(server.log(),
+                         std::to_string(size) + " bytes is over ms_max_handshake_frame_bytes"));
+  }
+}
+
+TEST(Limits, NoMessageIsTakenBeforeTheIdent) {
+  const Node server(osd());
+  Wires wires;
+  Wire& early = wires.dial(server.address().socket);
+  early.write(opening_bytes() + announcement_bytes(1000));
+  RawPeer later(wires, server.address());
+  later.send_message(1, kQueued);
+  EXPECT_TRUE(early.closes());
+  EXPECT_TRUE(later.wire().closes());
+  EXPECT_EQ(server.history(), std::vector<Event>());
+}
+
+TEST(Limits, ASocketCannotGuessForEver) {
+  const Node server(osd());
+  Wires wires;
+  std::string guesses = opening_bytes();
+  for (int count = 0; count < 100; ++count) {
+    guesses += frame_bytes(protocol::AuthRequest{99, {ConnectionMode::crc}});
+  }
+  Wire& wire = wires.dial(server.address().socket);
+  wire.write(guesses);
+  EXPECT_TRUE(wire.closes());
+  EXPECT_TRUE(mentions(server.log(), "too many rounds"));
+}
+
+TEST(Limits, AHandshakeThatStopsAnywhereIsClosedInTime) {
+  const Node server(limited("ms_connection_ready_timeout=200ms"));
+  Wires wires;
+  const std::string script = joining_bytes(server.address(), 1);
+  std::vector<Wire*> stalled;
+  for (const size_t size : {size_t{0}, size_t{10}, opening_bytes().size(), script.size() - 1}) {
+    stalled.emplace_back(&wires.dial(server.address().socket))->write(script.substr(0, size));
+  }
+  for (const Wire* wire : stalled) {
+    EXPECT_TRUE(wire->closes());
+  }
+  await([&] { return server->stats().handshakes == 0; });
+  EXPECT_EQ(server.history(), std::vector<Event>());
+}
+
+TEST(Limits, TheOldestHandshakeMakesWayForANewOne) {
+  const Node server(limited("ms_max_handshakes=3 ms_async_op_threads=1"));
+  Wires wires;
+  std::vector<Wire*> silent;
+  for (size_t count = 0; count < 5; ++count) {
+    silent.emplace_back(&wires.dial(server.address().socket))->read(1);
+    EXPECT_LE(server->stats().handshakes, 3U);
+  }
+  EXPECT_TRUE(silent[0]->closes());
+  EXPECT_TRUE(silent[1]->closes());
+  EXPECT_FALSE(silent[2]->closed());
+  expect_served(server);
+}
+
+TEST(Limits, AtTheLimitOfConnectionsANewPeerWaitsAndAnOldOneResumes) {
+  const Node server(limited("ms_max_connections=1", Policy::stateful_server()));
+  Node first({.policy = Policy::lossless_client(), .cable = true});
+  const ConnectionRef held = first.round_trip(first.connect_to(server));
+  Node second;
+  const ConnectionRef waiting = second.connect_to(server);
+  const Error reason = second.await(Event::refused).reason;
+  EXPECT_EQ(reason.code(), Errc::over_limit);
+  EXPECT_TRUE(mentions(reason, "ms_max_connections"));
+
+  first.cable().cut();
+  first.round_trip(held)->mark_down();
+  server.await(Event::accept).connection->mark_down();
+  second.round_trip(waiting);
+}
+
+/// Makes a session and leaves it.
+ConnectionRef abandon_session(const Node& server, Wires& wires, uint32_t nonce) {
+  RawPeer peer(wires, server.address());
+  peer.join(ident_for(client_address(nonce), server.address(), nonce));
+  peer.wire().close();
+  return server.await(Event::accept, nonce).connection;
+}
+
+TEST(Limits, TheOldestSessionInStandbyMakesWay) {
+  const Node server(limited("ms_max_standby_sessions=2", Policy::stateful_server()));
+  Wires wires;
+  for (uint32_t nonce = 1; nonce <= 3; ++nonce) {
+    await_state(abandon_session(server, wires, nonce), ConnectionState::standby);
+  }
+  const Record reset = server.await(Event::reset);
+  EXPECT_EQ(reset.connection, server.await(Event::accept).connection);
+  EXPECT_TRUE(mentions(reset.reason, "ms_max_standby_sessions"));
+  EXPECT_EQ(server->stats().standby_sessions, 2U);
+}
+
+TEST(Limits, ASessionLeavesStandbyByAge) {
+  const Node server(limited("ms_standby_timeout=50ms", Policy::stateful_server()));
+  Wires wires;
+  abandon_session(server, wires, 1);
+  EXPECT_TRUE(mentions(server.await(Event::reset).reason, "ms_standby_timeout"));
+  await([&] { return server->stats().connections == 0; });
+}
+
+TEST(Limits, MemoryForMessagesThatHaveNotArrivedComesFromOneBudget) {
+  const Tally reserved;
+  Node server(limited("ms_receive_budget_bytes=16M"));
+  server.set_hooks({.destination = [reserved](const IncomingMessage& incoming) {
+    if (incoming.data_bytes == 3 * kMegabyte) {
+      reserved();
+    }
+    return BufferList();
+  }});
+  Wires wires;
+  for (uint32_t nonce = 1; nonce <= 6; ++nonce) {
+    wires.dial(server.address().socket)
+        .write(joining_bytes(server.address(), nonce) + announcement_bytes(3 * kMegabyte));
+  }
+  // Messages of this size may use half the budget.
+  await([&] { return server.counters().receive_budget_stalls == 4; });
+  expect_served(server, 200 * kKilobyte);
+  reserved.await(2);
+  EXPECT_EQ(reserved.count(), 2U);
+}
+
+TEST(Limits, APeerThatTricklesLosesItsShareOfTheBudget) {
+  const Node server(limited("ms_receive_budget_bytes=16M ms_receive_stall_timeout=300ms"));
+  Wires wires;
+  Wire& slow = wires.dial(server.address().socket);
+  slow.write(joining_bytes(server.address(), 1) + announcement_bytes(8 * kMegabyte));
+  await([&] {
+    slow.write("x");
+    return slow.closed();
+  });
+  EXPECT_TRUE(mentions(server.await(Event::reset).reason, "ms_receive_stall_timeout"));
+
+  wires.dial(server.address().socket)
+      .write(joining_bytes(server.address(), 2) + announcement_bytes(8 * kMegabyte));
+  server.await(Event::reset, 2);
+  EXPECT_EQ(server.counters().receive_budget_stalls, 0U);
+}
+
+TEST(Limits, APeersTextIsEscapedAndItsLinesAreRationed) {
+  const Node server(osd());
+  Wires wires;
+  constexpr size_t kSockets = 120;
+  const auto began = std::chrono::steady_clock::now();
+  for (size_t count = 0; count < kSockets; ++count) {
+    Wire& wire = wires.dial(server.address().socket);
+    wire.write("\x1b[2J\n\xff\r!");
+    ASSERT_TRUE(wire.closes());
+  }
+  const std::string log = server.log();
+  const auto seconds =
+      std::chrono::ceil<std::chrono::seconds>(std::chrono::steady_clock::now() - began);
+  EXPECT_TRUE(mentions(log, R"(\x1b[2J\x0a\xff\x0d!)"));
+  EXPECT_EQ(log.find_first_of("\x1b\xff\r"), std::string::npos);
+  EXPECT_LE(std::ranges::count(log, '\n'), 50 + 5 * seconds.count());
+}
+
+}  // namespace
+}  // namespace msgr::test
