@@ -1,0 +1,96 @@
+// The RDMA stack's set-up records, and the header in front of each SEND.
+
+#include <cstring>
+
+#include "msg/async/rdma/FlowControl.h"
+#include "msg/async/rdma/Wire.h"
+#include "test/msgr/fuzz/Fuzz.h"
+
+namespace msgr::fuzz {
+namespace {
+
+void fuzz_rdma_hello(std::string_view input) {
+  if (input.size() < rdma::kRecordHeadBytes) {
+    return;
+  }
+  const Result<size_t> size = rdma::record_bytes(as_bytes(input).first(rdma::kRecordHeadBytes));
+  if (!size || *size > input.size()) {
+    return;
+  }
+  const Result<rdma::Record> record =
+      rdma::decode_record(Buffer::copy_of(input.substr(0, *size)).bytes());
+  check_printable(record.error());
+  if (!record) {
+    return;
+  }
+  if (const auto* hello = std::get_if<rdma::Hello>(&*record)) {
+    MSGR_ASSERT(!to_string(hello->fabric).empty());
+  } else {
+    check_printable(std::get<rdma::Refusal>(*record).to_error("the peer"));
+  }
+  const Buffer written = rdma::encode_record(*record);
+  MSGR_ASSERT(rdma::encode_record(*rdma::decode_record(written.bytes())).text() == written.text());
+}
+
+Seeds rdma_hello_seeds() {
+  const rdma::Hello hello{.mtu = 3, .queue_pair = 17, .buffer_bytes = 8192};
+  return {std::string(rdma::encode_record(hello).text()),
+          std::string(rdma::encode_record(rdma::Refusal{.text = "no device"}).text())};
+}
+
+/// Each step is a header from the peer, then a byte that says what this end does. Whatever the
+/// peer says, it must never be granted more than the buffers that are posted for it.
+void fuzz_rdma_headers(std::string_view input) {
+  rdma::FlowControl flow;
+  int64_t peer_credits = rdma::kBaseCredits;
+  uint64_t steps_held = 0;
+  const auto send = [&](rdma::Header::Kind kind) { peer_credits += flow.stamp(kind).granted; };
+  while (input.size() >= sizeof(rdma::Header)) {
+    rdma::Header header;
+    std::memcpy(static_cast<void*>(&header), input.data(), sizeof header);
+    input.remove_prefix(sizeof header);
+    if (!flow.accept(header)) {
+      return;
+    }
+    flow.reposted();
+    peer_credits -= 1 + header.surrendered;
+    steps_held += header.is_step() ? 1 : 0;
+
+    const unsigned action = take_byte(input);
+    if ((action & 1U) != 0 && steps_held > 0) {
+      --steps_held;
+      flow.finish_step();
+    }
+    if ((action & 2U) != 0 && flow.window() < rdma::kMaxWindow) {
+      flow.widen(1);
+    }
+    if ((action & 4U) != 0) {
+      flow.narrow_to(rdma::kBaseCredits);
+    }
+    if ((action & 8U) != 0 && flow.may_send_step()) {
+      send(rdma::Header::Kind::bytes);
+    }
+    if ((action & 16U) != 0 && flow.feedback_due()) {
+      send(rdma::Header::Kind::feedback);
+    }
+    MSGR_ASSERT(peer_credits >= 0 && peer_credits <= flow.window());
+    MSGR_ASSERT(flow.window() >= rdma::kBaseCredits && flow.window() <= rdma::kMaxWindow);
+    MSGR_ASSERT(steps_held <= rdma::kMaxOpenSteps);
+    MSGR_ASSERT(flow.steps_confirmed() <= flow.steps_sent());
+  }
+}
+
+Seeds rdma_header_seeds() {
+  const rdma::Header header{.kind = rdma::Header::Kind::bytes, .granted = 1};
+  const std::string step = std::string(as_text(std::as_bytes(std::span(&header, 1)))) + '\x1b';
+  return {step + step + step + step};
+}
+
+}  // namespace
+
+std::vector<Target> rdma_targets() {
+  return {{"rdma_hello", fuzz_rdma_hello, rdma_hello_seeds},
+          {"rdma_headers", fuzz_rdma_headers, rdma_header_seeds}};
+}
+
+}  // namespace msgr::fuzz
