@@ -9,7 +9,7 @@ target_link_libraries(msgr_fuzz PRIVATE fmt::fmt OpenSSL::SSL Boost::headers)
 
 if(MSGR_FUZZ)
   set(patterns
-    Address.cc Buffer.cc Encoding.cc Entity.cc Error.cc Log.cc auth/*.cc config/*.cc
+    Address.cc Buffer.cc Encoding.cc Entity.cc Error.cc Log.cc RemoteKey.cc auth/*.cc config/*.cc
     async/protocol/ControlFrames.cc async/protocol/Frame*.cc async/protocol/Handshake*.cc
     async/rdma/FlowControl.cc async/rdma/Wire.cc)
   list(TRANSFORM patterns PREPEND ${PROJECT_SOURCE_DIR}/src/msg/)

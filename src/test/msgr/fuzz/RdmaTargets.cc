@@ -1,7 +1,9 @@
-// The RDMA stack's set-up records, and the header in front of each SEND.
+// The RDMA stack's set-up records, the header in front of each SEND, and packed remote keys.
 
 #include <cstring>
 
+#include "msg/Encoding.h"
+#include "msg/RemoteKey.h"
 #include "msg/async/rdma/FlowControl.h"
 #include "msg/async/rdma/Wire.h"
 #include "test/msgr/fuzz/Fuzz.h"
@@ -86,11 +88,28 @@ Seeds rdma_header_seeds() {
   return {step + step + step + step};
 }
 
+void fuzz_packed_key(std::string_view input) {
+  const Result<RemoteKey> key = RemoteKey::unpack(as_bytes(input));
+  check_printable(key.error());
+  MSGR_ASSERT(!key || allows(Access::read_write, key->access()));
+  MSGR_ASSERT(!key || !RemoteKey::unpack(as_bytes(input.substr(0, input.size() - 1))));
+}
+
+Seeds packed_key_seeds() {
+  constexpr uint64_t kField = 4096;
+  Encoder out;
+  out.versioned(1, 1, [&] { out.put(Access::read, true, kField, kField, kField, kField, 7); });
+  const bool valid = static_cast<bool>(RemoteKey::unpack(out.bytes()));
+  MSGR_ASSERT(valid);
+  return {std::string(as_text(out.bytes()))};
+}
+
 }  // namespace
 
 std::vector<Target> rdma_targets() {
   return {{"rdma_hello", fuzz_rdma_hello, rdma_hello_seeds},
-          {"rdma_headers", fuzz_rdma_headers, rdma_header_seeds}};
+          {"rdma_headers", fuzz_rdma_headers, rdma_header_seeds},
+          {"packed_key", fuzz_packed_key, packed_key_seeds}};
 }
 
 }  // namespace msgr::fuzz
