@@ -4,11 +4,10 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cstring>
-#include <random>
 
 #include "tools/BenchLane.h"
 #include "tools/Json.h"
+#include "tools/Requests.h"
 
 namespace msgr::tool {
 namespace {
@@ -16,20 +15,20 @@ namespace {
 using Seconds = std::chrono::duration<double>;
 
 BenchPlan parse_plan(const BenchArguments& arguments) {
-  return {.size = parse_bytes("--size", arguments.size),
+  if (arguments.op != "send" && arguments.op != "put" && arguments.op != "get") {
+    throw std::runtime_error(
+        fmt::format("--op cannot be '{}'; it must be send, put or get", arguments.op));
+  }
+  if (arguments.queued && arguments.op != "send") {
+    throw std::runtime_error("--queued needs --op send; puts and gets complete on the worker");
+  }
+  return {.op = arguments.op,
+          .size = parse_bytes("--size", arguments.size),
           .depth = parse_count("--depth", arguments.depth, 1'000'000),
           .count = parse_count("--count", arguments.count, 1'000'000'000'000),
           .connections = parse_count("--connections", arguments.connections, 10'000),
           .verify = arguments.verify,
           .queued = arguments.queued};
-}
-
-void fill_with_noise(MutableBytes bytes) {
-  std::mt19937_64 random(bytes.size());
-  for (size_t at = 0; at < bytes.size(); at += sizeof(uint64_t)) {
-    const uint64_t word = random();
-    std::memcpy(&bytes[at], &word, std::min(sizeof word, bytes.size() - at));
-  }
 }
 
 double percentile_us(std::vector<Duration>& latencies, size_t percent) {
@@ -83,7 +82,8 @@ class BenchRun {
     }
     for (uint64_t index = 0; index < plan_.connections; ++index) {
       const uint64_t share = (plan_.count + index) / plan_.connections;
-      lanes_.push_back(make_message_lane(client_, plan_, share));
+      lanes_.push_back(plan_.op == "send" ? make_message_lane(client_, plan_, share)
+                                          : make_one_sided_lane(client_, plan_, share));
       const Result<ConnectionRef> connection = client_.dial(*lanes_.back());
       if (!connection) {
         return connection.error();
@@ -93,15 +93,24 @@ class BenchRun {
     return client_.await_connections();
   }
 
-  BenchReport measure() {
+  Error prepare() {
     const Buffer payload =
         client_.allocate(plan_.size + (plan_.verify ? BenchLane::kVerifySpareBytes : 0));
     fill_with_noise(payload.bytes());
+    for (size_t index = 0; index < lanes_.size(); ++index) {
+      lanes_[index]->prepare(connections_[index], payload);
+    }
+    return client_.await(lanes_.size(), [this] {
+      return std::ranges::count_if(lanes_, [](const auto& lane) { return lane->prepared(); });
+    });
+  }
+
+  BenchReport measure() {
     const uint64_t copied_before = client_.copied_bytes();
 
     const TimePoint started_at = std::chrono::steady_clock::now();
-    for (size_t index = 0; index < lanes_.size(); ++index) {
-      lanes_[index]->start(connections_[index], payload);
+    for (const auto& lane : lanes_) {
+      lane->start();
     }
     const Error error = await_lanes(started_at);
     TimePoint ended_at = error ? std::chrono::steady_clock::now() : started_at;
@@ -155,8 +164,9 @@ void print_report(const BenchReport& report) {
   const BenchPlan& plan = report.plan;
   fmt::print("stack       {} ({}, {} mode)\n", report.stack, report.lossy ? "lossy" : "lossless",
              report.secure ? "secure" : "crc");
-  fmt::print("work        {} bytes, depth {}, {} connection{}{}\n", plan.size, plan.depth,
-             plan.connections, plan.connections == 1 ? "" : "s", plan.verify ? ", verified" : "");
+  fmt::print("work        {} {} bytes, depth {}, {} connection{}{}\n", plan.op, plan.size,
+             plan.depth, plan.connections, plan.connections == 1 ? "" : "s",
+             plan.verify ? ", verified" : "");
   fmt::print("completed   {} of {} in {:.3f} s, {} errors, {} reconnects\n", report.completed,
              plan.count, report.seconds, report.errors, report.reconnects);
   fmt::print("rate        {:.0f} ops/s, {:.1f} MB/s\n", report.ops_per_s, report.bytes_per_s / 1e6);
@@ -169,6 +179,9 @@ void print_report(const BenchReport& report) {
 Error bench(const Settings& settings, const BenchArguments& arguments) {
   BenchRun run(settings, arguments);
   if (Error error = run.connect()) {
+    return error;
+  }
+  if (Error error = run.prepare()) {
     return error;
   }
   const BenchReport report = run.measure();

@@ -18,22 +18,34 @@ BenchLane::BenchLane(Client& client, const BenchPlan& plan, uint64_t count)
   latencies_.reserve(begin_times_.size());
 }
 
-void BenchLane::note_completed() {
-  const uint64_t number = completed_.load(std::memory_order_relaxed);
-  if (number == latencies_.size() * stride_) {
-    latencies_.push_back(std::chrono::steady_clock::now() - begin_times_[latencies_.size()]);
+void BenchLane::note_completed(uint64_t number) {
+  if (given_up_) {
+    return;
   }
-  completed_.store(number + 1, std::memory_order_release);
-  if (number + 1 == count_) {
+  if (number % stride_ == 0) {
+    latencies_.push_back(std::chrono::steady_clock::now() - begin_times_[number / stride_]);
+  }
+  const uint64_t total = completed_.load(std::memory_order_relaxed) + 1;
+  completed_.store(total, std::memory_order_release);
+  if (total == count_) {
     finished_at_ = std::chrono::steady_clock::now();
     client_.wake();
   }
 }
 
-Buffer BenchLane::payload_of(uint64_t number) const {
+void BenchLane::give_up(const Error& error) {
+  given_up_ = true;
+  const Error reason = connection_ ? connection_->last_error() : Error();
+  client_.fail(error.code() == Errc::closed && reason ? reason : error);
+}
+
+size_t BenchLane::offset_of(uint64_t number) const {
   constexpr uint64_t kOddStep = 4099;
-  return plan_.verify ? payload_.slice(number * kOddStep % kVerifySpareBytes, plan_.size)
-                      : payload_;
+  return plan_.verify ? number * kOddStep % kVerifySpareBytes : 0;
+}
+
+Buffer BenchLane::payload_of(uint64_t number) const {
+  return plan_.verify ? payload_.slice(offset_of(number), plan_.size) : payload_;
 }
 
 }  // namespace msgr::tool

@@ -10,7 +10,7 @@
 
 namespace msgr::tool {
 
-/// One connection's share of a bench. Operations are numbered from 0 and finish in order.
+/// One connection's share of a bench. Operations are numbered from 0.
 class BenchLane : public Dispatcher {
  public:
   /// Under --verify each operation carries another slice of the payload, which is this much longer.
@@ -18,8 +18,13 @@ class BenchLane : public Dispatcher {
 
   BenchLane(Client& client, const BenchPlan& plan, uint64_t count);
 
-  /// Begins on a connection that is ready. All lanes share `payload`.
-  virtual void start(ConnectionRef connection, Buffer payload) = 0;
+  /// Does what is not to be timed, on a connection that is ready. All lanes share `payload`.
+  virtual void prepare(const ConnectionRef& connection, const Buffer& payload) {
+    connection_ = connection;
+    payload_ = payload;
+  }
+  virtual bool prepared() const { return true; }
+  virtual void start() = 0;
 
   /// For any thread.
   uint64_t completed() const { return completed_.load(std::memory_order_acquire); }
@@ -32,18 +37,22 @@ class BenchLane : public Dispatcher {
 
  protected:
   uint64_t next_number() const { return begun_; }
-  bool may_begin() const { return begun_ < count_ && in_flight() < plan_.depth; }
+  bool may_begin() const { return begun_ < count_ && in_flight() < plan_.depth && !given_up_; }
   /// Call these around each operation: before it is handed over, once it is accepted, and when it
   /// has finished.
   void note_attempt() {
-    if (begun_ == next_timed_begin_) {
+    if (begun_ % stride_ == 0) {
       begin_times_[begun_ / stride_] = std::chrono::steady_clock::now();
     }
   }
-  void note_begun() { next_timed_begin_ += begun_++ == next_timed_begin_ ? stride_ : 0; }
-  void note_completed();
+  void note_begun() { ++begun_; }
+  /// Ignored after give_up().
+  void note_completed(uint64_t number);
+  /// Ends the whole bench.
+  void give_up(const Error& error);
 
-  /// What operation `number` carries.
+  /// What operation `number` carries, and where in the payload that starts.
+  size_t offset_of(uint64_t number) const;
   Buffer payload_of(uint64_t number) const;
 
   Client& client_;
@@ -55,7 +64,7 @@ class BenchLane : public Dispatcher {
   const uint64_t count_;
   const uint64_t stride_;  // One operation in this many is timed.
   uint64_t begun_ = 0;
-  uint64_t next_timed_begin_ = 0;
+  bool given_up_ = false;
   std::atomic<uint64_t> completed_ = 0;
   std::vector<TimePoint> begin_times_;
   std::vector<Duration> latencies_;
@@ -64,5 +73,8 @@ class BenchLane : public Dispatcher {
 
 /// Sends requests and awaits their replies.
 std::unique_ptr<BenchLane> make_message_lane(Client& client, const BenchPlan& plan, uint64_t count);
+/// Puts to, or gets from, a region that the server exposes.
+std::unique_ptr<BenchLane> make_one_sided_lane(Client& client, const BenchPlan& plan,
+                                               uint64_t count);
 
 }  // namespace msgr::tool

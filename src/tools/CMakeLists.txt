@@ -10,7 +10,11 @@ add_executable(msgr_command
   Json.cc
   Keygen.cc
   MessageLane.cc
+  OneSidedLane.cc
   Ping.cc
+  Regions.cc
+  Replies.cc
+  Requests.cc
   Serve.cc
   Settings.cc
   ShowConfig.cc

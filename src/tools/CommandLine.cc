@@ -157,6 +157,8 @@ class CommandLine {
   void add_bench() {
     CLI::App& command = add_command("bench", "Measure rate and latency against msgr serve",
                                     [this] { return bench(settings_, bench_); });
+    add_value(command, "--op", bench_.op, "OP",
+              "send requests, or put or get in the server's memory");
     add_value(command, "--size", bench_.size, "BYTES", "The payload of each request");
     add_value(command, "--depth", bench_.depth, "N", "Requests in flight on each connection");
     add_value(command, "--count", bench_.count, "N", "Requests in all");

@@ -28,6 +28,7 @@ struct PingArguments {
 
 struct BenchArguments {
   ClientArguments client{.address = {}, .timeout = "30"};
+  std::string op = "send";
   std::string size = "4K";
   std::string depth = "64";
   std::string count = "10000";

@@ -83,6 +83,7 @@ std::string to_json(const BenchReport& report) {
   json["stack"] = report.stack;
   json["lossy"] = report.lossy;
   json["secure"] = report.secure;
+  json["op"] = report.plan.op;
   json["size"] = report.plan.size;
   json["depth"] = report.plan.depth;
   json["connections"] = report.plan.connections;

@@ -14,13 +14,8 @@ class MessageLane final : public BenchLane {
  public:
   using BenchLane::BenchLane;
 
-  void start(ConnectionRef connection, Buffer payload) override {
-    const ConnectionRef handle = connection;
-    enter(*handle, [this, connection = std::move(connection), payload = std::move(payload)] {
-      connection_ = connection;
-      payload_ = payload;
-      send_requests();
-    });
+  void start() override {
+    enter(*connection_, [this] { send_requests(); });
   }
 
  private:
@@ -63,14 +58,13 @@ class MessageLane final : public BenchLane {
       } else if (sent.error.code() == Errc::queue_full) {
         queue_full_ = true;
       } else {
-        const Error reason = connection_->last_error();
-        return give_up(sent.error.code() == Errc::closed && reason ? reason : sent.error);
+        give_up(sent.error);
       }
     }
   }
 
   void on_reply(MessagePtr reply) {
-    if (reply->type != type() || given_up_) {
+    if (reply->type != type()) {
       return;
     }
     const uint64_t number = completed();
@@ -83,20 +77,14 @@ class MessageLane final : public BenchLane {
       return give_up({Errc::corrupt,
                       fmt::format("the reply to request {} differs from the request", reply->tid)});
     }
-    note_completed();
+    note_completed(number);
     // The next request may reuse its memory.
     reply.reset();
     send_requests();
   }
 
-  void give_up(const Error& error) {
-    given_up_ = true;
-    client_.fail(error);
-  }
-
   std::mutex mutex_;
   bool queue_full_ = false;
-  bool given_up_ = false;
 };
 
 }  // namespace

@@ -4,6 +4,8 @@
 
 #include <cstdint>
 
+#include "msg/Message.h"
+
 namespace msgr::tool {
 
 /// As a Ceph monitor's: the reply's front holds a text behind its length.
@@ -12,5 +14,22 @@ inline constexpr uint16_t kPingType = 2;
 inline constexpr uint16_t kEchoType = 0x7001;
 /// The reply is empty.
 inline constexpr uint16_t kSinkType = 0x7002;
+/// Asks for the connection's region, which starts out as fill_with_noise() leaves it. The front
+/// holds its u64 size; the reply's holds two strings, a packed key and the reason if there is none.
+inline constexpr uint16_t kExposeType = 0x7003;
+/// Of all connections together.
+inline constexpr uint64_t kMaxRegionBytes = 1 << 30;
+/// The front holds a u64 offset and size. The reply's data is that part of the region, or empty.
+inline constexpr uint16_t kReadBackType = 0x7004;
+
+/// The bytes depend only on how many there are.
+void fill_with_noise(MutableBytes bytes);
+
+/// An empty message with the request's type and tid.
+inline MessagePtr make_reply(const Message& request) {
+  MessagePtr reply = make_message(request.type);
+  reply->tid = request.tid;
+  return reply;
+}
 
 }  // namespace msgr::tool

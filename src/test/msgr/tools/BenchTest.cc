@@ -4,6 +4,8 @@
 #include <array>
 #include <csignal>
 
+#include "msg/Encoding.h"
+#include "test/msgr/support/Pattern.h"
 #include "test/msgr/tools/Inbox.h"
 
 namespace msgr::test {
@@ -75,6 +77,50 @@ TEST(Bench, LosesNothingOfALosslessSessionWhileSocketsBreak) {
       Server({"--policy", "stateful_server"}), stack_name() == "posix" ? kTcpCount : 5000,
       {"--policy", "lossless_client", "--verify", "--ms_inject_socket_failures=200"});
   EXPECT_GT(json_number(json, "reconnects"), 0);
+}
+
+TEST(Bench, PutsAndGets) {
+  for (const Words& dispatch : {Words{}, Words{"--queued"}}) {
+    const Server server(dispatch);
+    for (const std::string op : {"put", "get"}) {
+      const Words bench = {"--op", op, "--depth", "4"};
+      EXPECT_EQ(json_field(good_bench(server, 20, bench), "op"), '"' + op + '"');
+      good_bench(server, 51, bench + Words{"--verify", "--size", "100", "--connections", "2"});
+      good_bench(server, 6, bench + Words{"--verify", "--size", "300K"});
+    }
+  }
+}
+
+TEST(Bench, IsToldWhenItAsksForTooLargeARegion) {
+  const Server server;
+  EXPECT_TRUE(failed_with(
+      run(client_command("bench", server.address,
+                         {"--op", "put", "--verify", "--size", "1M", "--depth", "1025"})),
+      "exposes at most 1 GiB"));
+}
+
+TEST(Bench, VerifyCatchesWrongBytesOfAPutOrGet) {
+  // It exposes, and reads back, other noise than bench's.
+  const TestPeer server([](MessagePtr request) {
+    if (request->type != 0x7003) {
+      return send_back(*request, pattern(4096, 1));
+    }
+    const ConnectionRef connection = request->connection();
+    connection->expose(pattern(1 << 20, 1), Access::read_write,
+                       [request = std::move(request)](Result<Exposure> exposure) {
+                         const auto kept = std::make_shared<Exposure>(*std::move(exposure));
+                         request->connection()->set_user_state(kept);
+                         MessagePtr reply = reply_to(*request);
+                         reply->front =
+                             Encoder().put(kept->packed_key(), std::string()).to_buffer();
+                         EXPECT_TRUE(request->connection()->send_message(std::move(reply)));
+                       });
+  });
+  for (const std::string op : {"put", "get"}) {
+    EXPECT_TRUE(failed_with(
+        run(client_command("bench", server.address(), {"--op", op, "--verify", "--depth", "1"})),
+        op + " 1 moved the wrong bytes"));
+  }
 }
 
 TEST(Bench, KeepsExactlyTheDepthInFlight) {

@@ -44,6 +44,8 @@ TEST(Usage, EachMistakeIsNamedWithItsRemedy) {
       {{"ping", address, "--ms_type"}, "--ms_type needs a value"},
       {{"bench", address, "--size", "4X"}, "--size: '4X' is not a size"},
       {{"bench", address, "--size", "1T"}, "ms_max_message_bytes"},
+      {{"bench", address, "--op", "write"}, "send, put or get"},
+      {{"bench", address, "--op", "put", "--queued"}, "--queued needs --op send"},
       {{"bench", address, "--depth", "0"}, "--depth"},
       {{"bench", address, "--policy", "stateful_server"}, "never dials"},
       {{"serve", "--bind", address, "--policy", "lossless"}, "lossless_peer_reuse"},
