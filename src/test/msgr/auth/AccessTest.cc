@@ -161,7 +161,7 @@ TEST_F(Ownership, AnotherKeyCannotResumeResetOrDisplaceASession) {
     protocol::ClientIdent hidden = ident_for(client_address(8), server.address(), 43);
     hidden.addresses.push_back(address);
     for (const char* name : {"client.eve", "osd.1"}) {
-      const auto ask = [&](auto request) {
+      const auto ask = [&](const auto& request) {
         return RawPeer(wires, server.address(), options_for(name, own_key(name)))
             .ask(request)
             .code();

@@ -136,7 +136,7 @@ TEST_F(Exhaustion, AThousandHandshakeFramesThatLackTheirLastByte) {
   const std::string script = opening_bytes() +
                              preamble_bytes(protocol::Tag::auth_request, {65536}) +
                              std::string(65535, 'x');
-  crowd([&](uint32_t /*number*/) { return script; });
+  crowd([&](uint32_t /*number*/) { return std::string(script); });
   expect_served();
   expect_small();
 }
@@ -163,7 +163,7 @@ TEST_F(Exhaustion, AThousandReplaysOfAKeyedGreeting) {
   const std::string script =
       opening_bytes() + frame_bytes(protocol::AuthRequest{
                             kAuthPsk, {ConnectionMode::secure}, step_now(*exchange, "").payload});
-  crowd([&](uint32_t /*number*/) { return script; });
+  crowd([&](uint32_t /*number*/) { return std::string(script); });
   expect_served(client("client.alice"));
   expect_small();
 }
