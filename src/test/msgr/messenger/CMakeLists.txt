@@ -3,6 +3,7 @@ target_link_libraries(msgr_test_fixture PUBLIC msgr_test_support GTest::gtest)
 
 msgr_test_program(msgr_messenger_tests STANDIN LIBRARIES msgr_test_fixture SOURCES
   AdmissionTest.cc
+  AnyThreadTest.cc
   ClosingTest.cc
   DispatchTest.cc
   FlowTest.cc

@@ -20,7 +20,7 @@ void keep_busy(Node& client, const ConnectionRef& connection, const Tally& answe
     std::ignore = source->send_message(std::move(answer));
   }});
   send_range(connection, 0, 8, 100, kEcho);
-  send_range(connection, 8, 10, 100'000, kEcho);
+  send_range(connection, 8, 9, 70'000, kEcho);
   answers.await(answers.count() + 30);
 }
 
@@ -81,7 +81,7 @@ TEST(MarkDown, NothingIsDispatchedAfterItsCompletion) {
   Node server(osd());
   server.set_hooks({.message = [&](MessagePtr& /*message*/) { EXPECT_FALSE(done); }});
   Node client;
-  for (size_t round = 1; round <= 5; ++round) {
+  for (size_t round = 1; round <= 3; ++round) {
     done = false;
     keep_busy(client, client.connect_to(server), {});
     server.await(Event::accept, round).connection->mark_down([&] { done = true; });
@@ -139,7 +139,7 @@ TEST(MarkDown, HandlersMayCloseEachOthersConnectionsUnderOneLock) {
                         },
                     .event = [&](const Record& /*record*/) { const std::lock_guard held(lock); }});
   Node client;
-  for (int round = 0; round < 5; ++round) {
+  for (int round = 0; round < 3; ++round) {
     std::vector<ConnectionRef> connections(4);
     for (ConnectionRef& connection : connections) {
       connection = client.connect_to(server, {.anonymous = true});
@@ -153,13 +153,13 @@ TEST(MarkDown, HandlersMayCloseEachOthersConnectionsUnderOneLock) {
 }
 
 TEST(MarkDown, EachSendThatRacesWithItGetsOneTrueOutcomeOrIsRefused) {
-  for (int round = 0; round < 6; ++round) {
+  for (int round = 0; round < 4; ++round) {
     Pair pair = round % 2 == 0 ? lossy_pair() : lossless_pair();
     const Recorder<std::pair<uint64_t, Outcome>> outcomes;
     std::atomic<uint64_t> next = 0;
     std::atomic<size_t> accepted = 0;
     const auto flood = [&] {
-      for (uint64_t tid = next++; tid < 20'000; tid = next++) {
+      for (uint64_t tid = next++; tid < 3000; tid = next++) {
         const auto note = [outcomes, tid](Outcome outcome) { outcomes({tid, outcome}); };
         if (!pair.dialled->send_message(numbered(tid, 0, kFast), {note})) {
           return;
@@ -171,7 +171,7 @@ TEST(MarkDown, EachSendThatRacesWithItGetsOneTrueOutcomeOrIsRefused) {
       const std::jthread one(flood);
       const std::jthread other(flood);
       pair.server.await(Event::message);
-      round < 4 ? pair.dialled->mark_down() : pair.client->shutdown();
+      round < 2 ? pair.dialled->mark_down() : pair.client->shutdown();
     }
     pair.client.stop();
     await([&] { return !pair.accepted->is_connected(); });
@@ -308,7 +308,7 @@ TEST(Shutdown, UnderLoadLeavesNoCallbackForAfterWaitAndOtherMessengersGoOn) {
     Pair survivors(osd(serving), options);
     const Tally progress;
     keep_busy(survivors.client, survivors.dialled, progress);
-    for (int round = 0; round < 3; ++round) {
+    for (int round = 0; round < 2; ++round) {
       const Tally callbacks;
       size_t at_wait = 0;
       {

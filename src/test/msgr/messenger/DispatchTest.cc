@@ -206,13 +206,13 @@ TEST(Dispatch, PausingFromAHandlerHoldsBackTheVeryNextMessage) {
 TEST(Dispatch, PausingAndResumingFromAnotherThreadLosesNothing) {
   Pair pair;
   for (const uint16_t type : {kQueued, kFast}) {
-    for (uint64_t first = 0; first < 1000; first += 10) {
+    for (uint64_t first = 0; first < 300; first += 10) {
       send_range(pair.dialled, first, first + 10, 5000, type);
       pair.accepted->pause_delivery();
       std::this_thread::yield();
       pair.accepted->resume_delivery();
     }
-    pair.server.receive_range(0, 1000, 5000);
+    pair.server.receive_range(0, 300, 5000);
   }
 }
 

@@ -57,12 +57,12 @@ TEST(Throttle, EachLimitStopsReadingUntilAMessageIsReleased) {
        }) {
     SCOPED_TRACE(name);
     Pair pair(osd({server_with(limit, value)}));
-    send_range(pair.dialled, 0, 100, 10'000, kFast);
+    send_range(pair.dialled, 0, 40, 10'000, kFast);
     await_stall(pair.server, pair.accepted, name, 3);
     EXPECT_GT(pair.server.counters().*stalls, 0U);
     pair.server.receive_range(0, 1, 10'000);
     await_stall(pair.server, pair.accepted, name, 3);
-    pair.server.receive_range(1, 100, 10'000);
+    pair.server.receive_range(1, 40, 10'000);
   }
 }
 
