@@ -1,4 +1,5 @@
-add_library(msgr_test_fixture STATIC fixture/Bulk.cc fixture/Cable.cc fixture/Node.cc fixture/Probes.cc)
+add_library(msgr_test_fixture STATIC
+  fixture/Bulk.cc fixture/Cable.cc fixture/Node.cc fixture/Probes.cc fixture/Remote.cc)
 target_link_libraries(msgr_test_fixture PUBLIC msgr_test_support GTest::gtest)
 
 msgr_test_program(msgr_messenger_tests STANDIN LIBRARIES msgr_test_fixture SOURCES
@@ -8,6 +9,7 @@ msgr_test_program(msgr_messenger_tests STANDIN LIBRARIES msgr_test_fixture SOURC
   DispatchTest.cc
   FlowTest.cc
   LosslessTest.cc
+  OneSidedTest.cc
   PolicyTest.cc
   SetupTest.cc
   StressTest.cc

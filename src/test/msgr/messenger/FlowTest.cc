@@ -290,7 +290,7 @@ TEST(SendQueue, APeerThatNeverReadsPinsBoundedMemory) {
 
 TEST(SendQueue, EmptyMessagesCountToo) {
   Node client({.options = "ms_send_queue_bytes=10K"});
-  const ConnectionRef nowhere = client->connect_to(EntityType::osd, Node(osd()).address());
+  const ConnectionRef nowhere = client->connect_to(EntityType::osd, unused_address());
   EXPECT_LT(fill_queue(nowhere, {})->tid, 1000U);
 }
 

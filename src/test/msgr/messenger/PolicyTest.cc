@@ -95,7 +95,7 @@ TEST(Dial, DroppingTheHandleLeavesTheConnectionOpen) {
 }
 
 TEST(Dial, IsRefusedUntilTheServerAppearsAndThenDelivers) {
-  const Address address = Node(osd()).address();
+  const Address address = unused_address();
   Node client;
   const ConnectionRef connection = client->connect_to(EntityType::osd, address);
   send_range(connection, 0, 5);

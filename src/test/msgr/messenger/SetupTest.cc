@@ -158,7 +158,7 @@ TEST(Bind, AClientLearnsItsAddressFromItsFirstPeer) {
 
 TEST(Bind, ADialComesFromTheSourceThatIsAskedFor) {
   Node server(osd());
-  const SocketAddress source = Node(osd()).address().socket;
+  const SocketAddress source = unused_address().socket;
   Node client;
   client.round_trip(client.connect_to(server, {.source = source}));
   EXPECT_EQ(server.await(Event::accept).connection->info().peer_socket.to_string(),
@@ -180,7 +180,7 @@ TEST(Bind, RebindDropsConnectionsAndMovesToAnotherPortAndNonce) {
 }
 
 TEST(Bind, AFailedRebindChangesNothing) {
-  const std::string port = std::to_string(Node(osd()).address().socket.port());
+  const std::string port = std::to_string(unused_address().socket.port());
   Pair pair(
       osd({Policy::stateless_server(), "ms_bind_port_min=" + port + " ms_bind_port_max=" + port}));
   const Address before = pair.server.address();

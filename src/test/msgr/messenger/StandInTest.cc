@@ -1,8 +1,8 @@
-// The cases of zero-copy that need devices of the test's own making.
+// The cases of zero-copy and one-sided access that need devices of the test's own making.
 
 #include <gtest/gtest.h>
 
-#include "test/msgr/messenger/fixture/Bulk.h"
+#include "test/msgr/messenger/fixture/Remote.h"
 #include "test/msgr/verbs/StandIn.h"
 
 namespace msgr::test {
@@ -57,5 +57,72 @@ TEST(ZeroCopyOnDevices, AFailureOfEachWorkRequestOfAPullIsReplayed) {
   EXPECT_EQ(pair.client.count(Event::reset), 0U);
 }
 
+TEST(OneSidedOnDevices, TheDeviceEnforcesRangeAndDirection) {
+  Pair pair = lossless_pair();
+  const Buffer memory = allocate_pattern(pair.server, 0x2000, 1);
+  size_t faults = 0;
+  for (const bool too_long : {true, false}) {
+    const Offered offered =
+        expose(pair.accepted, memory.slice(0, 0x1000), too_long ? Access::write : Access::read);
+    const RemoteKey key = overstated(offered.exposure, too_long ? 0x2000 : 0x1000, Access::write);
+    const Error error = put(pair.dialled, key, 0, pattern(key.size(), 2));
+    EXPECT_EQ(error.code(), Errc::stale_key) << error;
+    pair.server.await(Event::accept, ++faults + 1);
+    pair.client.await(Event::connect, faults + 1);
+    const std::vector<standin::Violation> violations = standin::take_violations();
+    ASSERT_EQ(violations.size(), 1U);
+    EXPECT_EQ(violations[0].breach,
+              too_long ? standin::Breach::out_of_bounds : standin::Breach::access_denied);
+  }
+  EXPECT_EQ(BufferList(memory), pattern(0x2000, 1));
+}
+
+TEST(OneSidedOnDevices, AFailureOfEachWorkRequestFailsItsCallAndOnlyTheSocket) {
+  using standin::Work;
+  Pair pair = lossless_pair();
+  const Buffer memory = pair.server->allocate(kBlockBytes);
+  const Buffer local = allocate_pattern(pair.client, kBlockBytes, 1);
+  standin::fail_work(Work::bind, IBV_WC_MW_BIND_ERR);
+  EXPECT_FALSE(try_expose(pair.accepted, memory, Access::read));
+  size_t sockets = 2;
+  for (const Work work : {Work::write, Work::read}) {
+    for (const int nth : {1, 2, 4}) {
+      pair.client.await(Event::connect, sockets);
+      pair.server.await(Event::accept, sockets++);
+      const Offered offered = expose(pair.accepted, memory);
+      standin::fail_work(work, IBV_WC_RETRY_EXC_ERR, nth);
+      EXPECT_TRUE(work == Work::write ? put(pair.dialled, offered.key, 0, local)
+                                      : get(pair.dialled, offered.key, 0, local));
+    }
+  }
+  pair.client.round_trip(pair.dialled);
+  await([] { return standin::counters().bound_windows == 0; });
+}
+
+TEST(OneSidedOnDevices, AWriteThatTheFabricDelaysPastRevocationNeverLands) {
+  Pair pair = lossless_pair();
+  const Buffer memory = allocate_pattern(pair.server, 100'000, 1);
+  Offered offered = expose(pair.accepted, memory);
+  pair.client.round_trip(pair.dialled);
+  standin::set_behaviour({.hold_delivery = true});
+  const Recorder<Error> done;
+  pair.dialled->put(offered.key, 0, allocate_pattern(pair.client, 100'000, 2), done);
+  await([] { return standin::counters().waiting_work > 0; });
+  revoke(offered.exposure);
+  standin::set_behaviour({});
+  EXPECT_EQ(done.first().code(), Errc::stale_key);
+  EXPECT_EQ(BufferList(memory), pattern(100'000, 1));
+}
+
+TEST(OneSidedOnDevices, ADeviceWithoutWindowsHasItsTransfersCarried) {
+  standin::set_devices({{.has_windows = false}});
+  Pair pair;
+  const Buffer memory = pair.server->allocate(kMegabyte);
+  must(put(pair.dialled, expose(pair.accepted, memory).key, 0, pattern(kMegabyte, 1)));
+  EXPECT_EQ(BufferList(memory), pattern(kMegabyte, 1));
+  EXPECT_EQ(standin::counters().write_bytes, 0U);
+}
+
 }  // namespace
+
 }  // namespace msgr::test

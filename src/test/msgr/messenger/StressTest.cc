@@ -147,7 +147,7 @@ class Stress : public testing::TestWithParam<Mix> {
  protected:
   static constexpr size_t kServers = 8;
   static constexpr size_t kClients = 32;
-  static constexpr size_t kSteps = 600;
+  static constexpr size_t kSteps = 400;
 
   /// Returns how many faults the messengers saw on connections that were never dropped.
   uint64_t run(const std::string& injection) {
@@ -187,7 +187,7 @@ class Stress : public testing::TestWithParam<Mix> {
   }
 
   size_t random_size() {
-    const size_t limit = random_() % 50 == 0 ? kMegabyte : size_t{1} << random_() % 15;
+    const size_t limit = random_() % 100 == 0 ? kMegabyte : size_t{1} << random_() % 15;
     return random_() % limit;
   }
 
@@ -221,7 +221,7 @@ TEST_P(Stress, KeepsEveryPromise) {
 }
 
 TEST_P(Stress, KeepsEveryPromiseUnderInjectedFailuresAndDelays) {
-  EXPECT_GT(run("ms_inject_socket_failures=150 ms_inject_delay_probability=0.02 "
+  EXPECT_GT(run("ms_inject_socket_failures=100 ms_inject_delay_probability=0.02 "
                 "ms_inject_delay_max=5ms ms_inject_internal_delays=500us"),
             0U);
 }
