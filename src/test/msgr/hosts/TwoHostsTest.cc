@@ -96,7 +96,10 @@ TEST_F(TwoHosts, AKilledPeerIsNoticedWithoutAHeartbeatAndItsSuccessorIsServed) {
 }
 
 TEST_F(TwoHosts, WithRoceBlockedTheSessionMovesToTcpAndThenBack) {
-  start("ms_type=async+auto ms_async_rdma_ack_timeout=15");
+  // An emulated guest on a busy machine may need longer than the default to prove a path.
+  start(
+      "ms_type=async+auto ms_async_rdma_ack_timeout=15 ms_async_rdma_path_timeout=30 "
+      "ms_async_rdma_probe_interval=0.25");
   await_fault_from([] { run_there("vm-roce block"); });
   await([&] { return session->is_connected() && session->info().stack == "posix"; });
   EXPECT_NE(session->info().stack_reason, "");

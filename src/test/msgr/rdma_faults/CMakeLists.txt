@@ -14,4 +14,11 @@ add_executable(test_rdma_faults_standin
   standin/TimingTest.cc)
 target_link_libraries(test_rdma_faults_standin PRIVATE
   test_rdma_faults_objects msgr_verbs_standin_checks msgr_verbs_standin)
-msgr_test(rdma_faults_standin LABEL standin STACK async+rdma COMMAND test_rdma_faults_standin)
+# The two slowest parts run apart, so that they can run side by side.
+function(faults_on_standin name filter)
+  msgr_test(${name} LABEL standin STACK async+rdma
+    COMMAND test_rdma_faults_standin --gtest_filter=${filter})
+endfunction()
+faults_on_standin(rdma_faults_standin "-RdmaMemory.*:RdmaScale.*")
+faults_on_standin(rdma_memory_standin "RdmaMemory.*")
+faults_on_standin(rdma_scale_standin "RdmaScale.*")
