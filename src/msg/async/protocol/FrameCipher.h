@@ -6,6 +6,7 @@
 #include "msg/Error.h"
 
 struct evp_cipher_ctx_st;
+struct gcm128_context;
 
 namespace msgr::protocol {
 
@@ -24,7 +25,8 @@ class FrameCipher {
   FrameCipher& operator=(const FrameCipher&) = delete;
   ~FrameCipher();
 
-  void begin_block();
+  /// `size` is the plaintext that the block will have.
+  void begin_block(size_t size);
   /// `out` is `in` itself, or does not overlap it.
   void transform(Bytes in, std::byte* out);
   /// Ends a block that was encrypted.
@@ -38,11 +40,24 @@ class FrameCipher {
  private:
   FrameCipher() = default;
 
-  evp_cipher_ctx_st* context_ = nullptr;
+  // What OpenSSL's GCM mode asks of a cipher; `self` is the FrameCipher.
+  static void aes_block(const unsigned char* in, unsigned char* out, const void* self);
+  static void aes_counter_blocks(const unsigned char* in, unsigned char* out, size_t blocks,
+                                 const void* self, const unsigned char* counter);
+  void aes(const unsigned char* in, unsigned char* out, size_t size) const;
+
+  // EVP is the fastest way through a long block, but spends most of a short one on looking up its
+  // parameters by name. Short ones use OpenSSL's GCM mode directly, over its AES.
+  evp_cipher_ctx_st* long_gcm_ = nullptr;
+  gcm128_context* short_gcm_ = nullptr;
+  evp_cipher_ctx_st* aes_ = nullptr;
+  bool encrypting_ = false;
+  bool short_block_ = false;
+
   uint32_t nonce_prefix_ = 0;
   uint64_t first_counter_ = 0;
   uint64_t blocks_ = 0;
-  bool failed_ = false;
+  mutable bool failed_ = false;
 };
 
 }  // namespace msgr::protocol

@@ -109,7 +109,7 @@ FrameReader::Event FrameReader::read_preamble(Bytes& input) {
   }
   std::array<std::byte, kSecureBytes> plain;
   if (cipher_) {
-    cipher_->begin_block();
+    cipher_->begin_block(kSecureBytes);
     cipher_->transform({bytes, kSecureBytes}, plain.data());
     if (!cipher_->check_tag(bytes + kSecureBytes)) {
       return fail(Errc::corrupt, kForgedFrame);
@@ -188,7 +188,7 @@ FrameReader::Event FrameReader::read_secure_first_segment(Bytes& input) {
   }
   plain_.assign(head_.begin(), head_.end());
   plain_.resize(padded(size));
-  cipher_->begin_block();
+  cipher_->begin_block(rest);
   cipher_->transform({bytes, rest}, plain_.data() + kInlineBytes);
   if (!cipher_->check_tag(bytes + rest)) {
     return fail(Errc::corrupt, kForgedFrame);
@@ -207,7 +207,7 @@ void FrameReader::receive_sections(const Sections& sections) {
   sections_ = sections;
   crcs_.fill(kSegmentCrcSeed);
   if (cipher_ && preamble_.segment_count > 1) {
-    cipher_->begin_block();
+    cipher_->begin_block(last_block_bytes(sizes_));
   }
   seek_section(0);
 }

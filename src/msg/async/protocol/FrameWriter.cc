@@ -36,7 +36,7 @@ uint64_t FrameWriter::write_frame(Tag tag, Bytes head, const Sections& sections)
   }
   crcs_.fill(kSegmentCrcSeed);
   if (cipher_) {
-    cipher_->begin_block();
+    cipher_->begin_block(last_block_bytes(sizes));
   }
   const size_t bytes_to_work_on = cipher_ || data_crc_ ? total : total - sizes[kDataSection];
   if (bytes_to_work_on > kSliceBytes) {
@@ -110,7 +110,7 @@ void FrameWriter::write_start(Tag tag, Bytes first, const SectionSizes& sizes) {
     std::byte* out = reserve(size + FrameCipher::kTagBytes);
     std::fill(std::ranges::copy(body, std::ranges::copy(prefix, out).out).out, out + size,
               std::byte{0});
-    cipher_->begin_block();
+    cipher_->begin_block(size);
     cipher_->transform({out, size}, out);
     cipher_->write_tag(out + size);
   };
@@ -164,11 +164,8 @@ void FrameWriter::write_epilogue() {
 }
 
 size_t FrameWriter::bytes_after_start() const {
-  size_t size = cipher_ ? kCipherBlockBytes + FrameCipher::kTagBytes : sizeof(CrcEpilogue);
-  for (const uint32_t section : sizes_) {
-    size += cipher_ ? padded(section) : section;
-  }
-  return size;
+  return cipher_ ? last_block_bytes(sizes_) + FrameCipher::kTagBytes
+                 : sizeof(CrcEpilogue) + sizes_[0] + sizes_[1] + sizes_[2];
 }
 
 std::byte* FrameWriter::reserve(size_t size) {

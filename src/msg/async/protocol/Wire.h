@@ -114,6 +114,11 @@ constexpr size_t padded(size_t size) {
   return (size + kCipherBlockBytes - 1) & ~(kCipherBlockBytes - 1);
 }
 
+/// The plaintext of a secure frame's last block: its sections and the epilogue.
+constexpr size_t last_block_bytes(const SectionSizes& sizes) {
+  return padded(sizes[0]) + padded(sizes[1]) + padded(sizes[2]) + kCipherBlockBytes;
+}
+
 template <typename Layout>
 Layout load(const std::byte* bytes) {
   Layout layout;
