@@ -143,7 +143,10 @@ Error AsyncConnection::on_head(protocol::Tag tag, Bytes head_bytes,
   on_peer_frame();
   if (tag == Tag::remote_access) {
     const Result<RemoteAccess*> remote = remote_access();
-    return remote ? (*remote)->on_head(head_bytes, sizes) : remote.error();
+    if (remote) {
+      after_remote_step((*remote)->on_head(head_bytes, sizes));
+    }
+    return remote.error();
   }
   if (head_bytes.size() < sizeof(MessageHead)) {
     return {Errc::protocol_error, "a message's header is cut short"};
@@ -173,7 +176,7 @@ Error AsyncConnection::on_sections(protocol::Tag tag, bool complete) {
   liveness_.on_message_end();
   liveness_.on_activity(link_->input_time());
   if (tag == protocol::Tag::remote_access) {
-    after_remote_step(complete ? remote_->on_sections() : Error());
+    after_remote_step(remote_->on_sections(complete));
   } else if (complete && session_.receive(incoming_seq_)) {
     dialling_.fruitless_links = 0;
     restart_is_latest_news_ = false;
@@ -192,7 +195,7 @@ void AsyncConnection::on_input_done() {
   receiver_.flush();
   count(&Counters::copied_bytes, link_->take_copied_bytes());
   liveness_.on_bytes(link_->input_time());
-  if (receiver_.in_message()) {
+  if (receiver_.in_message() || (remote_ && remote_->in_frame())) {
     liveness_.on_partial_message(link_->input_time(), link_->bytes_received());
   }
   if (const TimePoint due = liveness_.next_check(); due < timer_due_) {

@@ -43,7 +43,7 @@ class Receiver {
  private:
   Dispatcher* fast_dispatcher(const MessageHeader& header) const;
   Obstacle find_obstacle(bool queued, uint64_t bytes);
-  bool passes(Obstacle obstacle);
+  bool passes(Obstacle found);
   void allocate(const IncomingMessage& incoming);
   BufferList data_memory(const IncomingMessage& incoming);
   void dispatch(MessagePtr message, TimePoint now);

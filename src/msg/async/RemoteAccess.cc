@@ -184,6 +184,10 @@ void RemoteAccess::start(Transfer transfer) {
 // Frames. Data goes through memory of our own in both directions: none lands unverified, none is
 // checksummed while the application may change it, and no socket refers to revoked memory.
 
+Buffer RemoteAccess::scratch(size_t size) const {
+  return size < kPageBytes ? Buffer::allocate(size) : activity_->core->stack->allocate(size);
+}
+
 Error RemoteAccess::on_head(Bytes head, const protocol::SectionSizes& sizes) {
   const auto malformed = [] {
     return Error(Errc::protocol_error, "a frame for remote access is malformed");
@@ -197,28 +201,48 @@ Error RemoteAccess::on_head(Bytes head, const protocol::SectionSizes& sizes) {
   if (sizes[0] != 0 || sizes[1] != 0 || sizes[protocol::kDataSection] != size) {
     return malformed();
   }
-  incoming_data_ =
-      size < kPageBytes ? Buffer::allocate(size) : activity_->core->stack->allocate(size);
+  if (Error error = check_incoming()) {
+    return error;
+  }
+  incoming_data_ = scratch(size);
   link_->receive_sections({&no_section_, &no_section_, &incoming_data_});
   return {};
 }
 
-Error RemoteAccess::on_sections() {
+Error RemoteAccess::check_incoming() const {
+  if (incoming_.step == Step::put || incoming_.step == Step::get) {
+    if (unanswered_.size() == kMaxRequestsInFlight) {
+      return {Errc::protocol_error, "the peer has too many requests for remote access unanswered"};
+    }
+    return reach(incoming_, incoming_.step == Step::put ? Access::write : Access::read).error();
+  }
+  if (requests_in_flight_ > 0) {
+    const Carried& oldest = carried_.front();
+    const Step due = oldest.transfer.direction == Access::read ? Step::get_data : Step::put_done;
+    if (incoming_.step == due &&
+        incoming_.remaining == oldest.transfer.local.size() - oldest.answered) {
+      return {};
+    }
+  }
+  return {Errc::protocol_error, "the peer answered a remote access that was not asked"};
+}
+
+Error RemoteAccess::on_sections(bool complete) {
+  const BufferList data = std::move(incoming_data_);
+  if (!complete) {
+    return {};
+  }
   if (incoming_.step == Step::put_done || incoming_.step == Step::get_data) {
-    return on_answer();
-  }
-  if ((incoming_.step != Step::put && incoming_.step != Step::get) ||
-      unanswered_.size() == kMaxRequestsInFlight) {
-    return {Errc::protocol_error,
-            "the peer's request for remote access is unknown, or one too many"};
-  }
-  const Result<MutableBytes> range =
-      reach(incoming_, incoming_.step == Step::put ? Access::write : Access::read);
-  if (!range) {
-    return range.error();
+    on_answer(data);
+    return {};
   }
   if (incoming_.step == Step::put) {
-    std::exchange(incoming_data_, {}).copy_to(*range);
+    // The key may have been revoked while the data arrived.
+    const Result<MutableBytes> range = reach(incoming_, Access::write);
+    if (!range) {
+      return range.error();
+    }
+    data.copy_to(*range);
     copied_bytes_ += range->size();
   }
   unanswered_.push_back(incoming_);
@@ -226,22 +250,10 @@ Error RemoteAccess::on_sections() {
   return {};
 }
 
-Error RemoteAccess::on_answer() {
-  const auto unasked = [] {
-    return Error(Errc::protocol_error, "the peer answered a remote access that was not asked");
-  };
-  if (requests_in_flight_ == 0) {
-    return unasked();
-  }
+void RemoteAccess::on_answer(const BufferList& data) {
   Carried& carried = carried_.front();
   const BufferList& local = carried.transfer.local;
-  const uint64_t remaining = local.size() - carried.answered;
-  const bool is_get = carried.transfer.direction == Access::read;
-  if (incoming_.remaining != remaining || is_get != (incoming_.step == Step::get_data)) {
-    return unasked();
-  }
-  if (is_get) {
-    const BufferList data = std::exchange(incoming_data_, {});
+  if (incoming_.step == Step::get_data) {
     const BufferList destination = local.slice(carried.answered, data.size());
     size_t at = 0;
     for (const Buffer& piece : destination.buffers()) {
@@ -250,7 +262,7 @@ Error RemoteAccess::on_answer() {
     copied_bytes_ += at;
   }
   --requests_in_flight_;
-  carried.answered += chunk_of(remaining);
+  carried.answered += chunk_of(incoming_.remaining);
   if (carried.answered == local.size()) {
     const Completion done = std::move(carried.transfer.done);
     carried_.pop_front();
@@ -260,7 +272,6 @@ Error RemoteAccess::on_answer() {
   if (fully_requested_ < carried_.size()) {
     link_->flush_soon();
   }
-  return {};
 }
 
 Error RemoteAccess::fill() {
@@ -301,8 +312,7 @@ Error RemoteAccess::write_answer(Head request) {
   if (!range) {
     return range.error();
   }
-  const Buffer copy = range->size() < kPageBytes ? Buffer::allocate(range->size())
-                                                 : activity_->core->stack->allocate(range->size());
+  const Buffer copy = scratch(range->size());
   std::ranges::copy(*range, copy.data());
   copied_bytes_ += copy.size();
   request.step = Step::get_data;

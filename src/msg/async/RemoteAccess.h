@@ -30,7 +30,8 @@ class RemoteAccess : public std::enable_shared_from_this<RemoteAccess> {
 
   // The link's frames. `Errc::stale_key` means that the peer reached for what it was not offered.
   Error on_head(Bytes head, const protocol::SectionSizes& sizes);
-  Error on_sections();
+  Error on_sections(bool complete);
+  bool in_frame() const { return !incoming_data_.empty(); }
   Error fill();
   size_t take_copied_bytes() { return std::exchange(copied_bytes_, 0); }
 
@@ -63,7 +64,9 @@ class RemoteAccess : public std::enable_shared_from_this<RemoteAccess> {
   void revoke(const std::shared_ptr<Exposed>& exposed);
   Error check(const Transfer& transfer) const;
   Result<MutableBytes> reach(const Head& request, Access wanted) const;
-  Error on_answer();
+  Error check_incoming() const;
+  Buffer scratch(size_t size) const;
+  void on_answer(const BufferList& data);
   void write_request(Carried& carried);
   Error write_answer(Head request);
   void write(const Head& head, const BufferList& data);

@@ -213,6 +213,26 @@ TEST(Limits, APeerThatTricklesLosesItsShareOfTheBudget) {
   EXPECT_EQ(server.counters().receive_budget_stalls, 0U);
 }
 
+TEST(Limits, APutWithNoKeyIsTurnedDownAtItsHeader) {
+  const Node server(limited("ms_receive_stall_timeout=1h"));
+  protocol::FrameWriter writer;
+  writer.write_banner({protocol::kRevision1 | protocol::kRemoteAccess, protocol::kRevision1});
+  const size_t banner_bytes = writer.pending_bytes();
+  const std::string banner = std::exchange(writer.output(), {}).to_string();
+
+  const BufferList none;
+  const BufferList data = Buffer::copy_of(std::string(size_t{256} << 10U, 'x'));
+  Encoder head;
+  head.put(uint8_t{1}, uint64_t{7}, uint64_t{0}, uint64_t{data.size()});
+  writer.write_frame(Tag::remote_access, head.bytes(), {&none, &none, &data});
+
+  Wires wires;
+  wires.dial(server.address().socket)
+      .write(banner + joining_bytes(server.address(), 1).substr(banner_bytes) +
+             writer.output().to_string().substr(0, 100));
+  EXPECT_EQ(server.await(Event::reset).reason.code(), Errc::stale_key);
+}
+
 TEST(Limits, APeersTextIsEscapedAndItsLinesAreRationed) {
   const Node server(osd());
   Wires wires;

@@ -1,6 +1,7 @@
 msgr_test_program(msgr_unit_tests SOURCES
   AddressTest.cc
   BufferTest.cc
+  CipherTest.cc
   ConfigTest.cc
   DispatchQueueTest.cc
   EncodingTest.cc
