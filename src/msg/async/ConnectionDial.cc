@@ -206,7 +206,7 @@ Error AsyncConnection::on_answer(Tag tag, Bytes payload) {
       });
     case Tag::reset:
       return with_frame<Reset>(payload, [this](const Reset& reset) {
-        if (session_.on_reset(reset.value)) {
+        if (session_.on_reset()) {
           on_peer_restarted(reset.value || session_.policy().resetcheck);
         }
         send_request();

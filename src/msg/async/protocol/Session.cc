@@ -93,11 +93,10 @@ void Session::on_reconnect_ok() {
   confirmed_ = true;
 }
 
-bool Session::on_reset(bool full) {
+/// The client cookie stays. A server that answers a late copy of our old ident would take a new one
+/// for a restart.
+bool Session::on_reset() {
   outstanding_ = Outstanding::nothing;
-  if (full) {
-    client_cookie_ = 0;
-  }
   server_cookie_ = connect_seq_ = last_received_ = 0;
   return std::exchange(confirmed_, false);
 }

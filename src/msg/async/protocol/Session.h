@@ -66,7 +66,7 @@ class Session {
   void on_retry(uint64_t connect_seq) { connect_seq_ = connect_seq; }
   void on_retry_global(uint64_t global_seq) { global_seq_floor_ = global_seq; }
   /// Returns whether the peer has lost a session that it knew.
-  bool on_reset(bool full);
+  bool on_reset();
 
   // Accepting. `accepted_at` is the tick at which the request's socket was accepted.
 

@@ -156,11 +156,11 @@ TEST_F(OnAnswer, UnderResetcheckEvenAPartialResetKeepsOldMessagesFromTheNextLife
   EXPECT_EQ(seen().remote_resets, 1U);
 }
 
-TEST_F(OnAnswer, AFullResetDiscardsTheQueueAndStartsAgainWithANewCookie) {
+TEST_F(OnAnswer, AFullResetDiscardsTheQueueAndStartsAgainUnderTheSameCookie) {
   start(Policy::lossless_client());
   ScriptSocket socket = take_redial();
   socket.send(Tag::reset, true);
-  EXPECT_NE(ident_in(socket.expect(Tag::client_ident)).cookie, session.client_cookie);
+  EXPECT_EQ(ident_in(socket.expect(Tag::client_ident)).cookie, session.client_cookie);
   socket.send_ident();
   EXPECT_EQ(seen().remote_resets, 1U);
   EXPECT_EQ(cluster.oracle.outcome_of(first), Outcome::unknown);
