@@ -14,7 +14,9 @@ function(msgr_test_program name)
   target_link_libraries(${name}_objects PUBLIC
     ${arg_LIBRARIES} msgr_test_support msgr_internal GTest::gtest GTest::gtest_main)
   add_executable(${name})
-  target_link_libraries(${name} PRIVATE ${name}_objects)
+  # Named again, so that they come before the verbs libraries: GNU ld drops what is not yet needed.
+  target_link_libraries(${name} PRIVATE
+    ${name}_objects ${arg_LIBRARIES} msgr_test_support msgr_internal)
   if(WITH_RDMA)
     target_link_libraries(${name} PRIVATE RDMA::verbs RDMA::cm)
     if(arg_STANDIN)
