@@ -21,13 +21,11 @@ void await_stack(const ConnectionRef& connection, const std::string& stack,
 // reached.
 std::string survive_failing_call(int nth, const std::string& options) {
   standin::fail_call({.nth = nth});
-  Node server({Policy::stateful_server(),
-               options,
-               false,
-               Start::manually,
-               any_port(),
-               {.name = {EntityType::osd, 0}}});
-  Node client({Policy::lossless_client(), options, false, Start::manually});
+  NodeOptions server_options = lossless_server(options);
+  NodeOptions client_options = lossless_client(options);
+  server_options.start = client_options.start = Start::manually;
+  Node server(server_options);
+  Node client(client_options);
   Error error = server->bind(any_port());
   error = error ? error : server->start();
   error = error ? error : client->start();
