@@ -126,6 +126,23 @@ TEST_F(Recovery, APeersMarkDownLooksLikeARestart) {
   EXPECT_TRUE(connection->is_connected());
 }
 
+TEST_F(Recovery, ACloseAskedForWhileTheConnectionIsEndingCompletesAfterItsReset) {
+  Node& client = cluster.add({.type = EntityType::client, .policy = Policy::lossy_client()});
+  const ConnectionRef connection =
+      establish(client, cluster.add({.policy = Policy::stateless_server()}));
+  // The fault finds the message in the mailbox, so its outcome is the last thing before the reset.
+  latest_dial().cut();
+  client.send(connection);
+  std::optional<size_t> resets_at_completion;
+  client.in_next_callback([&](const ConnectionRef& ending) {
+    EXPECT_EQ(client.seen().resets.size(), 0U);
+    ending->close_after_flush(
+        [&](const Error&) { resets_at_completion = client.seen().resets.size(); });
+  });
+  simulation.run_for(1s);
+  EXPECT_EQ(resets_at_completion, 1U);
+}
+
 TEST(SendAgainstClose, EachAcceptedMessageGetsOneTrueOutcomeWheneverTheCloseLands) {
   std::map<Outcome, int> outcomes;
   for (uint64_t seed = 0; seed < 100; ++seed) {
