@@ -2,7 +2,7 @@ if(MSGR_SANITIZE MATCHES "thread")
   return()  # The simulator has one thread.
 endif()
 
-add_library(msgr_simulator OBJECT
+add_library(msgr_simulator STATIC
   Cluster.cc
   Network.cc
   Node.cc
@@ -20,13 +20,13 @@ if(MSGR_SANITIZE)
 endif()
 
 add_library(msgr_sim_main OBJECT Main.cc)
-target_link_libraries(msgr_sim_main PUBLIC msgr_simulator)
+target_link_libraries(msgr_sim_main PUBLIC msgr_simulator msgr_test_support msgr_internal)
 if(WITH_RDMA)
   target_link_libraries(msgr_sim_main PUBLIC RDMA::verbs RDMA::cm)
 endif()
 
 add_executable(msgr_sim)
-target_link_libraries(msgr_sim PRIVATE msgr_sim_main msgr_simulator)
+target_link_libraries(msgr_sim PRIVATE msgr_sim_main)
 foreach(first 1 1001)
   msgr_test(sim_seeds_from_${first} LABEL native COMMAND msgr_sim --first ${first} --seeds 1000)
 endforeach()
@@ -35,7 +35,6 @@ msgr_test_program(msgr_sim_tests
   SOURCES CutTest.cc IdentTest.cc LivenessTest.cc RaceTest.cc ReconnectTest.cc RecoveryTest.cc
           Script.cc
   LIBRARIES msgr_simulator)
-target_link_libraries(msgr_sim_tests PRIVATE msgr_simulator)
 msgr_test(sim_cuts LABEL native COMMAND msgr_sim_tests --gtest_filter=*CutAtEveryByte*)
 msgr_test(sim_sessions LABEL native COMMAND msgr_sim_tests --gtest_filter=-*CutAtEveryByte*)
 

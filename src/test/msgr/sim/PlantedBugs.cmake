@@ -21,7 +21,7 @@ function(plant_bug name)
   set_source_files_properties(${original} TARGET_DIRECTORY msgr_objects
     PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
   add_executable(msgr_sim_${name} ${copy})
-  target_link_libraries(msgr_sim_${name} PRIVATE msgr_sim_main msgr_simulator)
+  target_link_libraries(msgr_sim_${name} PRIVATE msgr_sim_main)
   set_target_properties(msgr_sim_${name} PROPERTIES UNITY_BUILD OFF EXPORT_COMPILE_COMMANDS OFF)
   msgr_test(sim_catches_${name} LABEL native COMMAND msgr_sim_${name})
   set_tests_properties(sim_catches_${name} PROPERTIES
