@@ -80,9 +80,10 @@ MessagePtr Oracle::compose(Handle& sender, const Letter& letter, const Message* 
   const MessageId id = records_.size() + 1;
   const size_t size = letter.front_bytes + letter.middle_bytes + letter.data_bytes;
   Record& record = records_.emplace_back(Record{id, &sender, letter, test::pattern(size, id)});
-  if (request != nullptr) {
+  record.tied = request != nullptr;
+  record.session = record.tied ? request->session() : sender.connection.lock()->session();
+  if (record.tied) {
     record.tied_to = sender.peer ? records_.at(request->tid - 1).sender : nullptr;
-    record.tied_session = request->session();
   }
 
   MessagePtr message = make_message(type_of(letter));
@@ -102,7 +103,7 @@ void Oracle::submitted(MessageId id, const Error& refusal) {
   if (simulation_.tracing()) {
     simulation_.trace("{} sends m{}: {} bytes, priority {}{}{} {}", sender.name(), id,
                       record.bytes.size(), record.letter.priority,
-                      record.letter.fast ? ", fast" : "", record.tied_session != 0 ? ", tied" : "",
+                      record.letter.fast ? ", fast" : "", record.tied ? ", tied" : "",
                       refusal.message());
   }
   record.refused = static_cast<bool>(refusal);
@@ -128,8 +129,7 @@ void Oracle::outcome(MessageId id, Outcome outcome) {
   }
   record.outcome = outcome;
   const ConnectionRef connection = sender.connection.lock();
-  record.session_had_ended =
-      record.tied_session != 0 && (!connection || connection->session() != record.tied_session);
+  record.session_had_ended = !connection || connection->session() != record.session;
 
   if (outcome == (sender.policy.lossy ? Outcome::acknowledged : Outcome::sent)) {
     simulation_.fail("outcome: m{} is {}, against its policy", id, to_string(outcome));

@@ -118,7 +118,8 @@ class Oracle {
     Letter letter;
     Buffer bytes;
     const Handle* tied_to = nullptr;
-    SessionId tied_session = 0;
+    SessionId session = 0;  // The one that it is tied to, or else the one that it was sent in.
+    bool tied = false;
     bool refused = false;
     Lane* lane = nullptr;
     size_t place = 0;

@@ -40,13 +40,14 @@ std::string Oracle::debt_of(const Record& record) const {
                ? ""
                : fmt::format("lost: m{} is missing, though {} is open", record.id, sender.name());
   }
-  if (sender.flushed && !record.session_had_ended && sender.restarts == 0) {
+  if (sender.flushed && !record.session_had_ended) {
     return fmt::format("flush: {} closed without an error, but m{} is {}", sender.name(), record.id,
                        to_string(*record.outcome));
   }
   // Even without resetcheck, as the protocol has a full reset discard the queue.
   const bool peer_restarted = sender.restart_reported_after >= record.id;
-  if (sender.abandoned() || sender.reset || record.session_had_ended || peer_restarted) {
+  if (sender.abandoned() || sender.reset || (record.tied && record.session_had_ended) ||
+      peer_restarted) {
     return {};
   }
   return fmt::format("lost: {} gave up m{} for no reason", sender.name(), record.id);
