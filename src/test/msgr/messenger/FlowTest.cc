@@ -143,7 +143,7 @@ TEST(Throttle, TheDispatchQueuesChargeEndsWhenDispatchReturns) {
   send_range(pair.dialled, 0, 100, 10'000);
   await([&] { return pair.accepted->stats().waiting_for == "ms_dispatch_throttle_bytes"; });
   EXPECT_LE(pair.server->stats().dispatch_queue_bytes, 50 * kKilobyte + 10'000);
-  EXPECT_GT(pair.server.counters().dispatch_throttle_stalls, 0U);
+  await([&] { return pair.server.counters().dispatch_throttle_stalls > 0; });
   gate.open();
   pair.server.await(Event::message, 100);
   await([&] { return pair.server->stats().dispatch_queue_bytes == 0; });

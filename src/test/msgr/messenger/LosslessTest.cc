@@ -120,7 +120,7 @@ TEST(Standby, PeersRestUntilEitherHasSomethingToSend) {
     await_state(pair.accepted, ConnectionState::standby);
   };
   rest();
-  EXPECT_EQ(pair.server->stats().standby_sessions, 1U);
+  await([&] { return pair.server->stats().standby_sessions == 1; });
   deliver(pair.dialled, pair.server);
   rest();
   deliver(pair.accepted, pair.client);

@@ -130,6 +130,7 @@ TEST(Transfer, ThreadsThatShareAConnectionEachKeepTheirOrder) {
   constexpr uint64_t kEach = 1000;
   Pair pair;
   std::vector<std::jthread> senders;
+  senders.reserve(4);
   for (uint64_t sender = 0; sender < 4; ++sender) {
     senders.emplace_back([&, sender] {
       send_range(pair.dialled, sender * kEach, (sender + 1) * kEach, 8, kFastEcho);
@@ -180,8 +181,8 @@ TEST(Transfer, CountersAddUpTheSections) {
   Pair pair;
   send_range(pair.dialled, 0, 10, 7000);
   pair.server.receive_range(0, 10, 7000);
-  await([&] { return pair.client.counters().messages_sent == 10; });
-  EXPECT_EQ(pair.client.counters().bytes_sent, 70'000U);
+  await([&] { return pair.client.counters().bytes_sent == 70'000; });
+  EXPECT_EQ(pair.client.counters().messages_sent, 10U);
   EXPECT_EQ(pair.dialled->stats().counters.bytes_sent, 70'000U);
   EXPECT_EQ(pair.accepted->stats().counters.messages_received, 10U);
 
