@@ -94,9 +94,11 @@ Error Client::await(uint64_t goal, const std::function<uint64_t()>& progress) {
       deadline = now + timeout_;
     }
     if (const Error error = failure()) {
-      return {error.code(),
-              fmt::format("{} {}: {}", connected_ ? "gave up on" : "cannot connect to",
-                          to_string(server_), error.message())};
+      const std::string_view what = connected_ ? "gave up on" : "cannot connect to";
+      return error.message().starts_with(what)
+                 ? error
+                 : Error(error.code(),
+                         fmt::format("{} {}: {}", what, to_string(server_), error.message()));
     }
     if (now >= deadline) {
       return timed_out();

@@ -79,15 +79,19 @@ TEST(Bench, LosesNothingOfALosslessSessionWhileSocketsBreak) {
   EXPECT_GT(json_number(json, "reconnects"), 0);
 }
 
-TEST(Bench, PutsAndGets) {
-  for (const Words& dispatch : {Words{}, Words{"--queued"}}) {
-    const Server server(dispatch);
-    for (const std::string op : {"put", "get"}) {
-      const Words bench = {"--op", op, "--depth", "4"};
-      EXPECT_EQ(json_field(good_bench(server, 20, bench), "op"), '"' + op + '"');
-      good_bench(server, 51, bench + Words{"--verify", "--size", "100", "--connections", "2"});
-      good_bench(server, 6, bench + Words{"--verify", "--size", "300K"});
-    }
+TEST(Bench, VerifiesPutsAndGets) {
+  const Server server;
+  for (const char* op : {"put", "get"}) {
+    good_bench(server, 6, {"--op", op, "--verify", "--size", "300K", "--depth", "4"});
+  }
+}
+
+TEST(Bench, PutsAndGetsOnSeveralConnectionsToAQueuedServer) {
+  const Server server({"--queued"});
+  for (const std::string op : {"put", "get"}) {
+    const Words bench = {"--op", op, "--size", "100", "--connections", "2"};
+    EXPECT_EQ(json_field(good_bench(server, 301, bench), "op"), '"' + op + '"');
+    good_bench(server, 301, bench + Words{"--verify"});
   }
 }
 

@@ -10,5 +10,13 @@ msgr_test_program(test_command
   SOURCES BenchTest.cc DevicesTest.cc KeysTest.cc PingTest.cc ServeTest.cc UsageTest.cc
   LIBRARIES msgr_test_command)
 msgr_test(command LABEL native COMMAND test_command)
-# The Usage suite never reaches a stack.
-msgr_test(command_rdma LABEL rdma STACK async+rdma COMMAND test_command --gtest_filter=-Usage.*)
+
+# Each process is slow to start in an emulated guest, so only what depends on the stack runs there.
+string(JOIN : on_rdma
+  Bench.VerifiesSmallAndLargePayloads
+  Bench.LosesNothingOfALosslessSessionWhileSocketsBreak
+  Bench.VerifiesPutsAndGets
+  DevicesCommand.*
+  Ping.ShowsTheStackTheServersTextAndEachRoundTrip
+  Ping.SaysAtOnceThatNothingListens)
+msgr_test(command_rdma LABEL rdma STACK async+rdma COMMAND test_command --gtest_filter=${on_rdma})
