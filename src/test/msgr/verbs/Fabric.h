@@ -145,6 +145,7 @@ struct Qp : ibv_qp, Object {
   ibv_gid_type gid_type = IBV_GID_TYPE_ROCE_V2;
   ibv_gid source_gid{};
   bool established = false;
+  bool spared = false;  // By fail_work().
   bool flush_awaits_ack = false;
   std::shared_ptr<ReceiveQueue> receives;
   // Requests are numbered as posted. `sends` starts at `retired`; retired <= completed <= executed.

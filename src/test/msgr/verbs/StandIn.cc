@@ -122,6 +122,13 @@ void fail_work(Work work, ibv_wc_status status, int nth) {
   fabric().work_failure = WorkFailure{work, status, nth};
 }
 
+void spare_existing_queue_pairs() {
+  const std::lock_guard lock(fabric().mutex);
+  for (const auto& [serial, qp] : fabric().qps) {
+    qp->spared = true;
+  }
+}
+
 void fail_all_queue_pairs() {
   const std::lock_guard lock(fabric().mutex);
   for (const auto& [serial, qp] : fabric().qps) {

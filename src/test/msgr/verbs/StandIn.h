@@ -121,6 +121,8 @@ std::string failed_call();
 enum class Work { send, write, read, bind, invalidate, receive };
 // The nth such work request from now has no effect, completes with `status` and fails its QP.
 void fail_work(Work work, ibv_wc_status status, int nth = 1);
+// From now on fail_work() passes over the QPs that exist at this moment.
+void spare_existing_queue_pairs();
 
 // Moves every connected QP to the error state at one instant, with IBV_EVENT_QP_FATAL.
 void fail_all_queue_pairs();

@@ -30,9 +30,9 @@ std::optional<Work> work_of(ibv_wr_opcode opcode) {
   }
 }
 
-Ending forced_status(Work work) {
+Ending forced_status(const Qp& qp, Work work) {
   std::optional<WorkFailure>& failure = fabric().work_failure;
-  if (!failure || failure->work != work || --failure->countdown > 0) {
+  if (!failure || qp.spared || failure->work != work || --failure->countdown > 0) {
     return std::nullopt;
   }
   ++fabric().counters.forced_failures;
@@ -110,7 +110,7 @@ Ending consume_receive(const Qp& qp, Request& request, Work work, Qp& peer) {
     fabric().counters.rnr_events += std::exchange(request.met_rnr, true) ? 0 : 1;
     return qp.attr.rnr_retry == 7 ? Ending() : IBV_WC_RNR_RETRY_EXC_ERR;
   }
-  if (const Ending forced = forced_status(Work::receive)) {
+  if (const Ending forced = forced_status(peer, Work::receive)) {
     return fail_receive(peer, *forced, IBV_WC_REM_OP_ERR);
   }
   const ibv_send_wr& wr = request.wr;
@@ -152,7 +152,7 @@ Ending consume_receive(const Qp& qp, Request& request, Work work, Qp& peer) {
 Ending execute(Qp& qp, Request& request) {
   const Behaviour& behaviour = fabric().behaviour;
   const Work work = *work_of(request.wr.opcode);
-  if (const Ending forced = forced_status(work)) {
+  if (const Ending forced = forced_status(qp, work)) {
     return forced;
   }
   if (request.local_fault != IBV_WC_SUCCESS || !still_registered(request.memory)) {

@@ -91,23 +91,27 @@ TEST_F(RdmaFailure, APeerThatNamesAnUnusableGidFailsAloneWithTheCause) {
 
 TEST_F(RdmaFailure, AnyStatusOnAnyWorkRequestFaultsOnlyItsConnection) {
   const std::string one_worker = "ms_async_op_threads=1";
-  Pair victim(lossless_server(one_worker), lossless_client(one_worker));
+  Node server(lossless_server(one_worker));
   Node other(lossless_client());
-  const ConnectionRef bystander = other.connect_to(victim.server);
-  for (const Work work : {Work::send, Work::receive, Work::read, Work::bind}) {
-    echo_all_sizes(other, bystander);
-    await_still([] { return standin::counters().work_requests; });
+  const ConnectionRef bystander = other.round_trip(other.connect_to(server));
+  standin::spare_existing_queue_pairs();
+  const Load load(other, {bystander}, {100}, 1);
+  Node client(lossless_client(one_worker));
+  const ConnectionRef victim = client.connect_to(server);
+  for (const Work work : {Work::send, Work::receive, Work::read, Work::bind, Work::invalidate}) {
     for (int status = IBV_WC_LOC_LEN_ERR; status <= IBV_WC_GENERAL_ERR; ++status) {
       SCOPED_TRACE(testing::Message()
                    << "work " << static_cast<int>(work) << ", status " << status);
-      const uint64_t faults = victim.dialled->stats().counters.faults;
+      const uint64_t faults = victim->stats().counters.faults;
       standin::fail_work(work, static_cast<ibv_wc_status>(status), 1 + status % 2);
-      while (victim.dialled->stats().counters.faults == faults) {
-        echo_all_sizes(victim.client, victim.dialled, 100 * kKilobyte);
-      }
+      await([&] {
+        echo_all_sizes(client, victim, 100 * kKilobyte);
+        return victim->stats().counters.faults > faults;
+      });
     }
   }
-  echo_all_sizes(other, bystander);
+  load.advance();
+  load.finish();
   EXPECT_EQ(bystander->stats().counters.faults, 0U);
 }
 
