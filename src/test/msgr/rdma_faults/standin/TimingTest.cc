@@ -46,12 +46,15 @@ TEST_F(RdmaTiming, CreditsThatOutrunOurSendCompletionsNeverOverfillTheSendQueue)
 }
 
 TEST_F(RdmaTiming, TheCqHoldsEveryFlushWhenAllQpsFailAsNewOnesConnect) {
-  Node server(lossy_server(kOneWorker));
-  Node client(lossy_client(kOneWorker));
+  // Far more sends than the room that is left over in the SRQ's CQ.
+  const std::string options =
+      kOneWorker + " ms_async_rdma_receive_buffers=1700 ms_async_rdma_send_queue_len=64";
+  Node server(lossy_server(options));
+  Node client(lossy_client(options));
   for (size_t round = 1; round <= 2; ++round) {
     const std::vector<ConnectionRef> connections = dial_many(client, server, 150);
     standin::set_behaviour({.hold_send_completions = true});
-    for (uint64_t tid = 0; tid < 20; ++tid) {
+    for (uint64_t tid = 0; tid < 40; ++tid) {
       for (const ConnectionRef& connection : connections) {
         send(connection, numbered(tid, 8, kFastEcho));
       }
@@ -97,27 +100,32 @@ TEST_F(RdmaTiming, ACompletionBetweenTheLastPollAndArmingIsNotLeftToATimer) {
   int raced = 0;
   for (uint64_t tid = 0; raced < 300; tid += 2) {
     ASSERT_LT(std::chrono::steady_clock::now(), deadline) << raced;
+    // Its answer returns every credit, so that both messages can be posted.
+    pair.client.round_trip(pair.dialled);
     standin::set_behaviour({.hold_delivery = true});
     for (const uint64_t next : {tid, tid + 1}) {
       send(pair.dialled, numbered(next, 0, kFast));
       await_flush(pair.dialled);
     }
-    const auto fired = std::make_shared<std::atomic<bool>>();
     // The first message wakes the server, and the second lands just before it arms again.
-    const bool both_wait = standin::counters().waiting_work >= 2;
+    const auto landed = std::make_shared<std::atomic<bool>>();
     standin::before_arming([=](ibv_cq*) {
-      if (std::this_thread::get_id() == server_thread && !fired->exchange(true)) {
+      if (std::this_thread::get_id() == server_thread && standin::counters().waiting_work > 0 &&
+          !landed->exchange(true)) {
         standin::set_behaviour({});
       }
     });
+    // A server that was in the middle of arming misses the hook, and that round does not count.
+    int polls = 0;
     await([&] {
-      standin::deliver(pair.server.unread() == 0 && !*fired ? 1 : 0);
-      return fired->load();
+      standin::deliver(!*landed && polls++ % 8 == 0 ? 1 : 0);
+      return pair.server.unread() == 2;
     });
+    standin::before_arming(nullptr);
+    standin::set_behaviour({});
     pair.server.receive_range(tid, tid + 2);
-    raced += both_wait ? 1 : 0;
+    raced += *landed ? 1 : 0;
   }
-  standin::before_arming(nullptr);
 }
 
 // Closes connections that have data in flight both ways, while one that stays is checked.
