@@ -11,6 +11,8 @@ target_link_libraries(msgr_internal PUBLIC msgr_objects)
 function(msgr_test_program name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "STANDIN" "" "SOURCES;LIBRARIES")
   add_library(${name}_objects OBJECT ${arg_SOURCES})
+  # Optimising test cases takes far longer than it saves. The library keeps the build's level.
+  target_compile_options(${name}_objects PRIVATE -O0)
   target_link_libraries(${name}_objects PUBLIC
     ${arg_LIBRARIES} msgr_test_support msgr_internal GTest::gtest GTest::gtest_main)
   add_executable(${name})
