@@ -75,7 +75,7 @@ void FrameCipher::aes_block(const unsigned char* in, unsigned char* out, const v
 void FrameCipher::aes_counter_blocks(const unsigned char* in, unsigned char* out, size_t blocks,
                                      const void* self, const unsigned char* counter) {
   const size_t size = blocks * kCipherBlockBytes;
-  std::array<unsigned char, kShortBlockBytes> stream;
+  std::array<unsigned char, kShortBlockBytes> stream{};
   MSGR_ASSERT(size <= stream.size());
   uint32_t count = 0;
   std::memcpy(&count, counter + kNonceBytes, sizeof count);
