@@ -1,5 +1,8 @@
 find_package(GTest REQUIRED)
 
+# A test names its verbs library before the static library that needs it.
+add_link_options(LINKER:--no-as-needed)
+
 # Everything in the library, internal names included, with no verbs library chosen yet.
 add_library(msgr_internal STATIC $<TARGET_OBJECTS:msgr_objects>)
 target_link_libraries(msgr_internal PUBLIC msgr_objects)
@@ -16,9 +19,7 @@ function(msgr_test_program name)
   target_link_libraries(${name}_objects PUBLIC
     ${arg_LIBRARIES} msgr_test_support msgr_internal GTest::gtest GTest::gtest_main)
   add_executable(${name})
-  # Named again, so that they come before the verbs libraries: GNU ld drops what is not yet needed.
-  target_link_libraries(${name} PRIVATE
-    ${name}_objects ${arg_LIBRARIES} msgr_test_support msgr_internal)
+  target_link_libraries(${name} PRIVATE ${name}_objects)
   if(WITH_RDMA)
     target_link_libraries(${name} PRIVATE RDMA::verbs RDMA::cm)
     if(arg_STANDIN)
@@ -36,7 +37,6 @@ endfunction()
 #   native   here
 #   standin  here, on the verbs stand-in
 #   rdma     on a real RDMA device, or else in the guest
-#   guest    always in the guest, since it changes the network or the device
 #   hosts    here; it starts guests of its own
 function(msgr_test name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "LABEL;STACK;OPTIONS" "COMMAND")
