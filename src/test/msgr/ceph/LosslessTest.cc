@@ -2,6 +2,8 @@
 
 #include <sys/socket.h>
 
+#include <atomic>
+
 #include "test/msgr/ceph/CephMonitor.h"
 #include "test/msgr/tools/Inbox.h"
 
@@ -47,6 +49,21 @@ void cut_and_await_resumption(const ConnectionRef& connection, Task before = [] 
 
 TestPeer::Options as_monitor(const Policy& policy, int64_t rank = 0) {
   return {.name = {EntityType::mon, rank}, .policy = policy};
+}
+
+TEST(LosslessWithCeph, OneSidedAccessIsNotSupportedAndLeavesTheSessionWhole) {
+  const CephMonitor monitor;
+  Inbox inbox;
+  std::atomic<Errc> result = Errc::ok;
+  TestPeer peer(inbox.handler(), as_monitor(Policy::lossless_peer_reuse(), 1));
+  const ConnectionRef connection = peer.messenger().connect_to(EntityType::mon, monitor.address());
+  connection->expose(Buffer::copy_of("range"), Access::read,
+                     [&](const Result<Exposure>& exposure) { result = exposure.error().code(); });
+  ASSERT_TRUE(eventually([&] { return result == Errc::not_supported; }));
+
+  connection->send_keepalive();
+  ASSERT_TRUE(eventually([&] { return connection->last_keepalive_ack() != TimePoint(); }));
+  EXPECT_EQ(connection->stats().counters.faults, 0U);
 }
 
 TEST(LosslessWithCeph, OurDialGetsEveryReplyOnceAndInOrder) {

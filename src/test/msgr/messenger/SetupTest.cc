@@ -165,6 +165,18 @@ TEST(Bind, ADialComesFromTheSourceThatIsAskedFor) {
             source.to_string());
 }
 
+TEST(Bind, ADialComesFromTheBoundHostOnlyIfThatIsAskedFor) {
+  // Loopback is where every machine has two hosts, and RDMA does not serve it.
+  const auto on = [](const char* host, const std::string& options) {
+    return osd({.options = "ms_type=async+posix " + options, .address = *Address::parse(host)});
+  };
+  const Node server(on("127.0.0.1", ""));
+  Node plain(on("127.0.0.2", ""));
+  Node bound(on("127.0.0.3", "ms_bind_before_connect=true"));
+  EXPECT_EQ(plain.round_trip(plain.connect_to(server))->info().local_socket.host(), "127.0.0.1");
+  EXPECT_EQ(bound.round_trip(bound.connect_to(server))->info().local_socket.host(), "127.0.0.3");
+}
+
 TEST(Bind, RebindDropsConnectionsAndMovesToAnotherPortAndNonce) {
   Pair pair;
   const Address before = pair.server.address();
