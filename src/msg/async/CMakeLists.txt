@@ -14,6 +14,7 @@ target_sources(msgr_objects PRIVATE
   Link.cc
   Listeners.cc
   OwnAddresses.cc
+  Pages.cc
   Receiver.cc
   Registration.cc
   RemoteAccess.cc

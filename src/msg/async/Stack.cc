@@ -6,7 +6,7 @@
 #include <new>
 
 #include "msg/BufferAccess.h"
-#include "msg/async/Registration.h"
+#include "msg/async/Pages.h"
 
 namespace msgr {
 
@@ -51,11 +51,7 @@ class NetworkStack::PageCache : public std::enable_shared_from_this<PageCache> {
   static constexpr size_t kMaxIdleBytes = size_t{48} << 20U;
 
   struct Block : detail::Storage {
-    explicit Block(size_t size) : capacity(size) {
-      auto* pages = static_cast<std::byte*>(::operator new(size, std::align_val_t{kPageBytes}));
-      // Registered, so that what arrives over TCP can leave over RDMA without a copy.
-      memory = Registration::attach(Buffer::wrap(
-          {pages, size}, [pages] { ::operator delete(pages, std::align_val_t{kPageBytes}); }));
+    explicit Block(size_t size) : memory(allocate_pages(size)), capacity(size) {
       registration = memory.registration();
     }
 

@@ -5,16 +5,12 @@
 #include <new>
 
 #include "msg/BufferAccess.h"
-#include "msg/async/Registration.h"
+#include "msg/async/Pages.h"
 
 namespace msgr::rdma {
 
 struct BlockCache::Block : detail::Storage {
-  explicit Block(size_t capacity) {
-    constexpr std::align_val_t kPage{kPageBytes};
-    auto* pages = static_cast<std::byte*>(::operator new(capacity, kPage));
-    memory = Registration::attach(
-        Buffer::wrap({pages, capacity}, [pages] { ::operator delete(pages, kPage); }));
+  explicit Block(size_t capacity) : memory(allocate_pages(capacity)) {
     registration = memory.registration();
     destroy = [](Storage* storage) {
       std::unique_ptr<Block> self(static_cast<Block*>(storage));

@@ -206,6 +206,23 @@ TEST_F(Exhaustion, RunningOutOfDescriptors) {
   expect_served();
 }
 
+TEST_F(Exhaustion, AnnouncementsOfEverySizeCannotTakeTheLastOfTheMemory) {
+  start();
+  expect_served();
+  limit(RLIMIT_AS, status_bytes("VmSize") + 100 * kMegabyte);
+  uint32_t nonce = 0;
+  for (uint32_t bytes = 16 * kMegabyte; bytes >= 4 * kKilobyte; bytes /= 2) {
+    for (int i = 0; i < 32; ++i) {
+      wires_.dial(address_.socket)
+          .write(joining_bytes(address_, ++nonce) + announcement_bytes(bytes));
+    }
+  }
+  await_log("out of memory");
+  await_rest();
+  Node honest;
+  honest.round_trip(honest->connect_to(EntityType::osd, address_));
+}
+
 TEST_F(Exhaustion, RunningOutOfMemoryCostsOneConnection) {
   start();
   expect_served();
