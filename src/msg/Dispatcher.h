@@ -34,10 +34,11 @@ class MSGR_API Dispatcher {
   virtual void ms_handle_remote_reset(const ConnectionRef& /*connection*/) {}
   /// A dial was turned away: nothing listens (`Errc::refused`), the peer is at a limit
   /// (`over_limit`), requires features (`missing_features`) or has another nonce (`wrong_peer`).
-  /// Redials go on.
+  /// The policy then decides, as for any failed dial.
   virtual void ms_handle_refused(const ConnectionRef& /*connection*/, const Error& /*reason*/) {}
-  /// After send_message() reported a full queue: there is room for that message again. Alone
-  /// among the events it does not wait for queued messages, so it comes while delivery is paused.
+  /// After send_message() reported a full queue: there is room for that message again, or the
+  /// connection has closed. Alone among the events it does not wait for queued messages, so it
+  /// comes while delivery is paused.
   virtual void ms_handle_send_room(const ConnectionRef& /*connection*/) {}
 
   // On the connection's worker, so concurrently for different connections. These must not block.

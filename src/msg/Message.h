@@ -81,7 +81,8 @@ class MSGR_API Message final : public MessageHeader, private detail::Bookkeeping
 
   /// Gives back the message's charge on its peer type's throttle now, and not when the last
   /// reference to the message or its sections goes. Call it before waiting for something that
-  /// arrives behind the same throttle, such as a replica's reply.
+  /// arrives behind the same throttle, such as a replica's reply, or the acknowledgement of a
+  /// lossless message that carries its sections on.
   void release_throttle();
 
   /// A message shares one allocation with its small received sections.

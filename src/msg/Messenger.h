@@ -90,6 +90,7 @@ class MSGR_API Messenger {
 
   /// The connection to that peer: the existing one, or a new one that starts to dial. Messages
   /// may be sent at once. If no dial is possible, it is closed and last_error() says why.
+  /// One that is closing after a flush still counts as existing, and refuses messages.
   virtual ConnectionRef connect_to(EntityType type, const AddressList& addresses,
                                    const ConnectOptions& options = {}) = 0;
   ConnectionRef connect_to(EntityType type, const Address& address,

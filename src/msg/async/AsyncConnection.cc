@@ -121,9 +121,7 @@ void AsyncConnection::attend() {
     return;
   }
   if (sender_.take_room_news(weak_from_this())) {
-    // A handler that found the queue full may have paused delivery until it hears this.
-    notify([](Dispatcher& to, const ConnectionRef& self) { to.ms_handle_send_room(self); },
-           Droppable::no, Place::ahead_of_messages);
+    report_send_room();
   }
   if (loopback_) {
     pump_loopback();
@@ -164,7 +162,8 @@ SendResult AsyncConnection::send_message(MessagePtr message, SendOptions options
   }
   if (Error error = sender_.reserve(queue_cost(*message))) {
     wake();
-    return refuse(std::move(error));
+    // A close that has missed this refusal will report no room.
+    return state() == ConnectionState::closed ? refuse_as_closed() : refuse(std::move(error));
   }
 
   detail::Bookkeeping as_received = std::exchange(
@@ -192,7 +191,8 @@ bool AsyncConnection::may_enqueue(const Message& message) const {
 
 void AsyncConnection::enqueue(MessagePtr message) {
   sender_.push(std::move(message));
-  if (phase_ == Phase::ready && !loopback_) {
+  // A release callback may send while a link is being dropped.
+  if (phase_ == Phase::ready && link_) {
     link_->flush_soon();
   } else if (phase_ == Phase::standby || loopback_) {
     wake();

@@ -87,6 +87,7 @@ class AsyncConnection final : public Connection,
   Result<Ref> enlist(const PeerRules& rules, const AddressList& filed_under,
                      size_t max_connections);
   void set_rules(const PeerRules& rules);
+
   bool submit(detail::Bookkeeping& item);
   bool submit(Task task);
   void drain_mailbox();
@@ -101,6 +102,7 @@ class AsyncConnection final : public Connection,
   // ConnectionClose.cc
   void notify(Callback<void(Dispatcher&, const ConnectionRef&)> call,
               Droppable droppable = Droppable::yes, Place place = Place::in_order);
+  void report_send_room();
   void run_or_refuse(Completion action);
   void check_flushed();
   void set_phase(Phase phase);
@@ -112,6 +114,7 @@ class AsyncConnection final : public Connection,
   // ConnectionDial.cc
   void begin_dialling(Duration pause = {});
   void dial();
+  void set_peer_type(EntityType type);
   void on_authenticated() override;
   void send_request();
   Error on_answer(protocol::Tag tag, Bytes payload);

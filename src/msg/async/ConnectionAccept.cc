@@ -53,6 +53,11 @@ void AsyncConnection::consider(const Offer& offer) {
     offer.reply([error](Greeter& greeter) { greeter.send_away(error); });
     return;
   }
+  // A type whose policy is a server's replaces the dial, which should not have been made.
+  if (const EntityType shown = offer.info.peer_name.type;
+      info().peer_name.type == EntityType::any && !core_->policies.get(shown).policy.server) {
+    set_peer_type(shown);
+  }
   const EntityType type = info().peer_name.type;
   const protocol::Verdict verdict =
       type == offer.info.peer_name.type

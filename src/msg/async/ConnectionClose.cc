@@ -31,6 +31,13 @@ void AsyncConnection::notify(Callback<void(Dispatcher&, const ConnectionRef&)> c
   core_->dispatch_queue->push_event(place == Place::in_order ? inbox_ : empty, event);
 }
 
+/// A handler that found the queue full may have paused delivery until it hears this, and then the
+/// connection's other events wait too.
+void AsyncConnection::report_send_room() {
+  notify([](Dispatcher& to, const ConnectionRef& self) { to.ms_handle_send_room(self); },
+         Droppable::no, Place::ahead_of_messages);
+}
+
 /// Runs `action` on the worker with no error. If the connection has closed, it gets the reason,
 /// after the connection's last event.
 void AsyncConnection::run_or_refuse(Completion action) {
@@ -158,6 +165,9 @@ void AsyncConnection::close(const Error& reason) {
   MessageQueue last_mail = mailbox_.close();
   taken_mail_.append(last_mail);
   run_taken_mail();
+  if (sender_.awaits_room()) {
+    report_send_room();
+  }
 
   // Our callers are still using the connection, and the last event drops the table's reference.
   worker().post([self = shared_from_this(), activity = std::move(activity_)] {});

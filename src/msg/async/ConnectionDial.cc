@@ -139,15 +139,19 @@ void AsyncConnection::dial() {
                       Link::Target{dialling_.target, peer.peer_name.type}, *this);
 }
 
+/// For a peer that was dialled as `any`, once it has shown its type.
+void AsyncConnection::set_peer_type(EntityType type) {
+  if (const PeerRules rules = core_->policies.get(type);
+      !rules.policy.server && !dialling_.options.anonymous) {
+    set_rules(rules);
+  }
+  const std::lock_guard lock(published_mutex_);
+  info_.peer_name.type = type;
+}
+
 void AsyncConnection::on_authenticated() {
-  const EntityType type = link_->greeting().peer_type;
   if (info().peer_name.type == EntityType::any) {
-    if (const PeerRules rules = core_->policies.get(type);
-        !rules.policy.server && !dialling_.options.anonymous) {
-      set_rules(rules);
-    }
-    const std::lock_guard lock(published_mutex_);
-    info_.peer_name.type = type;
+    set_peer_type(link_->greeting().peer_type);
   }
   if (const Error error = check_owner(link_->info())) {
     fault(error);

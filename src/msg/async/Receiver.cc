@@ -56,6 +56,7 @@ Obstacle Receiver::find_obstacle(bool queued, uint64_t bytes) {
   if (queued && !core_.dispatch_queue->has_room(batch_bytes_)) {
     flush();
     if (!core_.dispatch_queue->has_room(waiter_)) {
+      admission_->abandon();  // Its place in a throttle's line would hold up fast dispatch too.
       return Obstacle::dispatch_queue;
     }
   }

@@ -6,6 +6,7 @@ msgr_test_program(msgr_messenger_tests STANDIN LIBRARIES msgr_test_fixture SOURC
   AdmissionTest.cc
   AnyThreadTest.cc
   ClosingTest.cc
+  CornerTest.cc
   DispatchTest.cc
   FlowTest.cc
   LosslessTest.cc
