@@ -182,7 +182,8 @@ void RemoteAccess::start(Transfer transfer) {
 }
 
 // Frames. Data goes through memory of our own in both directions: none lands unverified, none is
-// checksummed while the application may change it, and no socket refers to revoked memory.
+// checksummed while the application may change it, and no socket refers to memory that was revoked
+// or handed back.
 
 Buffer RemoteAccess::scratch(size_t size) const {
   return size < kPageBytes ? Buffer::allocate(size) : activity_->core->stack->allocate(size);
@@ -291,9 +292,12 @@ void RemoteAccess::write_request(Carried& carried) {
   const Transfer& transfer = carried.transfer;
   const uint64_t remaining = transfer.local.size() - carried.requested;
   const bool is_put = transfer.direction == Access::write;
+  const Buffer copy = scratch(is_put ? chunk_of(remaining) : 0);
+  transfer.local.copy_to(copy.bytes(), carried.requested);
+  copied_bytes_ += copy.size();
   write({is_put ? Step::put : Step::get, transfer.key.id_, transfer.offset + carried.requested,
          remaining},
-        is_put ? transfer.local.slice(carried.requested, chunk_of(remaining)) : BufferList());
+        copy);
   ++requests_in_flight_;
   carried.requested += chunk_of(remaining);
   if (carried.requested == transfer.local.size()) {
