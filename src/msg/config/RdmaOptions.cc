@@ -25,7 +25,7 @@ std::span<const Option> rdma_options() {
       {"ms_async_rdma_support_srq", boolean, "true",
        "Share one receive queue among a worker's connections, if the device can."},
       {"ms_async_rdma_ack_timeout", integer, "17",
-       "A packet is retried 7 times, after 4.096 us times 2 to this power; 17 is 4.3 s in all.", 1, 31},
+       "A packet is retried 6 times, after 4.096 us times 2 to this power; 17 is 3.8 s in all.", 1, 31},
       {"ms_async_rdma_path_timeout", duration, "3",
        "Under async+auto, a dial whose RDMA path has not worked by then uses TCP.", 0.001, 3600},
       {"ms_async_rdma_probe_interval", duration, "1",

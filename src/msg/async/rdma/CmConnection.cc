@@ -193,7 +193,7 @@ rdma_conn_param CmConnection::parameters() const {
           .responder_resources = terms_.read_depth,
           .initiator_depth = terms_.read_depth,
           .flow_control = 0,
-          .retry_count = 7,
+          .retry_count = kRetries,
           .rnr_retry_count = 7,
           .srq = static_cast<uint8_t>(lane_.srq() != nullptr),
           .qp_num = pair_.number()};

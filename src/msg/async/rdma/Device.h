@@ -28,6 +28,8 @@ class Device {
   /// Called on any thread, with the device locked.
   using Subscriber = std::function<void(const DeviceEvent&)>;
 
+  static constexpr uint32_t kSoftRoceVendor = 0xffffff;
+
   static Result<std::shared_ptr<Device>> open(ibv_device* device);
   Device(const Device&) = delete;
   Device& operator=(const Device&) = delete;
@@ -39,6 +41,9 @@ class Device {
   bool is_iwarp() const { return iwarp_; }
   bool has_srq() const { return limits_.max_srq > 0 && limits_.max_srq_wr > 0; }
   bool has_windows() const;
+  /// When soft-RoCE retransmits a request, it runs the binds behind it a second time. That breaks
+  /// the queue pair, and on Linux 6.1 with no completion to say so.
+  bool repeats_binds() const { return limits_.vendor_id == kSoftRoceVendor; }
   /// iWARP would need the destination of every READ to be open to remote writes.
   bool can_pull() const { return !iwarp_ && read_depth() > 0; }
   uint8_t read_depth() const;

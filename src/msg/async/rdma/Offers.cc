@@ -43,7 +43,8 @@ Offers::Outcome Offers::make(const Buffer& piece, Offer& offer) {
       staged ? std::min(kMaxStagedPieceBytes, lane_.settings().staging_bytes / 2) : kMaxOfferBytes);
   waiting_ = offered_.size() == kMaxOffers || offered_bytes_ >= kMaxOfferedBytes ||
              (staged && !may_stage(size));
-  if (waiting_) {
+  waiting_to_bind_ = !queue_.may_bind();
+  if (waiting_ || waiting_to_bind_) {
     return Outcome::wait;
   }
   std::optional<Pinned> source =

@@ -23,7 +23,7 @@ class Offers {
   /// Offers the front of `piece`, or a copy of it, in the step that is sent next. It takes one
   /// place in the send queue.
   Outcome make(const Buffer& piece, Offer& offer);
-  bool is_waiting() const { return waiting_; }
+  bool is_waiting() const { return waiting_ || (waiting_to_bind_ && !queue_.may_bind()); }
   /// Whether the peer has yet to finish with some.
   bool are_open() const { return withdrawing_ < offered_.size(); }
 
@@ -66,6 +66,7 @@ class Offers {
   size_t asked_bytes_ = 0;  // What may be staged before the peer has to ask again.
   bool wished_ = false;
   bool waiting_ = false;
+  bool waiting_to_bind_ = false;
 };
 
 }  // namespace msgr::rdma

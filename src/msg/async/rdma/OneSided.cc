@@ -33,14 +33,20 @@ Result<OneSided::Exposure> OneSided::prepare(Buffer memory, Access access) {
   }
   Exposure exposure;
   exposure.memory = {std::move(memory), region};
-  exposure.window.reset(ibv_alloc_mw(lane_.device().domain(), IBV_MW_TYPE_2));
-  if (!exposure.window) {
-    return lane_.device().error(errno, "ibv_alloc_mw");
+  while (true) {
+    exposure.window.reset(ibv_alloc_mw(lane_.device().domain(), IBV_MW_TYPE_2));
+    if (!exposure.window) {
+      return lane_.device().error(errno, "ibv_alloc_mw");
+    }
+    if (const std::optional<uint32_t> key = keys_.next_key(exposure.window->rkey)) {
+      exposure.key = *key;
+      break;
+    }
+    spent_windows_.push_back(std::move(exposure.window));
   }
-  // A driver may hand out the same window again, and a revoked key must not fit it.
-  do {
-    exposure.key = (exposure.window->rkey & ~0xffU) | ++key_tag_;
-  } while (exposure.key == exposure.window->rkey);
+  while (spent_windows_.size() > KeyHistory::kSpentWindows) {
+    spent_windows_.pop_front();
+  }
   exposure.access = (allows(access, Access::read) ? IBV_ACCESS_REMOTE_READ : 0) |
                     (allows(access, Access::write) ? IBV_ACCESS_REMOTE_WRITE : 0);
   return exposure;
@@ -118,12 +124,12 @@ void OneSided::post_waiting() {
   const auto has_room = [this] {
     return queue_.room() > 0 && binding_.size() + posted_.size() < queue_.depth() / 2;
   };
-  while (!unbound_.empty() && has_room()) {
+  while (!unbound_.empty() && has_room() && queue_.may_bind()) {
     const Exposure& next = unbound_.front();
     queue_.bind(next.window.get(), next.key, next.memory, next.access, SendQueue::Purpose::expose);
     binding_.splice(binding_.end(), unbound_, unbound_.begin());
   }
-  while (!unposted_.empty() && has_room() && post_part(unposted_.front())) {
+  while (unbound_.empty() && !unposted_.empty() && has_room() && post_part(unposted_.front())) {
     if (unposted_.front().local.empty()) {
       posted_.back().done = std::move(unposted_.front().done);
       unposted_.pop_front();
@@ -200,6 +206,7 @@ void OneSided::stop(const Error& reason) {
 }
 
 void OneSided::free_all_windows() {
+  spent_windows_.clear();
   binding_.splice(binding_.end(), unbound_);
   for (Exposure& exposure : binding_) {
     exposure.window.reset();

@@ -4,6 +4,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "msg/async/rdma/KeyHistory.h"
 #include "msg/async/rdma/SendQueue.h"
 
 namespace msgr::rdma {
@@ -75,7 +76,8 @@ class OneSided final : public RemoteMemory {
   SendQueue& queue_;
   Deferred& wake_;
   size_t max_request_bytes_ = 0;
-  uint8_t key_tag_ = 0;
+  KeyHistory keys_;
+  std::list<decltype(Exposure::window)> spent_windows_;
   Error stopped_;
   Error error_;
   bool released_ = false;

@@ -107,7 +107,7 @@ Error QueuePair::connect(const Route& route, const Hello& own, const Hello& peer
   attributes.qp_state = IBV_QPS_RTS;
   attributes.sq_psn = own.first_packet;
   attributes.timeout = lane_.settings().ack_timeout;
-  attributes.retry_cnt = 7;
+  attributes.retry_cnt = kRetries;
   // For ever: only another peer that overruns the SRQ can cause it, and that one is cut off.
   attributes.rnr_retry = 7;
   attributes.max_rd_atomic = terms.read_depth;

@@ -102,8 +102,9 @@ void SendQueue::finish(ibv_send_wr& request) {
 void SendQueue::post_chain() {
   RequestChain& chain = lane_.chain();
   const size_t length = std::exchange(chain.length, 0);
-  // Otherwise the memory would stay out until the connection happened to send again.
-  if (std::exchange(unsignalled_hold_memory_, false)) {
+  // Otherwise the memory would stay out, or a bind wait, until the connection happened to send
+  // again.
+  if (std::exchange(unsignalled_hold_memory_, false) || lane_.device().repeats_binds()) {
     chain.requests[length - 1].request.send_flags |= IBV_SEND_SIGNALED;
     unsignalled_ = 0;
   }

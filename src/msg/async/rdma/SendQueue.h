@@ -47,6 +47,8 @@ class SendQueue final : private SendBuffers::Waiter {
   void write_draft(size_t size, RemoteToken remote, Purpose purpose);
   /// `opcode` is RDMA READ or WRITE.
   void transfer(ibv_wr_opcode opcode, Pinned local, RemoteToken remote, Purpose purpose);
+  /// If false, ask again after the next completion.
+  bool may_bind() const { return oldest_ == next_ || !lane_.device().repeats_binds(); }
   void bind(ibv_mw* window, uint32_t key, const Pinned& memory, unsigned access, Purpose purpose);
   void invalidate(uint32_t key, Purpose purpose);
   void flush() {

@@ -9,6 +9,9 @@
 
 namespace msgr::rdma {
 
+/// How often a packet is sent again. To soft-RoCE the maximum, 7, means for ever.
+inline constexpr uint8_t kRetries = 6;
+
 /// A call that fails here leaves its object to the kernel, which frees it with the device. Where
 /// that matters, the owner calls destroy() and looks at the result.
 struct VerbsDeleter {

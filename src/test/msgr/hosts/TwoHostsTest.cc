@@ -96,10 +96,10 @@ TEST_F(TwoHosts, AKilledPeerIsNoticedWithoutAHeartbeatAndItsSuccessorIsServed) {
 }
 
 TEST_F(TwoHosts, WithRoceBlockedTheSessionMovesToTcpAndThenBack) {
-  // An emulated guest on a busy machine may need longer than the default to prove a path.
+  // Without heartbeats, only the device can notice.
   start(
-      "ms_type=async+auto ms_async_rdma_ack_timeout=15 ms_async_rdma_path_timeout=30 "
-      "ms_async_rdma_probe_interval=0.25");
+      "ms_type=async+auto ms_async_rdma_ack_timeout=15 ms_async_rdma_probe_interval=0.25 "
+      "ms_heartbeat_timeout=0");
   await_fault_from([] { run_there("vm-roce block"); });
   await([&] { return session->is_connected() && session->info().stack == "posix"; });
   EXPECT_NE(session->info().stack_reason, "");

@@ -1,5 +1,7 @@
 // Bulk and one-sided transfers on a device that checks what soft-RoCE does not, or fails on demand.
 
+#include <set>
+
 #include "test/msgr/rdma/Rig.h"
 #include "test/msgr/verbs/StandIn.h"
 
@@ -26,6 +28,18 @@ TEST(StrictWindows, APeerReachesOnlyTheBytesThatWereExposed) {
   expect_rejected(Access::read_write, [](Peers& peers, RemoteToken token) {
     return get(peers.near, {token.address - 1, token.key}, 0, Buffer::allocate(1));
   });
+}
+
+TEST(StrictWindows, ARevokedKeyIsNotGivenOutAgainThoughTheDriverReusesItsIndex) {
+  standin::set_behaviour({.reuse_window_indexes = true});
+  Peers peers;
+  const Buffer memory = stack_pattern(peers.server, 4_KiB, 1);
+  std::set<uint32_t> keys;
+  for (int round = 0; round < 600; ++round) {
+    const RemoteToken token = *result_of(expose(peers.far, memory, Access::write));
+    ASSERT_TRUE(keys.insert(token.key).second) << round;
+    ASSERT_EQ(code_of(revoke(peers.far, token)), Errc::ok);
+  }
 }
 
 TEST(StrictWindows, OnlyInTheWayThatTheyWere) {

@@ -238,7 +238,13 @@ ibv_mw* alloc_window(ibv_pd* pd, ibv_mw_type type) {
   window->context = pd->context;
   window->pd = pd;
   window->type = type;
-  window->rkey = window->key = fabric().next_key_index++ << 8;
+  constexpr uint32_t kFirstReusedIndex = 0xf00000;
+  uint32_t index =
+      fabric().behaviour.reuse_window_indexes ? kFirstReusedIndex : fabric().next_key_index++;
+  while (fabric().windows.contains(index)) {
+    ++index;
+  }
+  window->rkey = window->key = index << 8;
   fabric().windows.emplace(window->key >> 8, window.get());
   return adopt<ibv_mw>(std::move(window), domain->owner, &LiveObjects::windows, {domain});
 }

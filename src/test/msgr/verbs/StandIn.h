@@ -86,8 +86,9 @@ struct Behaviour {
   bool blocked = false;                // No QP reaches another, though the ports stay active.
   // A request that cannot reach its peer waits, instead of exhausting its retries at once.
   bool retry_for_ever = false;
-  bool drop_empty_sends = false;  // They complete, but never arrive.
-  bool reuse_qp_numbers = false;  // A new QP takes the lowest free number.
+  bool drop_empty_sends = false;      // They complete, but never arrive.
+  bool reuse_qp_numbers = false;      // A new QP takes the lowest free number.
+  bool reuse_window_indexes = false;  // And so does a new window.
   bool purge_on_destroy = false;  // Destroying a QP removes its unpolled completions, as mlx5 does.
   LastWqe last_wqe = LastWqe::prompt;
   // Bounds Counters::pinned_bytes + queue_bytes; what would pass it fails with ENOMEM.

@@ -45,6 +45,38 @@ TEST_F(RdmaTiming, CreditsThatOutrunOurSendCompletionsNeverOverfillTheSendQueue)
   }
 }
 
+TEST_F(RdmaTiming, SendBuffersThatAreOutWhenAPeerDiesComeBack) {
+  const std::string options =
+      kOneWorker + " ms_async_rdma_send_buffers=8 ms_async_rdma_pull_bytes=1G";
+  Node server(lossy_server(options));
+  Node survivor(lossy_client(options));
+  const ConnectionRef connection = dial(survivor, server);
+  for (size_t died = 1; died <= 9; ++died) {
+    std::optional<Node> doomed(lossy_client(options));
+    dial(*doomed, server);
+    const ConnectionRef accepted = server.await(Event::accept, 1 + died).connection;
+    await_quiet_device();
+    standin::set_behaviour({.hold_delivery = true});
+    send(accepted, numbered(0, 4 * kMegabyte));
+    await_waiting_work(1);
+    doomed.reset();
+    server.await(Event::reset, died);
+    standin::set_behaviour({});
+  }
+  echo_all_sizes(survivor, connection, 4 * kMegabyte);
+}
+
+TEST_F(RdmaTiming, WithoutLibrdmacmAnAutomaticDialSaysWhyItUsesTcp) {
+  const std::string options = "ms_type=async+auto ms_async_rdma_cm=true";
+  const Pair pair(lossy_server(options), lossy_client(options));
+  EXPECT_EQ(pair.dialled->info().stack, "posix");
+  EXPECT_NE(pair.dialled->info().stack_reason.find("librdmacm"), std::string::npos)
+      << pair.dialled->info().stack_reason;
+  await([&] {
+    return pair.server->stats().stack.queue_pairs + pair.client->stats().stack.queue_pairs == 0;
+  });
+}
+
 TEST_F(RdmaTiming, TheCqHoldsEveryFlushWhenAllQpsFailAsNewOnesConnect) {
   // Far more sends than the room that is left over in the SRQ's CQ.
   const std::string options =
