@@ -16,8 +16,8 @@ namespace {
 /// 0 unless `text` is a number up to `max`.
 uint64_t number_up_to(std::string_view text, uint64_t max) {
   uint64_t number = 0;
-  const char* end = text.data() + text.size();
-  return std::from_chars(text.data(), end, number).ptr == end && number <= max ? number : 0;
+  const char* stop = std::from_chars(text.data(), text.data() + text.size(), number).ptr;
+  return stop == text.data() + text.size() && number <= max ? number : 0;
 }
 
 }  // namespace

@@ -123,7 +123,7 @@ void fuzz_secure_frames(std::string_view input) {
   while (!input.empty()) {
     const std::string_view plain = take_piece(input);
     const Buffer block = Buffer::allocate(plain.size() + FrameCipher::kTagBytes);
-    cipher->begin_block();
+    cipher->begin_block(plain.size());
     cipher->transform(as_bytes(plain), block.data());
     cipher->write_tag(block.data() + plain.size());
     stream += block.text();
@@ -138,7 +138,7 @@ Seeds secure_frame_seeds() {
   size_t at = 0;
   for (const size_t size : {80, 16, 80, 112, 80}) {
     const Buffer plain = Buffer::allocate(size);
-    cipher->begin_block();
+    cipher->begin_block(size);
     cipher->transform(as_bytes(frames).subspan(at, size), plain.data());
     const bool is_block = cipher->check_tag(as_bytes(frames).data() + at + size);
     MSGR_ASSERT(is_block);

@@ -203,7 +203,8 @@ TEST(Destination, IsAskedForOnlyOnceTheThrottleAdmitsTheMessage) {
 TEST(Destination, OneOfTheWrongSizeIsLeftAloneWithAWarning) {
   Pair pair;
   const Buffer memory = pattern(10'000, 9);
-  pair.server.set_hooks({.destination = [memory](const IncomingMessage&) { return memory; }});
+  pair.server.set_hooks(
+      {.destination = [memory](const IncomingMessage&) { return BufferList(memory); }});
   for (const size_t size : {9'999, 10'001}) {
     send(pair.dialled, numbered(1, size));
     pair.server.receive_range(1, 2, size);

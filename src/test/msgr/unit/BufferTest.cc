@@ -69,7 +69,7 @@ TEST(BufferList, ComparesBytesHoweverTheyAreSplit) {
   EXPECT_TRUE(list_of({"ab", "", "cde"}) == list_of({"a", "bcd", "e"}));
   EXPECT_FALSE(list_of({"ab", "cde"}) == list_of({"a", "bcd", "f"}));
   EXPECT_FALSE(list_of({"ab"}) == list_of({"a", "bc"}));
-  EXPECT_TRUE(list_of({""}) == BufferList());
+  EXPECT_TRUE(list_of({""}) == list_of({}));
 }
 
 TEST(BufferList, AdjacentSlicesJoinSoThatContiguousNeedsNoCopy) {
