@@ -89,6 +89,7 @@ void Session::on_server_ident(const Identity& identity, uint64_t now) {
 }
 
 void Session::on_reconnect_ok() {
+  won_connect_seq_ = connect_seq_;
   outstanding_ = Outstanding::nothing;
   confirmed_ = true;
 }
@@ -97,6 +98,7 @@ void Session::on_reconnect_ok() {
 /// for a restart.
 bool Session::on_reset() {
   outstanding_ = Outstanding::nothing;
+  won_connect_seq_.reset();
   server_cookie_ = connect_seq_ = last_received_ = 0;
   return std::exchange(confirmed_, false);
 }
@@ -148,7 +150,9 @@ Verdict Session::judge_reconnect(const Reconnect& reconnect, bool own_dial_wins)
   if (reconnect.global_seq < peer_global_seq_) {
     return refuse_with(RetryGlobal{peer_global_seq_});
   }
-  if (reconnect.connect_seq < connect_seq_) {
+  // One that equals the request that we have had answered lost the race to it, and its socket is
+  // dead.
+  if (reconnect.connect_seq < connect_seq_ || reconnect.connect_seq == won_connect_seq_) {
     return refuse_with(Retry{connect_seq_});
   }
   if (reconnect.connect_seq == connect_seq_ && own_dial_wins) {
@@ -163,6 +167,7 @@ void Session::accept(const ClientIdent& ident, Identity& answer, uint64_t now, u
   lossy_ = policy_.lossy;
   client_cookie_ = ident.identity.cookie;
   server_cookie_ = lossy_ ? 0 : make_cookie(random);
+  won_connect_seq_.reset();
   connect_seq_ = last_received_ = 0;
   peer_global_seq_ = ident.identity.global_seq;
   established_at_ = now;

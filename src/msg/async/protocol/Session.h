@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <variant>
 
 #include "msg/Policy.h"
@@ -98,6 +99,7 @@ class Session {
   uint64_t client_cookie_ = 0;
   uint64_t server_cookie_ = 0;
   uint64_t connect_seq_ = 0;
+  std::optional<uint64_t> won_connect_seq_;
   uint64_t last_received_ = 0;
   uint64_t global_seq_floor_ = 0;
   uint64_t peer_global_seq_ = 0;

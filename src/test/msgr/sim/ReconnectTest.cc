@@ -82,6 +82,15 @@ TEST_F(OnReconnect, InARaceAHigherAddressIsToldToWait) {
   EXPECT_TRUE(theirs.stays_quiet());
 }
 
+TEST_F(OnReconnect, TheLoserOfARaceCannotDisplaceTheWinnerByArrivingLate) {
+  start(Policy::lossless_peer(), ScriptAddress::higher);
+  ScriptSocket theirs = take_redial();
+  theirs.send(Tag::reconnect_ok, uint64_t{0});
+  theirs.expect(Tag::message);
+  EXPECT_EQ(resume(session).expect(Tag::retry).word(0), 1U);
+  EXPECT_TRUE(connection->is_connected());
+}
+
 TEST_F(OnReconnect, InARaceTheDialOfALowerAddressWins) {
   start(Policy::lossless_peer(), ScriptAddress::lower);
   ScriptSocket theirs = take_redial();
