@@ -27,8 +27,8 @@ Buffer allocate_pages(size_t size) {
   constexpr std::align_val_t kAlignment{kPageBytes};
   const auto free_pages = [](std::byte* pages) { ::operator delete(pages, kAlignment); };
   std::unique_ptr<std::byte, decltype(free_pages)> pages(
-      static_cast<std::byte*>(::operator new(size, kAlignment, std::nothrow)), free_pages);
-  if (!pages || (size >= kProbedBytes && !has_headroom())) {
+      static_cast<std::byte*>(::operator new(size, kAlignment)), free_pages);
+  if (size >= kProbedBytes && !has_headroom()) {
     throw std::bad_alloc();
   }
   const MutableBytes bytes(pages.get(), size);
