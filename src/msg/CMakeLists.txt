@@ -9,6 +9,7 @@ add_library(msgr_objects OBJECT
   Log.cc
   Message.cc
   RemoteKey.cc
+  Stats.cc
   TypedMessage.cc
   config/AuthOptions.cc
   config/Config.cc

@@ -1,8 +1,12 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <string>
 #include <vector>
+
+#include "msg/Export.h"
+#include "msg/Time.h"
 
 namespace msgr {
 
@@ -25,11 +29,46 @@ struct Counters {
   uint64_t type_throttle_stalls = 0;
   uint64_t dispatch_throttle_stalls = 0;
   uint64_t receive_budget_stalls = 0;
+  /// How often a socket would take no more, as TCP's window was full or RDMA's credit used up.
+  uint64_t send_stalls = 0;
+};
+
+/// Durations, counted in buckets whose bounds double from 1 µs.
+struct MSGR_API Histogram {
+  static constexpr size_t kBuckets = 26;
+
+  /// The longest duration that a bucket counts; Duration::max() for the last.
+  static Duration upper_bound(size_t bucket);
+  static size_t bucket_of(Duration duration);
+
+  uint64_t count() const;
+  /// An estimate, within the right bucket, for a `fraction` such as 0.99; 0 if there is no count.
+  Duration quantile(double fraction) const;
+
+  std::array<uint64_t, kBuckets> counts{};
+  Duration sum{};
+};
+
+/// Where messages spend their time. A connection times every message while traffic is light, and
+/// only a sample of them under load.
+struct Latencies {
+  /// From the connection's worker taking a message until it is sent or, if lossless, acknowledged.
+  Histogram send;
+  /// From a header's arrival until dispatch: throttles, the sections' transfer, and the queue.
+  Histogram receive;
+  /// Within ms_dispatch() or ms_fast_dispatch().
+  Histogram handler;
 };
 
 struct ConnectionStats {
+  uint64_t id = 0;    ///< Unique within the messenger, and fixed for the connection's life.
+  size_t worker = 0;  ///< Its owner, as an index into MessengerStats::workers.
   Counters counters;
+  Latencies latencies;
   uint64_t send_queue_bytes = 0;
+  uint64_t dispatch_queue_bytes = 0;
+  /// The socket takes no more now: the peer, or the network, is behind.
+  bool send_stalled = false;
   /// The option or Policy field whose limit stops reading now, `paused`, or empty.
   std::string waiting_for;
 };
@@ -43,10 +82,18 @@ struct StackStats {
   uint64_t queue_pairs = 0;
 };
 
-struct MessengerStats {
-  /// The sum over the workers; `copied_bytes` includes the stack's.
+/// Of one messenger's connections on one worker, past and present.
+struct WorkerStats {
   Counters counters;
-  std::vector<Counters> workers;
+  Latencies latencies;
+};
+
+struct MessengerStats {
+  /// The sums over the workers; `copied_bytes` includes the stack's.
+  Counters counters;
+  Latencies latencies;
+  std::vector<WorkerStats> workers;
+  std::string stack_type;  ///< The `ms_type` in force.
   StackStats stack;
 
   uint64_t connections = 0;

@@ -16,6 +16,7 @@ AsyncConnection::AsyncConnection(std::shared_ptr<Core> core, WorkerSlot& slot, C
       id_(core_->tick()),
       owner_(&slot),
       session_id_(id_),
+      worker_index_(core_->index_of(slot)),
       info_(std::move(info)),
       slot_(&slot),
       sender_(*this, *core_),
@@ -263,37 +264,6 @@ void AsyncConnection::set_user_state(std::shared_ptr<void> state) {
 std::shared_ptr<void> AsyncConnection::untyped_user_state() const {
   const std::lock_guard lock(published_mutex_);
   return user_state_;
-}
-
-ConnectionInfo AsyncConnection::info() const {
-  const std::lock_guard lock(published_mutex_);
-  return info_;
-}
-
-Error AsyncConnection::last_error() const {
-  const std::lock_guard lock(published_mutex_);
-  return last_error_;
-}
-
-ConnectionStats AsyncConnection::stats() const {
-  ConnectionStats stats;
-  counters_.add_to(stats.counters);
-  stats.send_queue_bytes = sender_.bytes();
-  const std::lock_guard lock(published_mutex_);
-  stats.waiting_for = Admission::name_of(inbox_.paused() ? Obstacle::paused : receiver_.obstacle(),
-                                         published_policy_);
-  return stats;
-}
-
-void AsyncConnection::log(LogLevel level, std::string_view text) const {
-  if (core_->log.enabled(level)) {
-    const ConnectionInfo peer = info();
-    core_->log.write(
-        level,
-        fmt::format("{} at {}: {}",
-                    peer.peer_name.type == EntityType::any ? "peer" : peer.peer_name.to_string(),
-                    to_string(peer.peer_addresses), text));
-  }
 }
 
 }  // namespace msgr

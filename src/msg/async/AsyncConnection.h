@@ -19,6 +19,7 @@ namespace msgr {
 /// The application's callbacks can only queue work here, so no state changes under a caller's
 /// feet. The methods are defined by topic:
 ///   AsyncConnection.cc     the mailbox, sending, and the application's tasks
+///   ConnectionStats.cc     what it reports of itself
 ///   ConnectionClose.cc     events and closing
 ///   ConnectionDial.cc      dialling, faults and standby
 ///   ConnectionAccept.cc    judging and adopting a peer's socket
@@ -41,6 +42,8 @@ class AsyncConnection final : public Connection,
   static Error accept(Core& core, const PeerRules& rules, const Offer& offer, bool by_address);
   /// Any thread.
   void consider_soon(const Offer& offer);
+  /// On the dispatch thread.
+  static void dispatch_queued(MessagePtr message);
 
   AsyncConnection(std::shared_ptr<Core> core, WorkerSlot& slot, ConnectionInfo info);
 
@@ -74,6 +77,9 @@ class AsyncConnection final : public Connection,
     counters_.add(counter, amount);
     slot_->counters.add(counter, amount);
   }
+  /// Any thread.
+  void record(Latency latency, Duration duration);
+  Worker& worker() const { return *slot_->worker; }
   void on_messages_settled();
 
  private:
@@ -151,7 +157,7 @@ class AsyncConnection final : public Connection,
   void fill() override;
   void write_signals();
   void write_messages();
-  void on_written(uint64_t offset) override;
+  void on_written(uint64_t offset, bool stalled) override;
   void check_liveness();
   void pump_loopback();
 
@@ -159,8 +165,6 @@ class AsyncConnection final : public Connection,
   void start_transfer(RemoteAccess::Transfer transfer);
   Result<RemoteAccess*> remote_access();
   void after_remote_step(const Error& error);
-
-  Worker& worker() const { return *slot_->worker; }
 
   const std::shared_ptr<Core> core_;
   const uint64_t id_;
@@ -177,8 +181,12 @@ class AsyncConnection final : public Connection,
   std::atomic<bool> disposable_ = false;
   std::atomic<bool> woken_ = false;
   std::atomic<bool> keepalive_wanted_ = false;
+  std::atomic<bool> send_stalled_ = false;
+  std::atomic<size_t> worker_index_;  // Of the latest owner.
   Inbox inbox_;
   SharedCounters counters_;
+  SharedLatencies latencies_;
+  Sampler queued_sampler_;  // The dispatch thread's.
 
   /// What the getters report. No message's path takes this mutex.
   mutable std::mutex published_mutex_;

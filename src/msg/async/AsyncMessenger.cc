@@ -1,5 +1,3 @@
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <stdexcept>
 
@@ -21,18 +19,6 @@ std::string_view stack_option(const MessengerOptions& options) {
   const std::string_view own =
       options.network == Network::cluster_network ? "ms_cluster_type" : "ms_public_type";
   return options.config.get(own).empty() ? "ms_type" : own;
-}
-
-void dispatch_queued(Core& core, MessagePtr message) {
-  MessageAccess::set_dispatched_at(*message, core.slots.front().worker->now());
-  for (Dispatcher* dispatcher : core.dispatchers) {
-    if (dispatcher->ms_dispatch(message) || !message) {
-      return;
-    }
-  }
-  message->connection()->log(
-      LogLevel::warning,
-      fmt::format("dropped a message of type {:#x} that no dispatcher claimed", message->type));
 }
 
 class AsyncMessenger final : public Messenger {
@@ -242,9 +228,13 @@ class AsyncMessenger final : public Messenger {
   MessengerStats stats() const override {
     MessengerStats stats;
     for (const WorkerSlot& slot : core_->slots) {
-      slot.counters.add_to(stats.workers.emplace_back());
+      WorkerStats& worker = stats.workers.emplace_back();
+      slot.counters.add_to(worker.counters);
       slot.counters.add_to(stats.counters);
+      slot.latencies.add_to(worker.latencies);
+      slot.latencies.add_to(stats.latencies);
     }
+    stats.stack_type = core_->stack_type;
     stats.stack = core_->stack->stats();
     stats.counters.copied_bytes += stats.stack.copied_bytes;
     stats.connections = core_->connections.size();
@@ -307,10 +297,7 @@ class AsyncMessenger final : public Messenger {
   }
 
   Error start_dispatching() {
-    // A queued message keeps the core alive, through its connection.
-    DispatchQueue::Deliver deliver = [core = core_.get()](MessagePtr message) {
-      dispatch_queued(*core, std::move(message));
-    };
+    DispatchQueue::Deliver deliver = AsyncConnection::dispatch_queued;
     if (parts_->pool->has_threads()) {
       return core_->dispatch_queue->start(std::move(deliver));
     }
@@ -349,7 +336,7 @@ Result<std::unique_ptr<Messenger>> Messenger::create(MessengerOptions options) {
     return ForkGuard::error();
   }
   core->turn = (*pool)->turn();
-  core->slots.resize((*pool)->size());
+  core->slots = std::vector<WorkerSlot>((*pool)->size());
   for (size_t i = 0; i < core->slots.size(); ++i) {
     core->slots[i].worker = (*pool)->workers()[i];
   }
@@ -363,6 +350,7 @@ Result<std::unique_ptr<Messenger>> Messenger::create(MessengerOptions options) {
     return stack.error();
   }
   core->stack = stack->get();
+  core->stack_type = options.config.get(stack_option(options));
   return std::unique_ptr<Messenger>(new AsyncMessenger(core, *std::move(pool), *std::move(stack)));
 }
 

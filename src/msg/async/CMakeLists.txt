@@ -7,6 +7,7 @@ target_sources(msgr_objects PRIVATE
   ConnectionClose.cc
   ConnectionDial.cc
   ConnectionRemote.cc
+  ConnectionStats.cc
   ConnectionTable.cc
   ConnectionTraffic.cc
   DispatchQueue.cc

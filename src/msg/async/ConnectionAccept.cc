@@ -137,6 +137,7 @@ void AsyncConnection::move_to(WorkerSlot& slot, Task on_arrival) {
     slot.worker->post([self = shared_from_this(), &slot, on_arrival = std::move(on_arrival)] {
       self->slot_ = &slot;
       self->owner_ = &slot;
+      self->worker_index_ = self->core_->index_of(slot);
       self->arm_task_timer();
       on_arrival();
       self->drain_mailbox();

@@ -296,6 +296,7 @@ void AsyncConnection::drop_link(const Error& reason) {
   receiver_.flush();
   sender_.requeue();
   signals_ = {};
+  send_stalled_ = false;
 }
 
 /// What the link has encoded still goes out, so it counts as written.

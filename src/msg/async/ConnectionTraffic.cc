@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "msg/async/AsyncConnection.h"
 
 namespace msgr {
@@ -206,6 +208,30 @@ void AsyncConnection::on_input_done() {
   }
 }
 
+void AsyncConnection::dispatch_queued(MessagePtr message) {
+  // It outlives the message, since its last event comes later on this thread.
+  auto& self = static_cast<AsyncConnection&>(*message->connection());
+  const Worker& clock = *self.core_->slots.front().worker;
+  const TimePoint now = clock.now();
+  MessageAccess::set_dispatched_at(*message, now);
+  const bool timed = self.queued_sampler_.due(now);
+  if (timed) {
+    self.queued_sampler_.took_one(now);
+    self.record(&Latencies::receive, now - message->received_at());
+  }
+  const bool claimed = std::ranges::any_of(self.core_->dispatchers, [&](Dispatcher* dispatcher) {
+    return dispatcher->ms_dispatch(message) || !message;
+  });
+  if (timed) {
+    self.record(&Latencies::handler, clock.now() - now);
+  }
+  if (!claimed) {
+    self.log(
+        LogLevel::warning,
+        fmt::format("dropped a message of type {:#x} that no dispatcher claimed", message->type));
+  }
+}
+
 // Sending.
 
 void AsyncConnection::fill() {
@@ -259,7 +285,11 @@ void AsyncConnection::write_signals() {
   }
 }
 
-void AsyncConnection::on_written(uint64_t offset) {
+void AsyncConnection::on_written(uint64_t offset, bool stalled) {
+  send_stalled_.store(stalled, std::memory_order_relaxed);
+  if (stalled) {
+    count(&Counters::send_stalls, 1);
+  }
   if (sender_.is_writing()) {
     count(&Counters::copied_bytes, link_->take_copied_bytes());
     liveness_.on_activity(worker().now());

@@ -14,6 +14,7 @@
 #include "msg/async/SendBudget.h"
 #include "msg/async/Settings.h"
 #include "msg/async/SharedCounters.h"
+#include "msg/async/SharedLatencies.h"
 #include "msg/async/Stack.h"
 
 namespace msgr {
@@ -26,6 +27,7 @@ struct Core;
 struct alignas(64) WorkerSlot {
   std::shared_ptr<Worker> worker;
   SharedCounters counters;
+  SharedLatencies latencies;
   /// The sockets that belong to no connection, oldest first. Only the worker touches it.
   std::list<std::shared_ptr<Greeter>> lobby;
   /// Those of them that have sent more than a built-in method needs.
@@ -48,6 +50,7 @@ struct Core {
 
   /// Unique and growing. It starts from the wall clock, so it also grows across restarts.
   uint64_t tick() { return ticks.fetch_add(1, std::memory_order_relaxed) + 1; }
+  size_t index_of(const WorkerSlot& slot) const { return &slot - slots.data(); }
   WorkerSlot& next_slot() {
     return slots[turn->fetch_add(1, std::memory_order_relaxed) % slots.size()];
   }
@@ -61,6 +64,7 @@ struct Core {
   std::shared_ptr<const ForkGuard> fork_guard;
   std::shared_ptr<std::atomic<size_t>> turn;
   NetworkStack* stack = nullptr;
+  std::string stack_type;
   std::vector<WorkerSlot> slots;
   std::vector<Dispatcher*> dispatchers;
   std::weak_ptr<Activity> activity;

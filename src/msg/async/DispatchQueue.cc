@@ -49,7 +49,7 @@ void DispatchQueue::push(Inbox& inbox, MessageQueue messages) {
       inbox.parked_.push_back(messages.pop_front());
     }
   }
-  inbox.bytes_ += bytes;
+  inbox.set_bytes(inbox.bytes() + bytes);
   add_bytes(inbox.paused() ? 0 : static_cast<int64_t>(bytes));
   signal(std::move(lock));
 }
@@ -105,7 +105,7 @@ void DispatchQueue::set_paused(Inbox& inbox, bool paused) {
       rings_[lane.level].push_back(lane);
     }
   }
-  add_bytes(static_cast<int64_t>(inbox.bytes_) * (paused ? -1 : 1));
+  add_bytes(static_cast<int64_t>(inbox.bytes()) * (paused ? -1 : 1));
   wake_waiters(lock);
   signal(std::move(lock));
 }
@@ -127,7 +127,7 @@ void DispatchQueue::discard(Inbox& inbox) {
     }
   }
   messages_ -= dropped.size();
-  const auto bytes = static_cast<int64_t>(std::exchange(inbox.bytes_, 0));
+  const auto bytes = static_cast<int64_t>(inbox.bytes_.exchange(0));
   add_bytes(inbox.paused() ? 0 : -bytes);
   wake_waiters(lock);
   signal(std::move(lock));
@@ -179,7 +179,7 @@ bool DispatchQueue::run_one(Lock& lock) {
     ring->push_back(lane);
   }
   const uint64_t cost = queue_cost(*message);
-  inbox.bytes_ -= cost;
+  inbox.set_bytes(inbox.bytes() - cost);
   --messages_;
   if (--inbox.in_lanes_ == 0) {
     unpark(inbox);

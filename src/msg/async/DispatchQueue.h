@@ -18,11 +18,14 @@ namespace msgr {
 /// must keep it alive, as a message does through its connection.
 class Inbox {
  public:
-  /// Any thread.
+  // Any thread.
   bool paused() const { return paused_.load(std::memory_order_relaxed); }
+  uint64_t bytes() const { return bytes_.load(std::memory_order_relaxed); }
 
  private:
   friend class DispatchQueue;
+
+  void set_bytes(uint64_t bytes) { bytes_.store(bytes, std::memory_order_relaxed); }
 
   struct Lane : boost::intrusive::list_base_hook<
                     boost::intrusive::link_mode<boost::intrusive::auto_unlink>> {
@@ -35,7 +38,7 @@ class Inbox {
   size_t in_lanes_ = 0;
   /// An event that must wait for the lanes to empty, and all that came after it.
   MessageQueue parked_;
-  uint64_t bytes_ = 0;
+  std::atomic<uint64_t> bytes_ = 0;
   std::atomic<bool> paused_ = false;
   bool discarding_ = false;
 };

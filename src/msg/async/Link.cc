@@ -261,7 +261,7 @@ void Link::flush() {
     sent += output.size();
     socket_->send(output);
     blocked_ = !output.empty();
-    owner_->on_written(writer_.total_bytes() - output.size());
+    owner_->on_written(writer_.total_bytes() - output.size(), blocked_);
     if (!more) {
       break;
     }

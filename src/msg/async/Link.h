@@ -40,8 +40,9 @@ class Link final : private SocketEvents {
 
     /// Write frames while has_room().
     virtual void fill() {}
-    /// The socket has now taken the first `offset` bytes of the writer's.
-    virtual void on_written(uint64_t /*offset*/) {}
+    /// The socket has now taken the first `offset` bytes of the writer's; if `stalled`, it has
+    /// left some.
+    virtual void on_written(uint64_t /*offset*/, bool /*stalled*/) {}
 
     virtual void on_better_path() {}
     /// The owner must drop the link. `hopeless` means that another dial would end the same way.

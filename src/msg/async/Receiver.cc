@@ -171,11 +171,21 @@ void Receiver::dispatch(MessagePtr message, TimePoint now) {
   MessageAccess::set_connection(*message, connection_.shared_from_this());
   if (fast_ != nullptr) {
     MessageAccess::set_dispatched_at(*message, now);
-    fast_->ms_fast_dispatch(std::move(message));
+    sampler_.due(now) ? dispatch_timed(std::move(message))
+                      : fast_->ms_fast_dispatch(std::move(message));
   } else {
     batch_bytes_ += queue_cost(*message);
     batch_.push_back(std::move(message));
   }
+}
+
+void Receiver::dispatch_timed(MessagePtr message) {
+  const Worker& clock = connection_.worker();
+  const TimePoint began = clock.now();
+  sampler_.took_one(began);
+  connection_.record(&Latencies::receive, began - message->received_at());
+  fast_->ms_fast_dispatch(std::move(message));
+  connection_.record(&Latencies::handler, clock.now() - began);
 }
 
 void Receiver::flush() {

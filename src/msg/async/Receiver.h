@@ -47,6 +47,7 @@ class Receiver {
   void allocate(const IncomingMessage& incoming);
   BufferList data_memory(const IncomingMessage& incoming);
   void dispatch(MessagePtr message, TimePoint now);
+  void dispatch_timed(MessagePtr message);
 
   AsyncConnection& connection_;
   Core& core_;
@@ -58,6 +59,7 @@ class Receiver {
   MessagePtr message_;
   Dispatcher* fast_ = nullptr;
   TimePoint first_seen_;
+  Sampler sampler_;
   MessageQueue batch_;
   uint64_t batch_bytes_ = 0;
 };

@@ -27,6 +27,18 @@ bool Sender::take_room_news(const std::weak_ptr<Waiter>& waiter) {
          wanted_bytes_.compare_exchange_strong(wanted, 0);
 }
 
+void Sender::start_timing(const Message& message) {
+  timed_ = &message;
+  timed_since_ = connection_.worker().now();
+}
+
+void Sender::end_timing(bool arrived) {
+  timed_ = nullptr;
+  if (arrived) {
+    connection_.record(&Latencies::send, connection_.worker().now() - timed_since_);
+  }
+}
+
 void Sender::fill(Link& link, uint64_t ack_seq) {
   uint64_t messages = 0;
   uint64_t bytes = 0;
@@ -62,6 +74,9 @@ MessagePtr Sender::take_local() {
   connection_.count(&Counters::messages_sent, 1);
   connection_.count(&Counters::bytes_sent, message->size());
   unreserve(queue_cost(*message));
+  if (message.get() == timed_) {
+    end_timing(true);
+  }
   if (const auto report = std::move(notes(*message).on_outcome)) {
     report(Outcome::acknowledged);
   }
@@ -83,6 +98,9 @@ bool Sender::settle(MessageQueue messages, Outcome if_written) {
     MessagePtr message = messages.pop_front();
     freed += queue_cost(*message);
     const Outcome outcome = notes(*message).written ? if_written : Outcome::not_sent;
+    if (message.get() == timed_) {
+      end_timing(outcome == Outcome::sent || outcome == Outcome::acknowledged);
+    }
     if (const auto report = std::move(notes(*message).on_outcome)) {
       // The callback finds the message's room and buffers free.
       message.reset();

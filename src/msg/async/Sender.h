@@ -29,7 +29,12 @@ class Sender {
   /// other connections have made room.
   bool take_room_news(const std::weak_ptr<Waiter>& waiter);
 
-  void push(MessagePtr message) { queue_.push(std::move(message)); }
+  void push(MessagePtr message) {
+    if (timed_ == nullptr) {
+      start_timing(*message);
+    }
+    queue_.push(std::move(message));
+  }
   bool has_unsent() const { return queue_.has_unsent(); }
   bool is_writing() const { return queue_.is_writing(); }
   bool empty() const { return queue_.empty(); }
@@ -53,6 +58,8 @@ class Sender {
 
  private:
   Error refuse(uint64_t cost, bool by_messenger);
+  void start_timing(const Message& message);
+  void end_timing(bool arrived);
   bool settle(MessageQueue messages, Outcome if_written);
 
   AsyncConnection& connection_;
@@ -60,6 +67,8 @@ class Sender {
   ByteLimit limit_;
   std::atomic<uint64_t> wanted_bytes_ = 0;
   protocol::SendQueue queue_;
+  const Message* timed_ = nullptr;  // One of the queue's at a time.
+  TimePoint timed_since_;
 };
 
 }  // namespace msgr

@@ -22,7 +22,8 @@ inline constexpr std::array kAllCounters = {&Counters::messages_sent,
                                             &Counters::connection_throttle_stalls,
                                             &Counters::type_throttle_stalls,
                                             &Counters::dispatch_throttle_stalls,
-                                            &Counters::receive_budget_stalls};
+                                            &Counters::receive_budget_stalls,
+                                            &Counters::send_stalls};
 static_assert(sizeof(Counters) == kAllCounters.size() * sizeof(uint64_t));
 
 /// Counters with one writer at a time, which needs no locked instruction, and any reader.

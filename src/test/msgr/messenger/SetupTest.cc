@@ -209,10 +209,10 @@ TEST(Workers, TheTwoEndsMayHaveDifferentNumbers) {
       client.round_trip(client.connect_to(server, {.anonymous = true}));
     }
   }
-  const std::vector<Counters> workers = server->stats().workers;
+  const std::vector<WorkerStats> workers = server->stats().workers;
   ASSERT_EQ(workers.size(), 4U);
-  for (const Counters& worker : workers) {
-    EXPECT_GT(worker.messages_received, 0U);
+  for (const WorkerStats& worker : workers) {
+    EXPECT_GT(worker.counters.messages_received, 0U);
   }
 }
 

@@ -192,7 +192,9 @@ TEST(Transfer, CountersAddUpTheSections) {
   EXPECT_EQ(stats.connections, 1U);
   EXPECT_EQ(stats.handshakes, 0U);
   ASSERT_EQ(stats.workers.size(), 2U);
-  EXPECT_EQ(stats.workers[0].messages_received + stats.workers[1].messages_received, 10U);
+  EXPECT_EQ(
+      stats.workers[0].counters.messages_received + stats.workers[1].counters.messages_received,
+      10U);
 
   pair.accepted->mark_down();
   await([&] { return pair.server->connections().empty(); });
