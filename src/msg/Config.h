@@ -6,6 +6,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "msg/Error.h"
@@ -39,6 +40,19 @@ struct MSGR_API Option {
   std::string allowed() const;
 };
 
+/// A command line, sorted into what is for the library and what is for the program.
+struct MSGR_API Arguments {
+  /// Takes out `-c FILE`, and each option written as `--ms_type=async+rdma` or `--ms_type
+  /// async+rdma`, up to any `--`. A bad value or an unknown `--ms_*` is an error.
+  static Result<Arguments> parse(int argc, const char* const* argv);
+
+  std::string config_path{};
+  /// Names and values, in their order.
+  std::vector<std::pair<std::string, std::string>> options{};
+  /// Every other word after the program's name, in order, `--` included.
+  std::vector<std::string> rest{};
+};
+
 /// Where Config::load() looks. docs/options.md describes the file and the variables.
 struct ConfigSources {
   /// A ceph.conf, or empty for none.
@@ -49,6 +63,8 @@ struct ConfigSources {
   bool environment = true;
   /// For warnings about misspelt and unused names. Standard error if empty.
   LogSink log{};
+  /// Its file replaces `path`, and its options override all others.
+  Arguments arguments{};
 };
 
 /// The values of the options. Names and values are checked when set, so a Config is always valid.
@@ -60,8 +76,8 @@ class MSGR_API Config {
   /// Null if there is no such option.
   static const Option* find_option(std::string_view name);
 
-  /// The defaults, then the file, then the environment. Other programs' options are passed over.
-  /// An error names the file and line, or the variable.
+  /// The defaults, then the file, the environment and the arguments. Other programs' options are
+  /// passed over. An error names the file and line, or the variable.
   static Result<Config> load(const ConfigSources& sources);
 
   /// `source` says where the value came from, for messages.
@@ -78,7 +94,7 @@ class MSGR_API Config {
 
   /// False while the option has its default because nobody chose a value.
   bool is_set(std::string_view name) const;
-  /// `default`, `FILE:LINE`, `environment MSGR_NAME`, or what set() was told.
+  /// `default`, `FILE:LINE`, `environment MSGR_NAME`, `command line`, or what set() was told.
   std::string source(std::string_view name) const;
 
  private:

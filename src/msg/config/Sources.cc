@@ -1,4 +1,4 @@
-// Config::load(): from a ceph.conf and the environment to values.
+// Config::load(): from a ceph.conf, the environment and the arguments to values.
 
 #include <fmt/core.h>
 #include <unistd.h>
@@ -104,6 +104,15 @@ class ConfigLoader {
     return {};
   }
 
+  Error read_arguments() {
+    for (const auto& [name, value] : sources_.arguments.options) {
+      if (Error error = config_.set(name, value, "command line")) {
+        return error;
+      }
+    }
+    return {};
+  }
+
   const Config& config() const { return config_; }
 
  private:
@@ -167,10 +176,17 @@ class ConfigLoader {
 }  // namespace
 
 Result<Config> Config::load(const ConfigSources& sources) {
-  ConfigLoader loader(sources);
-  Error error = sources.path.empty() ? Error() : loader.read_file();
+  ConfigSources chosen = sources;
+  if (!sources.arguments.config_path.empty()) {
+    chosen.path = sources.arguments.config_path;
+  }
+  ConfigLoader loader(chosen);
+  Error error = chosen.path.empty() ? Error() : loader.read_file();
   if (!error && sources.environment) {
     error = loader.read_environment();
+  }
+  if (!error) {
+    error = loader.read_arguments();
   }
   if (error) {
     return error;

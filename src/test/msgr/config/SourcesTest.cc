@@ -125,5 +125,40 @@ TEST_F(ConfigLoad, TakesEveryOptionOfRealCephWithItsDefault) {
   }
 }
 
+Result<Arguments> parse_arguments(std::vector<const char*> words) {
+  words.insert(words.begin(), "program");
+  return Arguments::parse(static_cast<int>(words.size()), words.data());
+}
+
+TEST_F(ConfigLoad, ArgumentsChooseTheFileAndOverrideEverything) {
+  set_variable("MSGR_MS_TCP_RCVBUF", "2");
+  const std::string file = folder_.write("ceph.conf", "ms tcp rcvbuf = 1\n[osd]\nms crc data = no");
+  const Result<Arguments> arguments =
+      parse_arguments({"serve", "--ms_tcp_rcvbuf=9", "--size", "4K", "-c", file.c_str(),
+                       "--MS-tcp-rcvbuf", "3", "--keyring=a=b", "", "--", "-c", "--ms_type=x"});
+  EXPECT_EQ(arguments->rest, (Words{"serve", "--size", "4K", "", "--", "-c", "--ms_type=x"}));
+
+  const Result<Config> config =
+      Config::load({.path = folder_.path("missing"), .entity = "osd.3", .arguments = *arguments});
+  EXPECT_EQ(config->get_uint("ms_tcp_rcvbuf"), 3U);
+  EXPECT_EQ(config->source("ms_tcp_rcvbuf"), "command line");
+  EXPECT_EQ(config->get("keyring"), "a=b");
+  EXPECT_EQ(config->source("ms_crc_data"), place(3));
+  EXPECT_FALSE(config->is_set("ms_type"));
+}
+
+TEST(Arguments, MistakesAreNamed) {
+  const auto error = [](std::vector<const char*> words) {
+    return parse_arguments(std::move(words)).error().message();
+  };
+  EXPECT_TRUE(contains(error({"-c"}), "-c needs a value"));
+  EXPECT_TRUE(contains(error({"-c", ""}), "-c needs a value"));
+  EXPECT_TRUE(contains(error({"--ms_type"}), "--ms_type needs a value"));
+  EXPECT_TRUE(contains(error({"--keyring", "--ms_crc_data=no"}), "--keyring needs a value"));
+  EXPECT_TRUE(contains(error({"--ms_tpye=async"}), "the nearest name is ms_type"));
+  EXPECT_TRUE(contains(error({"--ms_crc_data=perhaps"}), "true or false"));
+  EXPECT_TRUE(Arguments::parse(0, nullptr)->rest.empty());
+}
+
 }  // namespace
 }  // namespace msgr::test

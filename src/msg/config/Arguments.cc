@@ -1,0 +1,50 @@
+#include "msg/Config.h"
+#include "msg/config/Names.h"
+
+namespace msgr {
+namespace {
+
+/// An unknown `ms_*` counts, so that it is answered with the nearest name.
+bool is_for_library(std::string_view name) {
+  return Config::find_option(name) != nullptr || canonical_name(name).starts_with("ms_");
+}
+
+Error lacks_value(std::string_view flag) {
+  return {Errc::invalid_argument, printable(flag) + " needs a value"};
+}
+
+}  // namespace
+
+Result<Arguments> Arguments::parse(int argc, const char* const* argv) {
+  Arguments parsed;
+  for (int i = 1; i < argc; ++i) {
+    const std::string_view word = argv[i];
+    if (word == "--") {
+      parsed.rest.insert(parsed.rest.end(), argv + i, argv + argc);
+      break;
+    }
+    const std::string_view flag = word.substr(0, word.find('='));
+    if (word != "-c" && !(flag.starts_with("--") && is_for_library(flag.substr(2)))) {
+      parsed.rest.emplace_back(word);
+      continue;
+    }
+    const bool joined = flag.size() < word.size();
+    if (!joined && (i + 1 == argc || std::string_view(argv[i + 1]).starts_with("--"))) {
+      return lacks_value(flag);
+    }
+    const std::string_view value = joined ? word.substr(flag.size() + 1) : argv[++i];
+    if (flag == "-c") {
+      if (value.empty()) {
+        return lacks_value(flag);
+      }
+      parsed.config_path = value;
+    } else if (Error error = Config().set(flag.substr(2), value)) {
+      return error;
+    } else {
+      parsed.options.emplace_back(flag.substr(2), value);
+    }
+  }
+  return parsed;
+}
+
+}  // namespace msgr
