@@ -21,6 +21,18 @@ Error detail::check_decodable(const MessageHeader& header, const MessageHeader& 
   return {};
 }
 
+SendResult send_reply(const Message& request, MessagePtr reply, SendOptions options) {
+  if (!request.connection()) {
+    return {{Errc::invalid_argument, "only a message that was received can be replied to"},
+            std::move(reply)};
+  }
+  if (reply) {
+    reply->tid = request.tid;
+  }
+  options.session = request.session();
+  return request.connection()->send_message(std::move(reply), std::move(options));
+}
+
 void TypedDispatcher::ms_handle_undecodable(MessagePtr message, const Error& error) {
   if (message->connection()) {
     message->connection()->log(LogLevel::warning, error.message());

@@ -12,8 +12,10 @@ namespace msgr {
 ///
 ///     struct Write {
 ///       static constexpr uint16_t kType = 0x100;
-///       static constexpr uint16_t kVersion = 2;  // Optional, as is kCompatVersion; both default
-///       to 1. std::string object; uint64_t offset = 0;                     // Since version 2.
+///       // Optional, as is kCompatVersion; both default to 1.
+///       static constexpr uint16_t kVersion = 2;
+///       std::string object;
+///       uint64_t offset = 0;  // Since version 2.
 ///
 ///       void encode(Encoder& out) const { out.put(object, offset); }
 ///       void decode(Decoder& in) {
@@ -71,6 +73,10 @@ Result<Body> decode_message(const Message& message) {
   }
   return body;
 }
+
+/// Sends `reply` where `request` came from, with the request's tid and for its session only, so
+/// that it never reaches a restarted peer.
+MSGR_API SendResult send_reply(const Message& request, MessagePtr reply, SendOptions options = {});
 
 /// A Dispatcher that decodes messages and hands each to the handler for its type. Add the
 /// handlers before the messenger starts. Other types go on down the chain.

@@ -12,6 +12,7 @@ msgr_test_program(msgr_messenger_tests STANDIN LIBRARIES msgr_test_fixture SOURC
   LosslessTest.cc
   OneSidedTest.cc
   PolicyTest.cc
+  ReplyTest.cc
   SetupTest.cc
   StressTest.cc
   TransferTest.cc
