@@ -1,0 +1,46 @@
+# shellcheck shell=bash
+# What the tests share. Each takes the program as its argument, and works in a temporary folder.
+
+objectstore=$(realpath "${1:?give the path of objectstore}")
+# shellcheck source=examples/objectstore/cluster.sh
+source "$(dirname "${BASH_SOURCE[0]}")/../cluster.sh"
+work=$(mktemp -d)
+cd "$work" || exit
+# shellcheck disable=SC2034 # For the tests.
+readonly MiB=$((1 << 20))
+
+clean_up() {
+  local status=$? job
+  for job in $(jobs -p); do
+    kill -KILL "$job" || true
+  done
+  wait 2>/dev/null
+  ((status == 0)) || tail -n 20 ./*.log >&2
+  rm -rf "$work"
+}
+trap clean_up EXIT
+
+fail() {
+  echo "FAILED: $*" >&2
+  exit 1
+}
+
+# crash PID...
+crash() {
+  kill -KILL "$@"
+  wait "$@" 2>/dev/null || true
+}
+
+# put OBJECT FILE [OPTION...], and get N OBJECT FILE [OPTION...]
+put() { "$objectstore" put "${public[0]}" "$@"; }
+get() { "$objectstore" get "${public[$1]}" "${@:2}"; }
+
+# on_every_disk OBJECT FILE
+on_every_disk() {
+  local n
+  for n in 0 1 2; do
+    cmp "$2" "osd.$n/objects/$1" || fail "osd.$n lacks what was put as $1"
+  done
+}
+
+no_uploads() { [[ -z $(find osd.?/uploads -type f 2>/dev/null) ]]; }
