@@ -22,8 +22,16 @@ NodeOptions ceph_client(const std::string& name, const std::string& options) {
   return {.options = options, .start = Start::manually, .messenger = options_for(name)};
 }
 
+/// A new monitor hangs up on every client until it has ids to give out.
+void await_admission(const CephMonitor& monitor) {
+  const Node node(ceph_client("client.test", "keyring=" + monitor.keyring_path()));
+  must(node->start());
+  await_state(node->connect_to(EntityType::mon, monitor.address()), ConnectionState::ready);
+}
+
 TEST(RealMonitor, AnswersAPingUnderCephxInBothModes) {
   const CephMonitor monitor({.cephx = true});
+  await_admission(monitor);
   for (const bool secure : {true, false}) {
     PingAnswers answers;
     const Node node(ceph_client("client.test", "keyring=" + monitor.keyring_path() +
@@ -42,6 +50,7 @@ TEST(RealMonitor, AnswersAPingUnderCephxInBothModes) {
 
 TEST(RealMonitor, RefusesAWrongKeyAndAnUnknownNameAtTheFirstDial) {
   const CephMonitor monitor({.cephx = true});
+  await_admission(monitor);
   const Keyrings files;
   const std::string keyring = files.generate("strange", {"client.test", "client.zed"});
   for (const char* name : {"client.test", "client.zed"}) {
