@@ -116,11 +116,12 @@ class AsioReactor final : public Reactor {
     return std::unique_ptr<Watch>(std::make_unique<AsioWatch>(std::move(watched), wanted_));
   }
 
-  void check() override {
+  bool check() override {
     submit_wanted();
     if (io_.poll_one() > 0) {
       collect_the_rest();
     }
+    return !ready_.empty();
   }
 
   void sleep_until(TimePoint deadline) override {

@@ -16,8 +16,8 @@ class Reactor {
   virtual Result<std::unique_ptr<Watch>> watch(int descriptor, Task on_readable,
                                                Task on_writable) = 0;
 
-  /// Notes which watches are ready, without waiting.
-  virtual void check() = 0;
+  /// Notes which watches are ready, without waiting, and returns whether any is.
+  virtual bool check() = 0;
   /// The same, but waits for a watch, for wake() or for `deadline`. It may return early.
   virtual void sleep_until(TimePoint deadline) = 0;
   /// Ends the current sleep, or else the next.

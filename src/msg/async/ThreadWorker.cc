@@ -3,6 +3,7 @@
 #include <pthread.h>
 #include <sys/random.h>
 
+#include <algorithm>
 #include <atomic>
 #include <mutex>
 #include <random>
@@ -138,8 +139,10 @@ class LoopThread final : public ThreadWorker {
   }
 
  private:
-  /// A loop that has other work asks the kernel about descriptors no more often than this.
-  static constexpr std::chrono::microseconds kCheckInterval{5};
+  /// A loop that has other work asks the kernel about descriptors at this interval, which grows
+  /// while they have nothing to say.
+  static constexpr Duration kShortestCheckInterval = std::chrono::microseconds(4);
+  static constexpr Duration kLongestCheckInterval = std::chrono::microseconds(64);
   static constexpr size_t kMaxThreadNameBytes = 15;
 
   /// Only the first caller to find the worker asleep pays for a system call.
@@ -158,13 +161,16 @@ class LoopThread final : public ThreadWorker {
     const bool spins = options_.polling > Duration::zero();
     TimePoint last_work;
     TimePoint last_check;
+    Duration check_interval = kShortestCheckInterval;
     bool slept = false;
     while (!finished_) {
       const TimePoint began = now();
       if (slept) {
         last_check = began;
-      } else if (began - last_check >= kCheckInterval || (spins && !agenda_.has_pollers())) {
-        reactor_->check();
+        check_interval = kShortestCheckInterval;
+      } else if (began - last_check >= check_interval || (spins && !agenda_.has_pollers())) {
+        check_interval = reactor_->check() ? kShortestCheckInterval
+                                           : std::min(2 * check_interval, kLongestCheckInterval);
         last_check = began;
       }
       if (run_turn(began) && spins) {

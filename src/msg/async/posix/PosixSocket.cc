@@ -91,7 +91,7 @@ void PosixSocket::start(SocketEvents& events) {
   if (state_ == State::closed) {
     return;
   }
-  scratch_ = tcp_->scratch_for(worker_);
+  commons_ = &tcp_->commons_of(worker_);
   catch_up_ = worker_.make_deferred([this] { catch_up(); });
   failure_ = open_and_watch();
   if (failure_ || state_ == State::accepted) {
@@ -255,7 +255,8 @@ void PosixSocket::set_receiving(bool receiving) {
   }
 }
 
-void PosixSocket::receive() {
+/// Returns whether it read anything.
+bool PosixSocket::receive() {
   if (may_deliver() && !held_.empty()) {
     const Buffer held = std::move(held_);
     const Bytes rest = deliver(held.bytes());
@@ -263,24 +264,49 @@ void PosixSocket::receive() {
       held_ = held.slice(held.size() - rest.size());
     }
   }
-  for (size_t total = 0; may_deliver() && total < kTcpReceiveBytesPerTurn;) {
-    const std::optional<size_t> size = read_once();
-    if (!size) {
-      break;
-    }
-    total += *size;
+  size_t total = 0;
+  while (may_deliver() && total < kTcpReceiveBytesPerTurn && read_once(total)) {
   }
   if (may_deliver()) {
+    await_input(total > 0);
+  }
+  return total > 0;
+}
+
+// A spinning worker with one busy socket saves two system calls for each message by reading it
+// unasked.
+void PosixSocket::await_input(bool had_some) {
+  if (had_some && tcp_->workers_spin && !polling_) {
+    PosixSocket* previous = std::exchange(commons_->latest_reader, this);
+    if (previous == this) {
+      polling_ = worker_.add_poller(*this);
+    } else if (previous != nullptr) {
+      previous->stop_polling();
+    }
+  }
+  if (!polling_) {
     watch_->want_readable();
   }
 }
 
-/// Returns the number of bytes if the read was full. A shorter one has emptied the socket.
-std::optional<size_t> PosixSocket::read_once() {
+bool PosixSocket::prepare_to_sleep() {
+  stop_polling();
+  return true;
+}
+
+void PosixSocket::stop_polling() {
+  if (std::exchange(polling_, nullptr) && may_deliver()) {
+    watch_->want_readable();
+  }
+}
+
+/// Adds to `total`, and returns whether the read was full. A shorter one has emptied the socket.
+bool PosixSocket::read_once(size_t& total) {
+  std::byte* scratch = commons_->scratch.data();
   IoVectors vectors(destination_, kPlacementStepBytes);
   const size_t direct = vectors.bytes();
   if (direct == destination_.size()) {
-    vectors.add(scratch_, scratch_limit_);
+    vectors.add(scratch, scratch_limit_);
   }
   const ssize_t result = vectors.receive(handle_.get());
   if (result <= 0) {
@@ -288,10 +314,11 @@ std::optional<size_t> PosixSocket::read_once() {
     if (failure_ || number != EAGAIN) {
       end(failure_ ? failure_ : lost(number));
     }
-    return std::nullopt;
+    return false;
   }
 
   const auto size = static_cast<size_t>(result);
+  total += size;
   const size_t placed = std::min(size, direct);
   if (size > placed) {
     adapt_scratch_limit(size - placed);
@@ -300,11 +327,11 @@ std::optional<size_t> PosixSocket::read_once() {
     destination_.drop_front(placed);
     events_->on_placed(placed);
   }
-  if (const Bytes rest = deliver({scratch_, size - placed}); !rest.empty()) {
+  if (const Bytes rest = deliver({scratch, size - placed}); !rest.empty()) {
     held_ = Buffer::copy_of(rest);
     tcp_->copied_bytes.fetch_add(rest.size(), std::memory_order_relaxed);
   }
-  return size == vectors.bytes() ? std::optional(size) : std::nullopt;
+  return size == vectors.bytes();
 }
 
 // A stream of small frames earns large reads. Otherwise reads stay small, so that little of a
@@ -351,7 +378,10 @@ void PosixSocket::end(Error reason) {
 }
 
 void PosixSocket::close() {
-  state_ = State::closed;
+  if (std::exchange(state_, State::closed) == State::open && commons_->latest_reader == this) {
+    commons_->latest_reader = nullptr;
+  }
+  polling_.reset();
   watch_.reset();
   handle_.hang_up();
   destination_.clear();

@@ -1,14 +1,12 @@
 #pragma once
 
-#include <optional>
-
 #include "msg/async/posix/TcpContext.h"
 
 namespace msgr {
 
 /// One TCP connection. Until it is started it holds nothing of its worker, so any thread may
 /// destroy it.
-class PosixSocket final : public ConnectedSocket {
+class PosixSocket final : public ConnectedSocket, private Poller {
  public:
   /// One that will dial.
   PosixSocket(std::shared_ptr<TcpContext> tcp, Worker& worker, const DialOptions& options);
@@ -36,8 +34,12 @@ class PosixSocket final : public ConnectedSocket {
 
   void catch_up();
   void handle_writable();
-  void receive();
-  std::optional<size_t> read_once();
+  bool receive();
+  void await_input(bool had_some);
+  bool poll() override { return receive(); }
+  bool prepare_to_sleep() override;
+  void stop_polling();
+  bool read_once(size_t& total);
   void adapt_scratch_limit(size_t filled);
   Bytes deliver(Bytes bytes);
   bool may_deliver() const { return state_ == State::open && receiving_; }
@@ -50,6 +52,8 @@ class PosixSocket final : public ConnectedSocket {
   SocketEvents* events_ = nullptr;
   SocketHandle handle_;
   std::unique_ptr<Watch> watch_;
+  /// While set, the worker reads at every turn, and `watch_` is not asked about input.
+  std::unique_ptr<PollHook> polling_;
   /// Raises the events that arise within a method, where none may be raised.
   std::unique_ptr<Deferred> catch_up_;
   SocketAddress local_;
@@ -62,7 +66,7 @@ class PosixSocket final : public ConnectedSocket {
   /// Found within a method, and not yet reported.
   Error failure_;
 
-  std::byte* scratch_ = nullptr;
+  TcpCommons* commons_ = nullptr;
   /// How much of the scratch buffer the next read may fill.
   size_t scratch_limit_ = kPageBytes;
   /// What receive_into() has still to fill.

@@ -12,6 +12,7 @@ TcpContext::TcpContext(const StackContext& context, std::string reason)
     : log(context.log),
       stack_reason(std::move(reason)),
       listen_backlog(static_cast<int>(context.config.get_uint("ms_tcp_listen_backlog"))),
+      workers_spin(context.config.get_uint("ms_async_polling_us") > 0),
       no_delay_(context.config.get_bool("ms_tcp_nodelay")),
       receive_buffer_bytes_(static_cast<int>(context.config.get_uint("ms_tcp_rcvbuf"))) {}
 
@@ -29,13 +30,13 @@ Result<SocketHandle> TcpContext::open(const SocketAddress& address, std::string_
   return handle;
 }
 
-std::byte* TcpContext::scratch_for(const Worker& worker) {
+TcpCommons& TcpContext::commons_of(const Worker& worker) {
   const std::lock_guard lock(mutex_);
-  Buffer& scratch = scratch_[&worker];
-  if (scratch.empty()) {
-    scratch = Buffer::allocate(kScratchBytes);
+  TcpCommons& commons = commons_[&worker];
+  if (commons.scratch.empty()) {
+    commons.scratch = Buffer::allocate(kScratchBytes);
   }
-  return scratch.data();
+  return commons;
 }
 
 }  // namespace msgr

@@ -9,6 +9,16 @@
 
 namespace msgr {
 
+class PosixSocket;
+
+/// What a worker's sockets share. Only that worker touches it.
+struct TcpCommons {
+  /// All of them read into this, so that none needs a buffer.
+  Buffer scratch;
+  /// The one that last had something to read.
+  PosixSocket* latest_reader = nullptr;
+};
+
 /// What the sockets and listeners of one TCP stack share. Thread-safe.
 class TcpContext {
  public:
@@ -20,12 +30,12 @@ class TcpContext {
   /// sockets inherit them. `action` begins the message of an error.
   Result<SocketHandle> open(const SocketAddress& address, std::string_view action) const;
 
-  /// The kScratchBytes that all of a worker's sockets read into, so that none needs a buffer.
-  std::byte* scratch_for(const Worker& worker);
+  TcpCommons& commons_of(const Worker& worker);
 
   const Logger log;
   const std::string stack_reason;
   const int listen_backlog;
+  const bool workers_spin;
   std::atomic<uint64_t> copied_bytes = 0;
 
  private:
@@ -33,7 +43,7 @@ class TcpContext {
   const int receive_buffer_bytes_;
 
   std::mutex mutex_;
-  std::map<const Worker*, Buffer> scratch_;
+  std::map<const Worker*, TcpCommons> commons_;
 };
 
 }  // namespace msgr
