@@ -88,6 +88,8 @@ Buffer Buffer::slice(size_t offset, size_t size) const {
   return part;
 }
 
+BufferList::Many::~Many() = default;
+
 void BufferList::append_another(Buffer buffer) {
   if (buffer.empty()) {
     return;

@@ -169,6 +169,7 @@ class MSGR_API BufferList {
 
  private:
   struct Many {
+    ~Many();  // Out of line, which keeps the destructor of a list small enough to inline.
     std::vector<Buffer> buffers;
     size_t first = 0;
   };

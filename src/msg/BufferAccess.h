@@ -8,6 +8,9 @@ namespace msgr {
 struct BufferAccess {
   /// Takes over one reference to `storage`.
   static Buffer adopt(detail::Storage* storage, MutableBytes bytes) { return {storage, bytes}; }
+  static bool is_sole_owner(const Buffer& buffer) {
+    return buffer.storage_->references.load(std::memory_order_acquire) == 1;
+  }
 };
 
 }  // namespace msgr

@@ -23,6 +23,9 @@ set_target_properties(msgr_objects PROPERTIES
   CXX_VISIBILITY_PRESET hidden
   VISIBILITY_INLINES_HIDDEN ON)
 
+# Or no exported function could be inlined within the library.
+target_compile_options(msgr_objects PRIVATE -fno-semantic-interposition)
+
 set(MSGR_DEPENDENCIES fmt::fmt OpenSSL::SSL OpenSSL::Crypto PkgConfig::ISAL Threads::Threads)
 target_link_libraries(msgr_objects PUBLIC ${MSGR_DEPENDENCIES} Boost::headers)
 

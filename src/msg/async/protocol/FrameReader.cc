@@ -28,6 +28,9 @@ Error wrong_magic(std::string_view magic) {
 
 }  // namespace
 
+// Here and in the writer, `inline` marks the steps of a small message, where calls were a third of
+// the cost.
+
 FrameReader::Event FrameReader::read(Bytes& input) {
   while (true) {
     const Stage before = stage_;
@@ -38,21 +41,24 @@ FrameReader::Event FrameReader::read(Bytes& input) {
   }
 }
 
-FrameReader::Event FrameReader::step(Bytes& input) {
+inline FrameReader::Event FrameReader::step(Bytes& input) {
   switch (stage_) {
     case Stage::magic:
     case Stage::banner_length:
     case Stage::features:
       return read_banner(input);
     case Stage::preamble:
-      return read_preamble(input);
+      if (read_preamble(input) == Event::error) {
+        break;
+      }
+      if (stage_ == Stage::preamble) {
+        return Event::need_more;
+      }
+      [[fallthrough]];
     case Stage::first_segment:
       return cipher_ ? read_secure_first_segment(input) : read_first_segment(input);
     case Stage::head:
       return Event::head;
-    case Stage::section:
-      copy_section(input);
-      return Event::need_more;
     case Stage::padding: {
       const size_t size = padded(sizes_[section_]) - sizes_[section_];
       if (const std::byte* padding = gather(input, size)) {
@@ -62,6 +68,12 @@ FrameReader::Event FrameReader::step(Bytes& input) {
       }
       return Event::need_more;
     }
+    case Stage::section:
+      copy_section(input);
+      if (stage_ != Stage::epilogue) {
+        return Event::need_more;
+      }
+      [[fallthrough]];
     case Stage::epilogue:
       return read_epilogue(input);
     case Stage::failed:
@@ -100,7 +112,7 @@ FrameReader::Event FrameReader::read_banner(Bytes& input) {
   return Event::banner;
 }
 
-FrameReader::Event FrameReader::read_preamble(Bytes& input) {
+inline FrameReader::Event FrameReader::read_preamble(Bytes& input) {
   constexpr size_t kSecureBytes = sizeof(Preamble) + kInlineBytes;
   const std::byte* bytes =
       gather(input, cipher_ ? kSecureBytes + FrameCipher::kTagBytes : sizeof(Preamble));
@@ -156,7 +168,7 @@ FrameReader::Event FrameReader::check_preamble() {
   return Event::need_more;
 }
 
-FrameReader::Event FrameReader::read_first_segment(Bytes& input) {
+inline FrameReader::Event FrameReader::read_first_segment(Bytes& input) {
   const size_t size = preamble_.segments[0].length;
   if (size == 0) {
     return announce({});
@@ -196,7 +208,7 @@ FrameReader::Event FrameReader::read_secure_first_segment(Bytes& input) {
   return announce({plain_.data(), size});
 }
 
-FrameReader::Event FrameReader::announce(Bytes payload) {
+inline FrameReader::Event FrameReader::announce(Bytes payload) {
   payload_ = payload;
   stage_ = has_sections(tag()) ? Stage::head : Stage::preamble;
   return has_sections(tag()) ? Event::head : Event::control;
@@ -212,7 +224,7 @@ void FrameReader::receive_sections(const Sections& sections) {
   seek_section(0);
 }
 
-void FrameReader::seek_section(size_t section) {
+inline void FrameReader::seek_section(size_t section) {
   while (section < kSections && sizes_[section] == 0) {
     ++section;
   }
@@ -228,7 +240,7 @@ void FrameReader::seek_section(size_t section) {
   buffer_rest_ = {};
 }
 
-MutableBytes FrameReader::next_piece(size_t at_most) {
+inline MutableBytes FrameReader::next_piece(size_t at_most) {
   if (buffer_rest_.empty()) {
     buffer_rest_ = (next_buffer_++)->bytes();
   }
@@ -237,7 +249,7 @@ MutableBytes FrameReader::next_piece(size_t at_most) {
 }
 
 /// Accounts for a piece whose wire bytes are `from`, which may be the piece itself.
-void FrameReader::absorb(Bytes from, MutableBytes piece) {
+inline void FrameReader::absorb(Bytes from, MutableBytes piece) {
   if (cipher_) {
     cipher_->transform(from, piece.data());
   } else if (section_ != kDataSection || check_data_crc_) {
@@ -254,7 +266,7 @@ void FrameReader::absorb(Bytes from, MutableBytes piece) {
   }
 }
 
-void FrameReader::copy_section(Bytes& input) {
+inline void FrameReader::copy_section(Bytes& input) {
   if (input.empty()) {
     return;
   }
@@ -280,7 +292,7 @@ void FrameReader::placed(size_t size) {
   }
 }
 
-FrameReader::Event FrameReader::read_epilogue(Bytes& input) {
+inline FrameReader::Event FrameReader::read_epilogue(Bytes& input) {
   if (preamble_.segment_count == 1) {
     return end_frame(kStatusComplete);
   }
@@ -299,15 +311,17 @@ FrameReader::Event FrameReader::read_epilogue(Bytes& input) {
   if ((epilogue.status & kStatusMask) == kStatusComplete) {
     for (size_t i = 0; i + 1 < preamble_.segment_count; ++i) {
       if (epilogue.crcs[i] != crcs_[i] && (i != kDataSection || check_data_crc_)) {
-        constexpr std::array<const char*, kSections> kNames = {"front", "middle", "data"};
-        return fail(Errc::corrupt, fmt::format("a message's {} failed its checksum", kNames[i]));
+        constexpr std::array<const char*, kSections> kReasons = {
+            "a message's front failed its checksum", "a message's middle failed its checksum",
+            "a message's data failed its checksum"};
+        return fail(Errc::corrupt, kReasons[i]);
       }
     }
   }
   return end_frame(epilogue.status);
 }
 
-FrameReader::Event FrameReader::end_frame(uint8_t status) {
+inline FrameReader::Event FrameReader::end_frame(uint8_t status) {
   stage_ = Stage::preamble;
   switch (status & kStatusMask) {
     case kStatusComplete:
@@ -320,27 +334,38 @@ FrameReader::Event FrameReader::end_frame(uint8_t status) {
 }
 
 /// The next `size` bytes in one piece, or null until all of them have come.
-const std::byte* FrameReader::gather(Bytes& input, size_t size) {
-  if (partial_complete_) {
-    partial_complete_ = false;
-    partial_ = std::vector<std::byte>();
-  }
+inline const std::byte* FrameReader::gather(Bytes& input, size_t size) {
   if (partial_.empty() && input.size() >= size) {
     return std::exchange(input, input.subspan(size)).data();
+  }
+  return gather_split(input, size);
+}
+
+const std::byte* FrameReader::gather_split(Bytes& input, size_t size) {
+  // Enough for any fixed part of a message, so those never allocate again.
+  constexpr size_t kKeptBytes = 96;
+  if (std::exchange(partial_complete_, false)) {
+    partial_.clear();
+    if (partial_.capacity() > kKeptBytes) {
+      partial_ = std::vector<std::byte>();
+    }
+    if (input.size() >= size) {
+      return std::exchange(input, input.subspan(size)).data();
+    }
   }
   if (input.empty()) {
     return nullptr;
   }
   const size_t part = std::min(input.size(), size - partial_.size());
-  partial_.reserve(size);
+  partial_.reserve(std::max(size, kKeptBytes));
   partial_.insert(partial_.end(), input.data(), input.data() + part);
   input = input.subspan(part);
   partial_complete_ = partial_.size() == size;
   return partial_complete_ ? partial_.data() : nullptr;
 }
 
-FrameReader::Event FrameReader::fail(Errc code, std::string message) {
-  error_ = {code, std::move(message)};
+FrameReader::Event FrameReader::fail(Errc code, std::string_view message) {
+  error_ = {code, std::string(message)};
   stage_ = Stage::failed;
   return Event::error;
 }

@@ -81,7 +81,8 @@ class FrameReader {
   void seek_section(size_t section);
 
   const std::byte* gather(Bytes& input, size_t size);
-  Event fail(Errc code, std::string message);
+  const std::byte* gather_split(Bytes& input, size_t size);
+  [[gnu::cold]] Event fail(Errc code, std::string_view message);
 
   const size_t max_control_bytes_;
   std::unique_ptr<FrameCipher> cipher_;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "msg/Assert.h"
+#include "msg/BufferAccess.h"
 #include "msg/async/protocol/Crc32c.h"
 
 namespace msgr::protocol {
@@ -47,10 +48,12 @@ uint64_t FrameWriter::write_frame(Tag tag, Bytes head, const Sections& sections)
     return end;
   }
   for (size_t i = 0; i < kSections; ++i) {
-    for (const Buffer& buffer : sections[i]->buffers()) {
-      write_piece(i, buffer);
+    if (sizes[i] > 0) {
+      for (const Buffer& buffer : sections[i]->buffers()) {
+        write_piece(i, buffer);
+      }
+      end_section(i);
     }
-    end_section(i);
   }
   write_epilogue();
   return total_bytes_;
@@ -76,9 +79,6 @@ void FrameWriter::continue_frame() {
 }
 
 void FrameWriter::update_preamble(Tag tag, size_t first_bytes, const SectionSizes& sizes) {
-  if (tag == preamble_.tag && first_bytes == preamble_.segments[0].length && sizes == sizes_) {
-    return;
-  }
   constexpr uint16_t kAlignment = 8;
   sizes_ = sizes;
   preamble_ = {};
@@ -92,20 +92,26 @@ void FrameWriter::update_preamble(Tag tag, size_t first_bytes, const SectionSize
 }
 
 /// The preamble and the first segment.
-void FrameWriter::write_start(Tag tag, Bytes first, const SectionSizes& sizes) {
+inline void FrameWriter::write_start(Tag tag, Bytes first, const SectionSizes& sizes) {
   MSGR_ASSERT(!in_frame());
-  update_preamble(tag, first.size(), sizes);
-  if (!cipher_) {
-    std::byte* out =
-        reserve(sizeof preamble_ + (first.empty() ? 0 : first.size() + sizeof(uint32_t)));
-    std::memcpy(out, &preamble_, sizeof preamble_);
-    if (!first.empty()) {
-      const uint32_t crc = crc32c(kSegmentCrcSeed, first);
-      std::memcpy(out + sizeof preamble_, first.data(), first.size());
-      std::memcpy(out + sizeof preamble_ + first.size(), &crc, sizeof crc);
-    }
+  if (tag != preamble_.tag || first.size() != preamble_.segments[0].length || sizes != sizes_) {
+    update_preamble(tag, first.size(), sizes);
+  }
+  if (cipher_) {
+    write_secure_start(first);
     return;
   }
+  std::byte* out =
+      reserve(sizeof preamble_ + (first.empty() ? 0 : first.size() + sizeof(uint32_t)));
+  std::memcpy(out, &preamble_, sizeof preamble_);
+  if (!first.empty()) {
+    const uint32_t crc = crc32c(kSegmentCrcSeed, first);
+    std::memcpy(out + sizeof preamble_, first.data(), first.size());
+    std::memcpy(out + sizeof preamble_ + first.size(), &crc, sizeof crc);
+  }
+}
+
+void FrameWriter::write_secure_start(Bytes first) {
   const auto write_block = [this](Bytes prefix, Bytes body, size_t size) {
     std::byte* out = reserve(size + FrameCipher::kTagBytes);
     std::fill(std::ranges::copy(body, std::ranges::copy(prefix, out).out).out, out + size,
@@ -121,7 +127,7 @@ void FrameWriter::write_start(Tag tag, Bytes first, const SectionSizes& sizes) {
   }
 }
 
-void FrameWriter::write_piece(size_t section, const Buffer& buffer) {
+inline void FrameWriter::write_piece(size_t section, const Buffer& buffer) {
   if (cipher_) {
     cipher_->transform(buffer.bytes(), reserve(buffer.size()));
     copied_bytes_ += buffer.size();
@@ -140,7 +146,7 @@ void FrameWriter::write_piece(size_t section, const Buffer& buffer) {
   }
 }
 
-void FrameWriter::end_section(size_t section) {
+inline void FrameWriter::end_section(size_t section) {
   if (cipher_ && sizes_[section] % kCipherBlockBytes != 0) {
     constexpr std::array<std::byte, kCipherBlockBytes> kZeros{};
     const size_t size = padded(sizes_[section]) - sizes_[section];
@@ -148,7 +154,7 @@ void FrameWriter::end_section(size_t section) {
   }
 }
 
-void FrameWriter::write_epilogue() {
+inline void FrameWriter::write_epilogue() {
   if (cipher_) {
     constexpr std::array<std::byte, kCipherBlockBytes> kEpilogue{std::byte{kStatusComplete}};
     std::byte* out = reserve(kEpilogue.size() + FrameCipher::kTagBytes);
@@ -156,10 +162,10 @@ void FrameWriter::write_epilogue() {
     cipher_->write_tag(out + kEpilogue.size());
     return;
   }
-  CrcEpilogue epilogue{kStatusComplete, {}};
-  for (size_t i = 0; i + 1 < preamble_.segment_count; ++i) {
-    epilogue.crcs[i] = i == kDataSection && !data_crc_ ? 0 : crcs_[i];
-  }
+  // A segment beyond the count has a checksum of 0.
+  const size_t count = preamble_.segment_count;
+  const CrcEpilogue epilogue{
+      kStatusComplete, {crcs_[0], count > 2 ? crcs_[1] : 0, count > 3 && data_crc_ ? crcs_[2] : 0}};
   std::memcpy(reserve(sizeof epilogue), &epilogue, sizeof epilogue);
 }
 
@@ -168,13 +174,23 @@ size_t FrameWriter::bytes_after_start() const {
                  : sizeof(CrcEpilogue) + sizes_[0] + sizes_[1] + sizes_[2];
 }
 
-std::byte* FrameWriter::reserve(size_t size) {
+inline std::byte* FrameWriter::reserve(size_t size) {
   if (chunk_.size() - chunk_used_ < size) {
-    trim();
-    chunk_ = size > kChunkBytes ? allocate_(size) : Buffer::allocate(kChunkBytes);
+    replace_chunk(size);
   }
   total_bytes_ += size;
   return chunk_.data() + std::exchange(chunk_used_, chunk_used_ + size);
+}
+
+void FrameWriter::replace_chunk(size_t size) {
+  trim();
+  if (size > kChunkBytes) {
+    chunk_ = allocate_(size);
+  } else if (spare_chunk_ != nullptr && !spare_chunk_->empty()) {
+    chunk_ = std::move(*spare_chunk_);
+  } else {
+    chunk_ = Buffer::allocate(kChunkBytes);
+  }
 }
 
 void FrameWriter::seal_chunk() {
@@ -191,6 +207,10 @@ BufferList& FrameWriter::output() {
 
 void FrameWriter::trim() {
   seal_chunk();
+  if (spare_chunk_ != nullptr && chunk_.size() == kChunkBytes &&
+      BufferAccess::is_sole_owner(chunk_)) {
+    *spare_chunk_ = std::move(chunk_);
+  }
   chunk_ = {};
   chunk_used_ = chunk_sealed_ = 0;
 }

@@ -15,9 +15,11 @@ class FrameWriter {
   /// in the cache and the receiver works on one while we work on the next.
   static constexpr size_t kSliceBytes = size_t{256} << 10U;
 
-  /// `allocate` supplies the memory for large ciphertext.
-  explicit FrameWriter(Callback<Buffer(size_t)> allocate = Buffer::allocate)
-      : allocate_(std::move(allocate)) {}
+  /// `allocate` supplies the memory for large ciphertext. The writers of one thread may share
+  /// `spare_chunk`.
+  explicit FrameWriter(Callback<Buffer(size_t)> allocate = Buffer::allocate,
+                       Buffer* spare_chunk = nullptr)
+      : allocate_(std::move(allocate)), spare_chunk_(spare_chunk) {}
 
   // No frame may be written while in_frame().
   void write_banner(const Banner& banner);
@@ -53,6 +55,7 @@ class FrameWriter {
   };
 
   void write_start(Tag tag, Bytes first, const SectionSizes& sizes);
+  void write_secure_start(Bytes first);
   void update_preamble(Tag tag, size_t first_bytes, const SectionSizes& sizes);
   void write_piece(size_t section, const Buffer& buffer);
   void end_section(size_t section);
@@ -60,9 +63,11 @@ class FrameWriter {
   size_t bytes_after_start() const;
 
   std::byte* reserve(size_t size);
+  void replace_chunk(size_t size);
   void seal_chunk();
 
   Callback<Buffer(size_t)> allocate_;
+  Buffer* spare_chunk_;
   std::unique_ptr<FrameCipher> cipher_;
   bool data_crc_ = true;
 
