@@ -133,6 +133,8 @@ void AsyncConnection::attend() {
     reset({Errc::connection_lost, "the session is disposable and has no socket"});
   } else if (phase_ == Phase::standby && has_work() && can_dial()) {
     begin_dialling();
+  } else if (phase_ == Phase::standby && timer_due_ == standby_until_) {
+    set_standby_timer();
   }
 }
 

@@ -80,6 +80,7 @@ class AsyncConnection final : public Connection,
   /// Any thread.
   void record(Latency latency, Duration duration);
   Worker& worker() const { return *slot_->worker; }
+  HeadroomMeter& headroom() const { return slot_->headroom; }
   void on_messages_settled();
 
  private:
@@ -132,6 +133,8 @@ class AsyncConnection final : public Connection,
   void fault(const Error& reason, bool told_to_wait = false);
   void back_off(Duration longest);
   void stand_by();
+  void set_standby_timer();
+  void check_standby();
   void drop_link(const Error& reason);
   void send_link_away(const Error& reason);
   bool can_dial() const;
@@ -212,6 +215,7 @@ class AsyncConnection final : public Connection,
   std::vector<Completion> awaiting_socket_;
   std::unique_ptr<Timer> timer_;
   TimePoint timer_due_ = TimePoint::max();
+  TimePoint standby_until_;
   std::multimap<TimePoint, Task> timed_tasks_;
   std::unique_ptr<Timer> task_timer_;
   std::optional<std::string> owner_name_;  // Whom the session belongs to, once it has been made.

@@ -12,6 +12,7 @@ target_sources(msgr_objects PRIVATE
   ConnectionTraffic.cc
   DispatchQueue.cc
   Greeter.cc
+  Headroom.cc
   Link.cc
   Listeners.cc
   OwnAddresses.cc

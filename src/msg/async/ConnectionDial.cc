@@ -352,9 +352,10 @@ void AsyncConnection::back_off(Duration longest) {
 void AsyncConnection::stand_by() {
   set_phase(Phase::standby);
   const Settings& settings = core_->settings;
-  set_timer(settings.standby_timeout == Duration::zero()
-                ? TimePoint::max()
-                : worker().now() + settings.standby_timeout);
+  standby_until_ = settings.standby_timeout == Duration::zero()
+                       ? TimePoint::max()
+                       : worker().now() + settings.standby_timeout;
+  set_standby_timer();
   if (const Ref oldest = core_->connections.enter_standby(id_, settings.max_standby_sessions)) {
     oldest->submit([evicted = oldest.get()] {
       if (evicted->phase_ == Phase::standby) {
@@ -362,6 +363,25 @@ void AsyncConnection::stand_by() {
             {Errc::over_limit, "too many sessions are in standby (ms_max_standby_sessions)"});
       }
     });
+  }
+}
+
+void AsyncConnection::set_standby_timer() {
+  set_timer(sender_.empty()
+                ? standby_until_
+                : std::min(standby_until_, worker().now() + core_->settings.ready_timeout));
+}
+
+void AsyncConnection::check_standby() {
+  if (worker().now() >= standby_until_) {
+    reset({Errc::timed_out, "the session has been in standby for too long (ms_standby_timeout)"});
+  } else if (!sender_.empty() && core_->send_budget.is_awaited()) {
+    // Or a few peers that never return would keep the others from being answered.
+    reset({Errc::over_limit,
+           "the peer is away, and its queued messages take room that is needed "
+           "(ms_total_send_queue_bytes)"});
+  } else {
+    set_standby_timer();
   }
 }
 
@@ -381,7 +401,7 @@ void AsyncConnection::on_timer() {
   if (phase_ == Phase::ready) {
     check_liveness();
   } else if (phase_ == Phase::standby) {
-    reset({Errc::timed_out, "the session has been in standby for too long (ms_standby_timeout)"});
+    check_standby();
   } else if (worker().now() >= dialling_.give_up_at) {
     const Error cause = last_error();
     on_link_failed({Errc::timed_out, "no connection within the deadline: " +

@@ -9,6 +9,7 @@
 #include "msg/async/ConnectionTable.h"
 #include "msg/async/DispatchQueue.h"
 #include "msg/async/ForkGuard.h"
+#include "msg/async/Headroom.h"
 #include "msg/async/OwnAddresses.h"
 #include "msg/async/PolicyTable.h"
 #include "msg/async/SendBudget.h"
@@ -28,7 +29,12 @@ struct alignas(64) WorkerSlot {
   std::shared_ptr<Worker> worker;
   SharedCounters counters;
   SharedLatencies latencies;
-  /// The sockets that belong to no connection, oldest first. Only the worker touches it.
+
+  // Only the worker touches the rest.
+  HeadroomMeter headroom;
+  /// Passes from one FrameWriter to the next, so that none allocates and no idle one holds memory.
+  Buffer spare_chunk;
+  /// The sockets that belong to no connection, oldest first.
   std::list<std::shared_ptr<Greeter>> lobby;
   /// Those of them that have sent more than a built-in method needs.
   std::list<Greeter*> long_handshakes;

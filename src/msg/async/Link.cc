@@ -44,7 +44,8 @@ Link::Link(std::shared_ptr<Activity> activity, WorkerSlot& slot,
       owner_(&owner),
       end_of_turn_(slot.worker->make_deferred([this] { guarded([this] { end_turn(); }); })),
       reader_(core_.settings.max_handshake_frame_bytes),
-      writer_([stack = core_.stack](size_t size) { return stack->allocate(size); }) {}
+      writer_([stack = core_.stack](size_t size) { return stack->allocate(size); },
+              &slot.spare_chunk) {}
 
 ConnectionInfo Link::info() const {
   SocketInfo socket = socket_->info();
@@ -177,7 +178,7 @@ void Link::consume(Bytes input) {
   owner_->on_input_done();
 }
 
-Error Link::handle(FrameReader::Event event) {
+inline Error Link::handle(FrameReader::Event event) {
   if (event == FrameReader::Event::error) {
     return reader_.error();
   }

@@ -11,6 +11,9 @@ namespace {
 
 using ListenResult = Result<std::unique_ptr<ServerSocket>>;
 
+/// What a handshake and a connection may come to, before the first large message.
+constexpr size_t kSocketBytes = size_t{256} << 10U;
+
 class Reception final : public AcceptEvents {
  public:
   explicit Reception(std::shared_ptr<Core> core) : core_(std::move(core)) {}
@@ -20,10 +23,15 @@ class Reception final : public AcceptEvents {
   void on_accepted(Worker& worker, std::unique_ptr<ConnectedSocket> socket) override {
     std::shared_ptr<Activity> activity = core_->activity.lock();
     for (WorkerSlot& slot : core_->slots) {
-      if (slot.worker.get() == &worker && activity && !core_->stopping) {
-        Greeter::accept(std::move(activity), slot, std::move(socket));
-        return;
+      if (slot.worker.get() != &worker || !activity || core_->stopping) {
+        continue;
       }
+      if (slot.headroom.allows(kSocketBytes)) {
+        Greeter::accept(std::move(activity), slot, std::move(socket));
+      } else {
+        core_->log.write(LogLevel::warning, "turned a peer away: out of memory");
+      }
+      return;
     }
   }
 

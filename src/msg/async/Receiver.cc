@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "msg/async/AsyncConnection.h"
+#include "msg/async/Pages.h"
 
 namespace msgr {
 namespace {
@@ -37,7 +38,7 @@ void Receiver::set_rules(std::weak_ptr<Waiter> waiter, const PeerRules& rules) {
   admission_.emplace(core_, waiter_, rules);
 }
 
-Dispatcher* Receiver::fast_dispatcher(const MessageHeader& header) const {
+inline Dispatcher* Receiver::fast_dispatcher(const MessageHeader& header) const {
   for (Dispatcher* dispatcher : core_.dispatchers) {
     if (dispatcher->ms_can_fast_dispatch(header)) {
       return dispatcher;
@@ -48,7 +49,7 @@ Dispatcher* Receiver::fast_dispatcher(const MessageHeader& header) const {
 
 /// The dispatch queue is charged only once a message has arrived, or a peer that announced a huge
 /// one and stalled would shut everyone else out of it.
-Obstacle Receiver::find_obstacle(bool queued, uint64_t bytes) {
+inline Obstacle Receiver::find_obstacle(bool queued, uint64_t bytes) {
   if (inbox_.paused()) {
     admission_->abandon();
     return Obstacle::paused;
@@ -63,7 +64,7 @@ Obstacle Receiver::find_obstacle(bool queued, uint64_t bytes) {
   return admission_->admit(bytes);
 }
 
-bool Receiver::passes(Obstacle found) {
+inline bool Receiver::passes(Obstacle found) {
   if (found != obstacle()) {
     obstacle_.store(found, std::memory_order_relaxed);
     if (const Counter stalls = stall_counter(found)) {
@@ -94,9 +95,15 @@ Message* Receiver::begin(const protocol::MessageHead& head, const protocol::Sect
   return message_.get();
 }
 
-void Receiver::allocate(const IncomingMessage& incoming) {
+inline void Receiver::allocate(const IncomingMessage& incoming) {
   const auto inline_part = [](size_t size) { return size <= kInlineSectionBytes ? size : 0; };
   const bool aligned = incoming.data_bytes >= core_.settings.aligned_data_bytes;
+  // Larger sections are checked where they are allocated.
+  const size_t small_bytes = std::min(
+      incoming.front_bytes + incoming.middle_bytes + incoming.data_bytes, kProbedPagesBytes);
+  if (!connection_.headroom().allows(aligned ? small_bytes : small_bytes + incoming.data_bytes)) {
+    throw std::bad_alloc();
+  }
   message_ =
       MessageAccess::make(inline_part(incoming.front_bytes), inline_part(incoming.middle_bytes),
                           aligned ? 0 : inline_part(incoming.data_bytes));
@@ -161,7 +168,7 @@ void Receiver::deliver_local(MessagePtr message, TimePoint now) {
   dispatch(std::move(message), now);
 }
 
-void Receiver::dispatch(MessagePtr message, TimePoint now) {
+inline void Receiver::dispatch(MessagePtr message, TimePoint now) {
   connection_.count(&Counters::messages_received, 1);
   connection_.count(&Counters::bytes_received, message->size());
   if (connection_.marked_down()) {

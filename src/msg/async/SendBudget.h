@@ -60,6 +60,11 @@ class SendBudget {
     return false;
   }
 
+  bool is_awaited() {
+    const std::lock_guard lock(mutex_);
+    return !waiting_.empty();
+  }
+
   void give_back(uint64_t bytes) {
     limit_.give_back(bytes);
     if (anyone_waiting_) {

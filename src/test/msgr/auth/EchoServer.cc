@@ -1,10 +1,12 @@
 // A server in a process of its own, whose memory and processor time the tests can measure and
-// limit. Its argument is `name=value` words. It prints its address, and runs until it is killed.
+// limit. It keeps kQueued messages for good, and echoes the others. Its argument is `name=value`
+// words. It prints its address, and runs until it is killed.
 
 #include <unistd.h>
 
 #include <cstdio>
 #include <cstdlib>
+#include <deque>
 #include <new>
 
 #include "test/msgr/messenger/fixture/Node.h"
@@ -27,11 +29,17 @@ namespace {
 
 class Echo final : public msgr::Dispatcher {
   bool ms_dispatch(msgr::MessagePtr& message) override {
+    if (message->type == msgr::test::kQueued) {
+      kept_.push_back(std::move(message));
+      return true;
+    }
     const msgr::ConnectionRef connection = message->connection();
     message->type = msgr::test::kQueued;
     std::ignore = connection->send_message(std::move(message));
     return true;
   }
+
+  std::deque<msgr::MessagePtr> kept_;
 };
 
 }  // namespace

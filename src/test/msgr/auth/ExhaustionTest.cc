@@ -223,6 +223,34 @@ TEST_F(Exhaustion, AnnouncementsOfEverySizeCannotTakeTheLastOfTheMemory) {
   honest.round_trip(honest->connect_to(EntityType::osd, address_));
 }
 
+TEST_F(Exhaustion, SmallMessagesAndNewSocketsCannotTakeTheLastOfTheMemory) {
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+  GTEST_SKIP() << "a sanitizer's heap is mapped in advance, so small blocks never run out";
+#endif
+  start("ms_async_op_threads=1");
+  expect_served();
+  limit(RLIMIT_AS, status_bytes("VmSize") + 20 * kMegabyte);
+  Node flood;
+  const Buffer payload = pattern(3000, 1);
+  const ConnectionRef connection = flood->connect_to(EntityType::osd, address_);
+  await([&] {
+    for (int i = 0; i < 1000; ++i) {
+      MessagePtr message = make_message(kQueued);
+      message->front = payload;
+      std::ignore = connection->send_message(std::move(message));
+    }
+    return connection->state() == ConnectionState::closed;
+  });
+  await_log("out of memory");
+
+  for (uint32_t nonce = 1; nonce <= kCrowd; ++nonce) {
+    wires_.dial(address_.socket)
+        .write(opening_bytes() + preamble_bytes(protocol::Tag::auth_request, {65536}) + "x");
+  }
+  await_log("turned a peer away: out of memory");
+  await_rest();
+}
+
 TEST_F(Exhaustion, RunningOutOfMemoryCostsOneConnection) {
   start();
   expect_served();

@@ -167,6 +167,29 @@ TEST(Limits, TheOldestSessionInStandbyMakesWay) {
   EXPECT_EQ(server->stats().standby_sessions, 2U);
 }
 
+TEST(Limits, AnAbsentPeersMessagesMakeWayForThoseOfOneThatIsThere) {
+  Node server(limited("ms_total_send_queue_bytes=1M ms_connection_ready_timeout=1s",
+                      Policy::stateful_server()));
+  Wires wires;
+  const ConnectionRef harmless = abandon_session(server, wires, 1);
+  const ConnectionRef absent = abandon_session(server, wires, 2);
+  await_state(absent, ConnectionState::standby);
+  send(absent, numbered(1, kMegabyte));
+
+  Node client({.policy = Policy::lossless_client()});
+  send(client.connect_to(server), numbered(1));
+  const ConnectionRef present = server.receive()->connection();
+  EXPECT_EQ(present->send_message(numbered(2)).error.code(), Errc::queue_full);
+
+  const Record reset = server.await(Event::reset);
+  EXPECT_EQ(reset.connection, absent);
+  EXPECT_TRUE(mentions(reset.reason, "ms_total_send_queue_bytes"));
+  server.await(Event::send_room);
+  send(present, numbered(2));
+  client.receive_range(2, 3);
+  await_state(harmless, ConnectionState::standby);
+}
+
 TEST(Limits, ASessionLeavesStandbyByAge) {
   const Node server(limited("ms_standby_timeout=50ms", Policy::stateful_server()));
   Wires wires;
