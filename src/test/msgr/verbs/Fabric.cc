@@ -62,6 +62,14 @@ void EventQueue::clear_if_empty() {
   }
 }
 
+namespace {
+thread_local int calls_in_progress = 0;
+}  // namespace
+
+Call::Presence::Presence() { ++calls_in_progress; }
+Call::Presence::~Presence() { --calls_in_progress; }
+bool in_call() { return calls_in_progress > 0; }
+
 Call::Call(std::string_view verb, Kind kind) : lock(fabric().mutex), verb_(verb), kind_(kind) {
   CallFailure& failure = fabric().call_failure;
   const bool matches = failure.verb.empty() ? kind == ordinary : failure.verb == verb;

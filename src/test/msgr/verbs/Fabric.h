@@ -195,6 +195,14 @@ int violate(Breach breach, std::string_view text, int error = EINVAL);
 // One call of a verb: holds the lock, checks handles and applies injected failures.
 class Call {
  public:
+  // Comes before the lock, so that in_call() covers that too.
+  struct Presence {
+    Presence();
+    ~Presence();
+    Presence(const Presence&) = delete;
+    Presence& operator=(const Presence&) = delete;
+  } presence;
+
   enum Kind { ordinary, destroys, reads_queue };
   explicit Call(std::string_view verb, Kind kind = ordinary);
 

@@ -161,6 +161,9 @@ struct Counters {
 };
 Counters counters();
 
+// Whether this thread is within a verb, whose allocations and locks are not the caller's.
+bool in_call();
+
 struct QpInfo {
   std::string device;
   uint32_t number = 0;

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <cstdint>
+
+namespace msgr::test {
+
+/// What the calling thread has done so far, outside the verbs stand-in.
+struct Reading {
+  uint64_t allocations = 0;
+  uint64_t locks = 0;
+};
+
+Reading read_meter();
+
+}  // namespace msgr::test
