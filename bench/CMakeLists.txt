@@ -1,4 +1,12 @@
-# The programs that scripts/bench compares msgr with.
+# The programs that scripts/bench runs, beside the msgr command.
+add_executable(bench_crowd Crowd.cc)
+target_link_libraries(bench_crowd PRIVATE msgr::msgr)
+
+if(WITH_RDMA AND NOT MSGR_SANITIZE)
+  add_executable(bench_costs Costs.cc)
+  target_link_libraries(bench_costs PRIVATE msgr_cost_meter)
+endif()
+
 add_executable(bench_floor Floor.cc Workload.cc)
 target_link_libraries(bench_floor PRIVATE PkgConfig::ISAL)
 

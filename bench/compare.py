@@ -11,23 +11,26 @@ import platform
 import re
 import sys
 import tempfile
+from collections.abc import Callable, Collection
 from pathlib import Path
 
+import costs
 import report
+import scale
 from contenders import Contenders, RunFailed
-from rows import NAMES, NOTES, ROWS
+from rows import NAMES, NOTES, ROWS, Rates, Row
 
 
-def names_from(allowed):
-    def parse(text):
+def names_from(allowed: Collection[str]) -> Callable[[str], list[str]]:
+    def parse(text: str) -> list[str]:
         if not set(text.split(",")) <= set(allowed):
             raise argparse.ArgumentTypeError(f"choose from {','.join(allowed)}")
         return text.split(",")
     return parse
 
 
-def parse_arguments():
-    keys = list(dict.fromkeys(row.key for row in ROWS))
+def parse_arguments() -> argparse.Namespace:
+    keys = list(dict.fromkeys(row.key for row in ROWS)) + ["scale", "costs"]
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__, allow_abbrev=False)
     parser.add_argument("--stack", choices=["tcp", "rdma"], help="only this stack")
     parser.add_argument("--rows", type=names_from(keys), default=keys,
@@ -49,19 +52,23 @@ def parse_arguments():
         arguments.runs = 1
     if arguments.runs < 1 or not 0 < arguments.seconds <= 30:
         parser.error("--runs must be at least 1, and --seconds above 0 and at most 30")
+    wanted = [stack for stack in ("tcp", "rdma")
+              if arguments.stack in (None, stack) and "msgr" in arguments.only]
+    arguments.scale = wanted if "scale" in arguments.rows else []
+    # The stand-in needs no device, so its counts are taken along with TCP's figures.
+    arguments.costs = ["tcp"] if "costs" in arguments.rows and "tcp" in wanted else []
     arguments.rows = [row for row in ROWS
                       if row.key in arguments.rows and arguments.stack in (None, row.stack)
                       and set(row.contenders) & set(arguments.only)]
-    if not arguments.rows:
+    if not arguments.rows + arguments.scale + arguments.costs:
         parser.error("no row matches all of --stack, --rows and --only")
     return arguments
 
 
-def measure(row, contenders, arguments):
-    """Returns each contender's rates, which are none if it failed."""
+def measure(row: Row, contenders: Contenders, arguments: argparse.Namespace) -> Rates:
     fewest = max(2 * row.work.depth, min(200, (16 << 20) // row.work.size))
     counts = {name: fewest for name in row.contenders if name in arguments.only}
-    rates = {name: [] for name in counts}
+    rates: Rates = {name: [] for name in counts}
     # The first two turns only find out how many operations fill a run.
     for turn in range(-2, arguments.runs):
         for name in list(counts)[::1 if turn % 2 else -1]:
@@ -80,7 +87,7 @@ def measure(row, contenders, arguments):
     return rates
 
 
-def machine(stack):
+def machine(stack: str) -> str:
     model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     words = (f"{len(os.sched_getaffinity(0))} cores of "
              f"{model[1] if model else platform.machine()}, Linux {platform.release()}")
@@ -89,10 +96,11 @@ def machine(stack):
     return words
 
 
-def main():
+def main() -> int:
     arguments = parse_arguments()
     if arguments.print_stacks:
-        print(*dict.fromkeys(row.stack for row in arguments.rows))
+        stacks = [row.stack for row in arguments.rows] + arguments.scale + arguments.costs
+        print(*sorted(set(stacks), reverse=True))
         return 0
 
     stack, results = arguments.stack, []
@@ -102,11 +110,20 @@ def main():
             print(f"bench: {stack} {number}/{len(arguments.rows)}: {row.title}", file=sys.stderr)
             results.append((row, measure(row, contenders, arguments)))
 
-    page = "\n\n".join([
-        f"## {stack.upper()}",
-        f"{machine(stack)}.\nThe median of {arguments.runs} runs of {arguments.seconds} s, "
-        "± half their range.",
-        report.figures_table(results), NOTES[stack], report.targets_table(results)]) + "\n"
+    parts = [f"## {stack.upper()}",
+             f"{machine(stack)}.\nThe median of {arguments.runs} runs of {arguments.seconds} s, "
+             "± half their range."]
+    if results:
+        parts += [report.figures_table(results), NOTES[stack], report.targets_table(results)]
+    if arguments.scale:
+        print(f"bench: {stack}: scale", file=sys.stderr)
+        parts += [report.findings_table(
+            scale.measure(arguments.programs, stack, arguments.runs, arguments.seconds))]
+    if arguments.costs:
+        print("bench: counted costs", file=sys.stderr)
+        parts += ["## Counted costs", costs.NOTE,
+                  report.findings_table(costs.measure(arguments.programs))]
+    page = "\n\n".join(parts) + "\n"
     print(f"\n{page}")
     base = arguments.results / stack
     base.with_suffix(".md").write_text(page, encoding="utf-8")

@@ -9,9 +9,13 @@ import socket
 import subprocess
 import tempfile
 import time
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 PATIENCE_SECONDS = 120
+
+Command = Sequence[object]
+Environment = Mapping[str, str]
 
 
 class RunFailed(Exception):
@@ -26,34 +30,34 @@ class Work:
     data_checksums: bool = True
 
 
-def output_of(command, environment=None):
-    command = [str(word) for word in command]
+def output_of(command: Command, environment: Environment | None = None) -> str:
+    words = [str(word) for word in command]
     try:
-        done = subprocess.run(command, env=os.environ | (environment or {}), text=True,
+        done = subprocess.run(words, env={**os.environ, **(environment or {})}, text=True,
                               capture_output=True, timeout=PATIENCE_SECONDS, check=False)
     except (OSError, subprocess.TimeoutExpired) as problem:
         raise RunFailed(problem) from problem
     if done.returncode != 0:
-        raise RunFailed(f"{' '.join(command)}: {(done.stderr or done.stdout).strip()[-400:]}")
+        raise RunFailed(f"{' '.join(words)}: {(done.stderr or done.stdout).strip()[-400:]}")
     return done.stdout
 
 
-def listens(port):
+def listens(port: int) -> bool:
     entry = re.compile(rf":{port:04X} [0-9A-F]+:0000 0A ")
     return any(entry.search(table.read_text()) for table in Path("/proc/net").glob("tcp*"))
 
 
-def free_port():
+def free_port() -> int:
     with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
+        return int(probe.getsockname()[1])
 
 
 @contextlib.contextmanager
-def server(command, port, environment=None):
-    """Runs `command` for the length of the block, which begins once `port` listens."""
+def server(command: Command, port: int, environment: Environment | None = None) -> Iterator[int]:
+    """Runs `command` for the length of the block, which gets its pid once `port` listens."""
     with tempfile.TemporaryFile("w+") as log, subprocess.Popen(
-            [str(word) for word in command], env=os.environ | (environment or {}), stdout=log,
-            stderr=log) as process:
+            [str(word) for word in command], env={**os.environ, **(environment or {})},
+            stdout=log, stderr=log) as process:
         try:
             deadline = time.monotonic() + PATIENCE_SECONDS
             while not listens(port):
@@ -61,12 +65,12 @@ def server(command, port, environment=None):
                     log.seek(0)
                     raise RunFailed(f"{command[0]} did not listen: {log.read().strip()[-400:]}")
                 time.sleep(0.01)
-            yield
+            yield process.pid
         finally:
             process.kill()
 
 
-def figures_in(output):
+def figures_in(output: str) -> list[str]:
     """The last line of a peer's report that holds figures."""
     for line in reversed(output.splitlines()):
         if re.match(r"\s*\d", line):
@@ -74,17 +78,26 @@ def figures_in(output):
     raise RunFailed(f"no figures in: {output.strip()[-400:]}")
 
 
+def ip_for(stack: str) -> str:
+    return os.environ["MSGR_TEST_IP"] if stack == "rdma" else "127.0.0.1"
+
+
+def ms_type_for(stack: str) -> str:
+    return "async+rdma" if stack == "rdma" else "async+posix"
+
+
 class Contenders:
     """Each public method does `count` operations of `work`, and returns operations a second."""
 
-    def __init__(self, programs, stack, scratch):
+    def __init__(self, programs: Path, stack: str, scratch: Path) -> None:
         self._programs = programs
         self._rdma = stack == "rdma"
-        self._ip = os.environ["MSGR_TEST_IP"] if self._rdma else "127.0.0.1"
-        self._device = self._find_device() if self._rdma else None
+        self._ms_type = ms_type_for(stack)
+        self._ip = ip_for(stack)
+        self._device = self._find_device() if self._rdma else ("", 0, 0)
         self._keyring = scratch / "keyring"
 
-    def _find_device(self):
+    def _find_device(self) -> tuple[str, int, int]:
         """The name, port and GID index that msgr would use, for the peers to use too."""
         report = json.loads(output_of([self._programs / "msgr", "devices", "--json"]))
         found = [(address["protocol"] == "RoCE v1", device["name"], port["number"],
@@ -95,9 +108,9 @@ class Contenders:
             raise RunFailed(f"no RDMA port has the address {self._ip}; see msgr devices")
         return min(found)[1:]
 
-    def msgr(self, work, count, both=(), serve=(), bench=()):
-        both = [*both, f"--ms_type=async+{'rdma' if self._rdma else 'posix'}",
-                "--ms_async_op_threads=1"]
+    def msgr(self, work: Work, count: int, both: Command = (), serve: Command = (),
+             bench: Command = ()) -> float:
+        both = [*both, f"--ms_type={self._ms_type}", "--ms_async_op_threads=1"]
         if work.polling:
             both.append("--ms_async_polling_us=1000000")
         if not work.data_checksums:
@@ -107,41 +120,42 @@ class Contenders:
         with server([program, "serve", "--bind", address, *both, *serve], port):
             report = output_of([program, "bench", address, "--json", "--size", work.size,
                                 "--depth", work.depth, "--count", count, *both, *bench])
-        return json.loads(report)["ops_per_s"]
+        return float(json.loads(report)["ops_per_s"])
 
-    def lossless(self, work, count):
+    def lossless(self, work: Work, count: int) -> float:
         return self.msgr(work, count, serve=["--policy", "stateful_server"],
                          bench=["--policy", "lossless_client"])
 
-    def queued(self, work, count):
+    def queued(self, work: Work, count: int) -> float:
         return self.msgr(work, count, both=["--queued"])
 
-    def secure(self, work, count):
+    def secure(self, work: Work, count: int) -> float:
         option = f"--keyring={self._keyring}"
         if not self._keyring.exists():
             output_of([self._programs / "msgr", "keygen", "client.admin", option])
         return self.msgr(work, count, both=[option])
 
-    def put(self, work, count):
+    def put(self, work: Work, count: int) -> float:
         return self.msgr(work, count, bench=["--op", "put"])
 
-    def get(self, work, count):
+    def get(self, work: Work, count: int) -> float:
         return self.msgr(work, count, bench=["--op", "get"])
 
-    def floor(self, work, count):
+    def floor(self, work: Work, count: int) -> float:
         return self._own_program("bench_floor", work, count)
 
-    def zeromq(self, work, count):
+    def zeromq(self, work: Work, count: int) -> float:
         return self._own_program("bench_zeromq", work, count)
 
-    def _own_program(self, name, work, count):
+    def _own_program(self, name: str, work: Work, count: int) -> float:
         command = [self._programs / name, work.size, work.depth, count]
-        return json.loads(output_of(command + ["poll"] * work.polling))["ops_per_s"]
+        return float(json.loads(output_of([*command, *["poll"] * work.polling]))["ops_per_s"])
 
-    def ucx(self, work, count):
+    def ucx(self, work: Work, count: int) -> float:
         round_trip = work.depth == 1
+        test: list[object]
         if self._rdma:
-            test = ["-t", "am_lat", "-x", "rc_verbs", "-d", "{}:{}".format(*self._device)]
+            test = ["-t", "am_lat", "-x", "rc_verbs", "-d", "{}:{}".format(*self._device[:2])]
             environment = {}
         else:
             test = ["-t", "tag_lat"] if round_trip else ["-t", "tag_bw", "-O", work.depth]
@@ -160,7 +174,7 @@ class Contenders:
             one_way_us = float(figures_in(output_of([*command, self._ip], environment))[3])
         return 1e6 / one_way_us / (2 if round_trip else 1)
 
-    def libfabric(self, work, count):
+    def libfabric(self, work: Work, count: int) -> float:
         provider = ["-p", "verbs"] if self._rdma else ["-p", "tcp", "-d", "lo"]
         command = ["fi_pingpong", *provider, "-e", "msg", "-S", work.size, "-I", count]
         port = free_port()
@@ -168,8 +182,9 @@ class Contenders:
             one_way_us = float(figures_in(output_of([*command, "-P", port, self._ip]))[6])
         return 1e6 / one_way_us / 2
 
-    def perftest(self, work, count):
+    def perftest(self, work: Work, count: int) -> float:
         bulk = work.size >= 1 << 20
+        test: Command
         if work.depth == 1:
             test = ["ib_send_lat"] + ([] if work.polling else ["-e"])
         else:

@@ -1,16 +1,18 @@
-"""Tables and plots. `results` is a list of (row, {contender: operations a second of each run})."""
+"""Tables and plots."""
 
 from statistics import median
 from xml.sax.saxutils import escape
 
-from rows import NAMES
+from rows import NAMES, Finding, Rates, Row
+
+Results = list[tuple[Row, Rates]]
 
 
-def three_digits(number):
+def three_digits(number: float) -> str:
     return f"{number:,.0f}" if number >= 100 else f"{number:.3g}"
 
 
-def figure(row, rate):
+def figure(row: Row, rate: float) -> str:
     if row.is_round_trip:
         return f"{three_digits(1e6 / rate)} µs"
     if row.work.size < 64 << 10:
@@ -18,27 +20,27 @@ def figure(row, rate):
     return f"{three_digits(rate * row.work.size / 1e6)} MB/s"
 
 
-def summary(row, rates):
+def summary(row: Row, rates: list[float]) -> str:
     if not rates:
         return "failed"
     spread = (max(rates) - min(rates)) / 2 / median(rates)
     return figure(row, median(rates)) + (f" ±{spread:.0%}" if len(rates) > 1 else "")
 
 
-def markdown(lines):
+def markdown(lines: list[list[str]]) -> str:
     widths = [max(len(cell) for cell in column) for column in zip(*lines)]
     lines = [lines[0], ["-" * width for width in widths], *lines[1:]]
     return "\n".join("| " + " | ".join(map(str.ljust, line, widths)) + " |" for line in lines)
 
 
-def figures_table(results):
+def figures_table(results: Results) -> str:
     columns = [name for name in NAMES if any(name in runs for _, runs in results)]
     return markdown([["Work", *(NAMES[name] for name in columns)]] + [
         [row.title, *(summary(row, runs[name]) if name in runs else "" for name in columns)]
         for row, runs in results])
 
 
-def targets_table(results):
+def targets_table(results: Results) -> str:
     lines = [["Work", "Ratio", "Measured", "Target", "Met"]]
     for row, runs in results:
         for ours, other, factor in row.targets:
@@ -53,12 +55,20 @@ def targets_table(results):
     return markdown(lines)
 
 
-def plot(results, title):
+def findings_table(findings: list[Finding]) -> str:
+    return markdown([["Figure", "Measured", "Target", "Met"]] + [
+        [found.title, three_digits(found.value),
+         *(("", "") if found.limit is None else
+           (f"at most {found.limit:,g}", "yes" if found.value <= found.limit else "no"))]
+        for found in findings])
+
+
+def plot(results: Results, title: str) -> str:
     """An SVG image with a group of bars for each row, scaled to its largest figure."""
     left, longest, step = 130, 440, 20
     parts = []
 
-    def text(x, y, words, style=""):
+    def text(x: float, y: int, words: str, style: str = "") -> None:
         parts.append(f'<text x="{x:.0f}" y="{y}" {style}>{escape(words)}</text>')
 
     text(10, 22, title, 'font-size="15" font-weight="bold"')
@@ -69,7 +79,7 @@ def plot(results, title):
         text(10, y, f"{row.title} ({better} is better)", 'font-weight="bold"')
         values = {name: [1 / rate if row.is_round_trip else rate for rate in rates]
                   for name, rates in runs.items() if rates}
-        scale = longest / max(map(max, values.values()), default=1)
+        scale = longest / max((max(own) for own in values.values()), default=1)
         for name, own in values.items():
             y += step
             colour = "#1f6fb2" if NAMES[name].startswith("msgr") else "#a6a6a6"

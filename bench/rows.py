@@ -46,18 +46,30 @@ class Row:
     work: Work
     # (ours, other, factor): a round trip takes at most, and a rate is at least, that many times
     # the other's.
-    targets: list
+    targets: list[tuple[str, str, float]]
     # Measured for comparison, without a target.
-    others: tuple = ()
+    others: tuple[str, ...] = ()
 
     @property
-    def contenders(self):
+    def contenders(self) -> list[str]:
         named = {name for target in self.targets for name in target[:2]} | set(self.others)
         return [name for name in NAMES if name in named]
 
     @property
-    def is_round_trip(self):
+    def is_round_trip(self) -> bool:
         return self.work.depth == 1
+
+
+Rates = dict[str, list[float]]
+"""Each contender's operations a second in each run; none if it failed."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Finding:
+    """A figure of msgr's alone, with the most that it may be."""
+    title: str
+    value: float
+    limit: float | None = None
 
 
 LOSSLESS = ("lossless", "msgr", 0.9)
