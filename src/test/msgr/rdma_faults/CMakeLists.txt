@@ -5,7 +5,11 @@ target_link_libraries(msgr_test_load PUBLIC msgr_test_fixture msgr_test_process)
 add_library(test_rdma_faults_objects OBJECT FlowTest.cc MemoryTest.cc ProcessTest.cc RdmaTest.cc)
 target_link_libraries(test_rdma_faults_objects PUBLIC msgr_test_load GTest::gtest GTest::gtest_main)
 
-add_executable(test_rdma_faults RealGauges.cc)
+add_executable(test_rdma_faults CmFailureTest.cc RealGauges.cc)
+foreach(call IN ITEMS create_event_channel create_id bind_addr listen resolve_addr resolve_route
+    init_qp_attr connect accept establish get_cm_event)
+  target_link_options(test_rdma_faults PRIVATE LINKER:--wrap=rdma_${call})
+endforeach()
 target_link_libraries(test_rdma_faults PRIVATE test_rdma_faults_objects RDMA::verbs RDMA::cm)
 msgr_test(rdma_faults LABEL rdma STACK async+rdma COMMAND test_rdma_faults)
 

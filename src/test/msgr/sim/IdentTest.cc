@@ -19,6 +19,27 @@ TEST_F(OnIdent, MissingFeaturesAreNamedAndTheSocketStaysOpenForAnotherTry) {
   socket.expect(Tag::server_ident);
 }
 
+class BehindNat : public ScriptTest {
+ protected:
+  static constexpr const char* kOutside = "198.51.100.7";
+
+  std::string host_after_a_dial(const std::string& options) {
+    node = &cluster.add({.policy = Policy::lossless_client(), .options = options, .bound = false});
+    script.emplace(cluster, *node, 1);
+    connection = node->connect_to_script(script->address());
+    script->accept().greet(*Address::parse(kOutside)).expect(Tag::client_ident);
+    return node->messenger().addresses().at(0).socket.host();
+  }
+};
+
+TEST_F(BehindNat, AClientTakesTheAddressThatItsPeerSees) {
+  EXPECT_EQ(host_after_a_dial(""), kOutside);
+}
+
+TEST_F(BehindNat, OrElseThatOfItsOwnSocket) {
+  EXPECT_EQ(host_after_a_dial("ms_learn_addr_from_peer=false"), node_address(0).socket.host());
+}
+
 TEST_F(OnIdent, ANewPeerGetsACookieAndTheAcceptorDecidesWhatIsLossy) {
   start(Policy::stateful_server());
   const Ident answer = ident_in(introduce({.lossy = true}).expect(Tag::server_ident));

@@ -35,14 +35,14 @@ Ident ident_in(const WireFrame& frame) {
   return {frame.word(-8), frame.word(-40), frame.word(-32), (frame.word(-16) & 1U) != 0};
 }
 
-ScriptSocket& ScriptSocket::greet() {
+ScriptSocket& ScriptSocket::greet(std::optional<Address> seen_as) {
   constexpr uint32_t kMethodNone = 1;
   constexpr uint32_t kModeCrc = 1;
   const std::string no_blob;
   end_->write(plain_banner());
   expect(Tag::banner);
   send(Tag::hello, EntityType::osd,
-       WireAddress{end_->dialler() ? peer_ : Address{end_->peer().address()}});
+       WireAddress{seen_as.value_or(end_->dialler() ? peer_ : Address{end_->peer().address()})});
   expect(Tag::hello);
   if (end_->dialler()) {
     send(Tag::auth_request, kMethodNone, std::vector{kModeCrc}, no_blob);

@@ -39,7 +39,8 @@ class ScriptSocket {
   Endpoint& endpoint() const { return *end_; }
 
   /// Everything that comes before the idents. Throws if the messenger departs from it.
-  ScriptSocket& greet();
+  /// `seen_as` replaces the address at which the script says that it sees the messenger.
+  ScriptSocket& greet(std::optional<Address> seen_as = {});
 
   template <typename... Values>
   void send(Tag tag, const Values&... values) {
