@@ -7,7 +7,7 @@
 namespace objectstore {
 namespace {
 
-const std::filesystem::path& created(const std::filesystem::path& folder) {
+std::filesystem::path created(std::filesystem::path folder) {
   std::filesystem::create_directories(folder);
   return folder;
 }
