@@ -93,6 +93,7 @@ struct MessengerStats {
   Counters counters;
   Latencies latencies;
   std::vector<WorkerStats> workers;
+  std::string network;     ///< `public` or `cluster`.
   std::string stack_type;  ///< The `ms_type` in force.
   StackStats stack;
 

@@ -2,10 +2,12 @@ find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
 add_executable(msgr_command
+  AdminClient.cc
   Bench.cc
   BenchLane.cc
   Client.cc
   CommandLine.cc
+  Diagnosis.cc
   Hosts.cc
   Json.cc
   Keygen.cc
@@ -19,6 +21,8 @@ add_executable(msgr_command
   Settings.cc
   ShowConfig.cc
   ShowDevices.cc
+  ShowStats.cc
+  StatsTable.cc
   Waiter.cc)
 set_target_properties(msgr_command PROPERTIES OUTPUT_NAME msgr)
 target_compile_definitions(msgr_command PRIVATE MSGR_VERSION="${PROJECT_VERSION}")

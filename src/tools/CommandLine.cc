@@ -78,6 +78,7 @@ class CommandLine {
     add_serve();
     add_ping();
     add_bench();
+    add_stats();
     add_devices();
     add_config();
     add_keygen();
@@ -144,6 +145,14 @@ class CommandLine {
         ->required();
     add_value(command, "--policy", serve_.policy, "POLICY", "One of: " + policy_names());
     command.add_flag("--queued", serve_.queued, "Use queued dispatch, and reply from that thread");
+    command
+        .add_option_function<std::string>(
+            "--admin-socket",
+            [this](const std::string& path) {
+              settings_.options.emplace_back("ms_admin_socket", path);
+            },
+            "Make a socket for msgr stats; the same as --ms_admin_socket")
+        ->type_name("PATH");
     add_settings(command, "osd.0");
   }
 
@@ -167,6 +176,23 @@ class CommandLine {
     command.add_flag("--queued", bench_.queued, "Use queued dispatch, and send from that thread");
     command.add_flag("--json", bench_.json, "Print the result as JSON");
     add_client(command, bench_.client);
+  }
+
+  void add_stats() {
+    CLI::App& command =
+        add_command("stats", "Show a daemon's traffic, and why a connection is slow",
+                    [this] { return show_stats(stats_); });
+    add_value(command, "path", stats_.path, "PATH", "The daemon's admin socket")->required();
+    add_value(command, "--connections", stats_.connections, "N",
+              "How many of each messenger's to list, those in trouble first");
+    CLI::Option* watch = command.add_flag("--watch", stats_.watch, "Show rates, every second");
+    CLI::Option* json = command.add_flag("--json", stats_.json, "Print everything as JSON");
+    command.add_flag("--prometheus", stats_.prometheus, "Print everything as Prometheus text")
+        ->excludes(watch, json);
+    command.footer(
+        "MSGS counts both ways; IN and OUT are bytes. SENDQ is unsent or unacknowledged, and "
+        "DISPQ\n"
+        "awaits dispatch. SEND, RECV and HANDLER are 99th percentiles. RECON counts reconnects.");
   }
 
   void add_devices() {
@@ -197,6 +223,7 @@ class CommandLine {
   ServeArguments serve_;
   PingArguments ping_;
   BenchArguments bench_;
+  StatsArguments stats_;
   std::string key_name_;
   bool export_key_ = false;
   bool json_ = false;

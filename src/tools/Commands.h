@@ -38,11 +38,20 @@ struct BenchArguments {
   bool json = false;
 };
 
+struct StatsArguments {
+  std::string path;
+  std::string connections = "100";
+  bool watch = false;
+  bool json = false;
+  bool prometheus = false;
+};
+
 Error serve(const Settings& settings, const ServeArguments& arguments);
 Error ping(const Settings& settings, const PingArguments& arguments);
 Error bench(const Settings& settings, const BenchArguments& arguments);
 /// With `export_only`, prints the key that `name` has in place of making one.
 Error keygen(const Settings& settings, const std::string& name, bool export_only);
+Error show_stats(const StatsArguments& arguments);
 Error show_devices(bool json);
 Error show_config(const Settings& settings, bool json);
 

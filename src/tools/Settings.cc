@@ -62,12 +62,12 @@ MessengerOptions parse_messenger_options(const Settings& settings,
   return options;
 }
 
-uint64_t parse_count(std::string_view flag, std::string_view text, uint64_t max) {
+uint64_t parse_count(std::string_view flag, std::string_view text, uint64_t max, uint64_t min) {
   uint64_t count = 0;
   const auto [stop, problem] = std::from_chars(text.data(), text.data() + text.size(), count);
-  if (problem != std::errc() || stop != text.data() + text.size() || count < 1 || count > max) {
-    throw std::runtime_error(
-        fmt::format("{} cannot be '{}'; it must be a whole number from 1 to {}", flag, text, max));
+  if (problem != std::errc() || stop != text.data() + text.size() || count < min || count > max) {
+    throw std::runtime_error(fmt::format(
+        "{} cannot be '{}'; it must be a whole number from {} to {}", flag, text, min, max));
   }
   return count;
 }

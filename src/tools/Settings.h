@@ -26,7 +26,7 @@ Config parse_config(const Settings& settings, const std::string& entity);
 MessengerOptions parse_messenger_options(const Settings& settings, std::string_view default_entity);
 
 /// `flag` names the argument in messages.
-uint64_t parse_count(std::string_view flag, std::string_view text, uint64_t max);
+uint64_t parse_count(std::string_view flag, std::string_view text, uint64_t max, uint64_t min = 1);
 uint64_t parse_bytes(std::string_view flag, std::string_view text);
 Duration parse_timeout(std::string_view text);
 

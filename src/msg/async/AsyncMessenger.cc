@@ -7,6 +7,7 @@
 #include "msg/async/FaultInjection.h"
 #include "msg/async/Listeners.h"
 #include "msg/async/Registration.h"
+#include "msg/stats/AdminSocket.h"
 
 namespace msgr {
 namespace {
@@ -24,8 +25,10 @@ std::string_view stack_option(const MessengerOptions& options) {
 class AsyncMessenger final : public Messenger {
  public:
   AsyncMessenger(std::shared_ptr<Core> core, std::shared_ptr<AsyncWorkerPool> pool,
-                 std::shared_ptr<NetworkStack> stack)
-      : core_(std::move(core)), parts_(new Parts{std::move(pool), std::move(stack)}) {}
+                 std::shared_ptr<NetworkStack> stack, Network network)
+      : core_(std::move(core)),
+        network_(network),
+        parts_(new Parts{std::move(pool), std::move(stack)}) {}
 
   ~AsyncMessenger() override {
     if (forked()) {
@@ -34,6 +37,7 @@ class AsyncMessenger final : public Messenger {
       return;
     }
     shutdown();
+    parts_->admin_socket.reset();
     core_->dispatch_queue->wait_until_stopped();
   }
 
@@ -97,9 +101,14 @@ class AsyncMessenger final : public Messenger {
     if (Error error = parts_->pool->start()) {
       return error;
     }
+    Result<AdminSocketPtr> admin_socket = open_admin_socket();
+    if (!admin_socket) {
+      return admin_socket.error();
+    }
     if (Error error = start_dispatching()) {
       return error;
     }
+    parts_->admin_socket = *std::move(admin_socket);
     Worker& worker = *core_->slots.front().worker;
     core_->ticks = static_cast<uint64_t>(Duration(worker.wall_clock().time_since_epoch()).count());
     core_->activity = parts_->activity = std::make_shared<Activity>(core_);
@@ -123,6 +132,9 @@ class AsyncMessenger final : public Messenger {
     core_->stopping = true;
     core_->connections.close();
     parts_->listeners.reset();
+    if (parts_->admin_socket) {
+      parts_->admin_socket->close();
+    }
     const std::shared_ptr<Activity> activity = std::move(parts_->activity);
     // Once the lock is gone, only these locals keep another thread's destructor waiting.
     const std::shared_ptr<Core> core = core_;
@@ -234,6 +246,7 @@ class AsyncMessenger final : public Messenger {
       slot.latencies.add_to(worker.latencies);
       slot.latencies.add_to(stats.latencies);
     }
+    stats.network = network_ == Network::cluster_network ? "cluster" : "public";
     stats.stack_type = core_->stack_type;
     stats.stack = core_->stack->stats();
     stats.counters.copied_bytes += stats.stack.copied_bytes;
@@ -248,6 +261,7 @@ class AsyncMessenger final : public Messenger {
 
  private:
   enum class Stage { created, running, shut_down };
+  using AdminSocketPtr = std::unique_ptr<monitoring::AdminSocket>;
 
   /// What holds threads and descriptors, in the order of their dependence.
   struct Parts {
@@ -255,6 +269,7 @@ class AsyncMessenger final : public Messenger {
     std::shared_ptr<NetworkStack> stack;
     std::shared_ptr<Activity> activity{};
     std::unique_ptr<Listeners> listeners{};
+    AdminSocketPtr admin_socket{};
   };
 
   bool forked() const { return core_->fork_guard->in_child(); }
@@ -296,6 +311,15 @@ class AsyncMessenger final : public Messenger {
     return {};
   }
 
+  /// Null if none is wanted.
+  Result<AdminSocketPtr> open_admin_socket() const {
+    const std::string path = core_->settings.config.get("ms_admin_socket");
+    if (path.empty()) {
+      return AdminSocketPtr();
+    }
+    return monitoring::AdminSocket::open(path, *this, parts_->pool->workers());
+  }
+
   Error start_dispatching() {
     DispatchQueue::Deliver deliver = AsyncConnection::dispatch_queued;
     if (parts_->pool->has_threads()) {
@@ -306,6 +330,7 @@ class AsyncMessenger final : public Messenger {
   }
 
   const std::shared_ptr<Core> core_;
+  const Network network_;
   std::unique_ptr<Parts> parts_;
   std::atomic<Stage> stage_ = Stage::created;
   std::mutex mutex_;
@@ -351,7 +376,8 @@ Result<std::unique_ptr<Messenger>> Messenger::create(MessengerOptions options) {
   }
   core->stack = stack->get();
   core->stack_type = options.config.get(stack_option(options));
-  return std::unique_ptr<Messenger>(new AsyncMessenger(core, *std::move(pool), *std::move(stack)));
+  return std::unique_ptr<Messenger>(
+      new AsyncMessenger(core, *std::move(pool), *std::move(stack), options.network));
 }
 
 Error Messenger::bind(std::string_view addresses) {

@@ -20,6 +20,8 @@ std::span<const Option> messenger_options() {
        "Microseconds that a worker spins after its last work before it sleeps.", 0, 1e7},
       {.name = "ms_log_level", .default_value = "warning",
        .help = "The least severe level that is logged.", .choices = "debug info warning error"},
+      {"ms_admin_socket", text, "",
+       "A Unix socket to make for msgr stats; $pid stands for the process id. Empty means none."},
 
       {"ms_bind_port_min", integer, "0",
        "The first port tried for an address with port 0. If 0, the kernel chooses.", 0, 65535},

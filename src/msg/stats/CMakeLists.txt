@@ -1,0 +1,6 @@
+target_sources(msgr_objects PRIVATE
+  AdminSocket.cc
+  JsonText.cc
+  PrometheusText.cc
+  Snapshot.cc
+  SocketFile.cc)
