@@ -16,7 +16,7 @@ namespace msgr::tool {
 namespace {
 
 constexpr size_t kMaxSocketsOfOnePath = 64;
-constexpr std::chrono::seconds kAnswerTime{5};
+constexpr std::chrono::seconds kAnswerTime{10};
 constexpr size_t kMaxAnswerBytes = size_t{256} << 20U;
 
 class AdminCall {

@@ -144,16 +144,18 @@ class TableMaker {
     for (const ConnectionSample& connection : before_.connections) {
       earlier[connection.stats.id] = &connection.stats;
     }
-    const ConnectionStats blank;
     std::vector<TableRow> troubled;
     std::vector<TableRow> others;
     for (const ConnectionSample& connection : now_.connections) {
       const ConnectionStats& stats = connection.stats;
       const auto found = earlier.find(stats.id);
       // One that was not listed is new, unless the list was cut short: then its past is unknown.
-      const ConnectionStats& before = found != earlier.end()             ? *found->second
-                                      : before_.omitted_connections == 0 ? blank
-                                                                         : stats;
+      const bool known = found != earlier.end() || before_.omitted_connections == 0;
+      ConnectionStats before = found != earlier.end() ? *found->second : ConnectionStats();
+      if (!known) {
+        before.counters = stats.counters;
+        before.latencies = stats.latencies;
+      }
       TableRow row = row_of(stats, before);
       row.cells[0] = clipped(connection.peer, 16);
       row.cells[1] = clipped(connection.address, 47);
@@ -161,6 +163,12 @@ class TableMaker {
       show_queues(row, stats);
       row.findings = diagnose(now_, connection, before);
       row.otherwise = messages_in(stats.counters) == messages_in(before.counters) ? "idle" : "ok";
+      if (!known) {
+        row.otherwise = "?";
+        if (options_.interval) {
+          row.cells[3] = row.cells[4] = row.cells[5] = "?";
+        }
+      }
       std::vector<TableRow>& rows = row.findings.empty() ? others : troubled;
       rows.push_back(std::move(row));
     }

@@ -156,7 +156,13 @@ bool AdminSocket::read_request(Client& client) {
     return false;
   }
   const std::string_view line = std::string_view(request).substr(0, end);
+  const TimePoint began = std::chrono::steady_clock::now();
   client.reply = answer(line.size() < kMaxAdminRequestBytes ? trimmed(line) : "");
+  // Making a long reply on a busy machine is no client's fault.
+  const Duration spent = std::chrono::steady_clock::now() - began;
+  for (Client& waiting : clients_) {
+    waiting.deadline += spent;
+  }
   return write_reply(client);
 }
 

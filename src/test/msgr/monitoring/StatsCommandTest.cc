@@ -39,6 +39,15 @@ class StatsCommand : public testing::Test {
     return {std::istream_iterator<std::string>(cells), {}};
   }
 
+  /// Plays the daemon for one request.
+  static void answer_with(const UnixEnd& impostor, const std::string& answer) {
+    SocketHandle call(accept4(impostor.descriptor(), nullptr, nullptr, SOCK_CLOEXEC));
+    char request[64];
+    ASSERT_GT(recv(call.get(), request, sizeof request, 0), 0);
+    ASSERT_GE(::send(call.get(), answer.data(), answer.size(), MSG_NOSIGNAL), 0);
+    call.hang_up();
+  }
+
   const TempFolder folder;
   const std::string path = folder.path("admin");
 };
@@ -132,13 +141,25 @@ TEST_F(StatsCommand, AStrangeOrBrokenAnswerIsAnError) {
   };
   for (const auto& [arguments, answer] : cases) {
     Process asker(bare_command(Words{"stats", path} + arguments));
-    SocketHandle call(accept4(impostor.descriptor(), nullptr, nullptr, SOCK_CLOEXEC));
-    char request[64];
-    ASSERT_GT(recv(call.get(), request, sizeof request, 0), 0);
-    ASSERT_GE(::send(call.get(), answer.data(), answer.size(), MSG_NOSIGNAL), 0);
-    call.hang_up();
+    answer_with(impostor, answer);
     EXPECT_TRUE(failed_with(asker.wait(), "cut short, or it is not a msgr admin socket"));
   }
+}
+
+TEST_F(StatsCommand, AConnectionThatTheFirstLookLeftOutIsNotTakenForStuckOrIdle) {
+  const std::string real = folder.path("real");
+  Pair pair(osd_at(real, Policy::stateful_server()), {Policy::lossless_client()});
+  pair.dialled->pause_delivery();
+  send_range(pair.accepted, 0, 1);
+  const UnixEnd impostor = UnixEnd::bound_to(path);
+  ASSERT_EQ(listen(impostor.descriptor(), 1), 0);
+  Process asker(bare_command({"stats", path}));
+  answer_with(impostor, ask(real, "json 0\n"));
+  answer_with(impostor, ask(real, "json 1\n"));
+  const Finished finished = asker.wait();
+  ASSERT_EQ(finished.status, 0) << finished;
+  EXPECT_FALSE(contains(finished.out, "acknowledging"));
+  EXPECT_FALSE(contains(finished.out, "idle"));
 }
 
 using WhyColumn = StatsCommand;
