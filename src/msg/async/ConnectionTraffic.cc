@@ -216,14 +216,15 @@ void AsyncConnection::dispatch_queued(MessagePtr message) {
   MessageAccess::set_dispatched_at(*message, now);
   const bool timed = self.queued_sampler_.due(now);
   if (timed) {
-    self.queued_sampler_.took_one(now);
     self.record(&Latencies::receive, now - message->received_at());
   }
   const bool claimed = std::ranges::any_of(self.core_->dispatchers, [&](Dispatcher* dispatcher) {
     return dispatcher->ms_dispatch(message) || !message;
   });
   if (timed) {
-    self.record(&Latencies::handler, clock.now() - now);
+    const TimePoint ended = clock.now();
+    self.record(&Latencies::handler, ended - now);
+    self.queued_sampler_.timed(now, ended);
   }
   if (!claimed) {
     self.log(

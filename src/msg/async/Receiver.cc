@@ -189,10 +189,11 @@ inline void Receiver::dispatch(MessagePtr message, TimePoint now) {
 void Receiver::dispatch_timed(MessagePtr message) {
   const Worker& clock = connection_.worker();
   const TimePoint began = clock.now();
-  sampler_.took_one(began);
   connection_.record(&Latencies::receive, began - message->received_at());
   fast_->ms_fast_dispatch(std::move(message));
-  connection_.record(&Latencies::handler, clock.now() - began);
+  const TimePoint ended = clock.now();
+  connection_.record(&Latencies::handler, ended - began);
+  sampler_.timed(began, ended);
 }
 
 void Receiver::flush() {

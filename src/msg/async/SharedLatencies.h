@@ -48,7 +48,12 @@ class SharedLatencies {
 class Sampler {
  public:
   bool due(TimePoint now) const { return now >= next_; }
-  void took_one(TimePoint now) { next_ = now + kGap; }
+  /// After a slow handler the next message is due too, as timing it then costs next to nothing.
+  void timed(TimePoint began, TimePoint ended) {
+    if (ended - began < kGap) {
+      next_ = began + kGap;
+    }
+  }
 
  private:
   static constexpr std::chrono::microseconds kGap{200};
