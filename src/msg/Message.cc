@@ -2,6 +2,7 @@
 #include <new>
 
 #include "msg/BufferAccess.h"
+#include "msg/EnvelopeCache.h"
 #include "msg/MessageAccess.h"
 
 namespace msgr {
@@ -22,11 +23,12 @@ struct alignas(std::max_align_t) Envelope : detail::Storage {
 
 Envelope& envelope_of(void* message) { return *(static_cast<Envelope*>(message) - 1); }
 
+template <bool Cached>
 void destroy_envelope(detail::Storage* storage) {
   auto* envelope = static_cast<Envelope*>(storage);
   envelope->refund();
   envelope->~Envelope();
-  ::operator delete(envelope);
+  Cached ? EnvelopeCache::give_back(envelope) : ::operator delete(envelope);
 }
 
 constexpr size_t word_aligned(size_t size) { return (size + 7) & ~size_t{7}; }
@@ -36,8 +38,9 @@ constexpr size_t word_aligned(size_t size) { return (size + 7) & ~size_t{7}; }
 MessagePtr MessageAccess::make(size_t front_bytes, size_t middle_bytes, size_t data_bytes) {
   const size_t size = sizeof(Envelope) + sizeof(Message) + word_aligned(front_bytes) +
                       word_aligned(middle_bytes) + data_bytes;
-  auto* envelope = new (::operator new(size)) Envelope;
-  envelope->destroy = destroy_envelope;
+  const bool cached = size <= EnvelopeCache::kBlockBytes;
+  auto* envelope = new (cached ? EnvelopeCache::take() : ::operator new(size)) Envelope;
+  envelope->destroy = cached ? destroy_envelope<true> : destroy_envelope<false>;
   MessagePtr message(::new (envelope + 1) Message);
 
   size_t references = 1;
