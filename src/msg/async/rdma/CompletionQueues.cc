@@ -24,7 +24,8 @@ Error CompletionQueues::start(Worker& worker) {
   if (Error error = make_nonblocking(channel_->fd)) {
     return error;
   }
-  auto watch = worker.watch(channel_->fd, [this] { read_channel(); }, [] {});
+  // The turn polls anyway, and reading the event can wait until the replies have gone.
+  auto watch = worker.watch(channel_->fd, [this] { announced_ = true; }, [] {});
   if (!watch) {
     return watch.error();
   }
@@ -97,6 +98,9 @@ void CompletionQueues::catch_up() {
 }
 
 bool CompletionQueues::prepare_to_sleep() {
+  if (std::exchange(announced_, false) && !read_channel()) {
+    return false;
+  }
   for (Queue& queue : queues_) {
     if (!failed_ && !std::exchange(queue.armed, true)) {
       if (const int number = ibv_req_notify_cq(queue.queue.get(), 0)) {
@@ -109,7 +113,7 @@ bool CompletionQueues::prepare_to_sleep() {
   return !poll();
 }
 
-void CompletionQueues::read_channel() {
+bool CompletionQueues::read_channel() {
   ibv_cq* ready = nullptr;
   void* context = nullptr;
   if (ibv_get_cq_event(channel_.get(), &ready, &context) == 0) {
@@ -119,10 +123,10 @@ void CompletionQueues::read_channel() {
     }
   } else if (errno != EAGAIN && errno != EINTR) {
     fail(errno, "ibv_get_cq_event");
-    return;
+    return false;
   }
-  poll();
   watch_->want_readable();
+  return true;
 }
 
 void CompletionQueues::fail(int number, std::string_view verb) {

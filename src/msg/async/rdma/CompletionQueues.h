@@ -47,12 +47,13 @@ class CompletionQueues final : public Poller {
   };
 
   size_t poll_batch(size_t index);
-  void read_channel();
+  bool read_channel();
   void fail(int number, std::string_view verb);
 
   Device& device_;
   uint64_t serial_;
   Handler& handler_;
+  bool announced_ = false;  // The channel has an event to read.
   bool failed_ = false;
   Owned<ibv_comp_channel> channel_;
   std::vector<Queue> queues_;

@@ -164,6 +164,9 @@ void Link::service() {
   advance();
   if (state_ == State::open || state_ == State::lingering) {
     inbound_.answer_wish();
+    if (queue_.needs_a_request()) {
+      flow_.hurry();
+    }
     outbound_.send_pending();
   }
   if (!outbound_.expects_bytes()) {

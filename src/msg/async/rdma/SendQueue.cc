@@ -104,7 +104,7 @@ void SendQueue::post_chain() {
   const size_t length = std::exchange(chain.length, 0);
   // Otherwise the memory would stay out, or a bind wait, until the connection happened to send
   // again.
-  if (std::exchange(unsignalled_hold_memory_, false) || lane_.device().repeats_binds()) {
+  if (std::exchange(unsignalled_hold_memory_, false) || binds_need_empty_queue_) {
     chain.requests[length - 1].request.send_flags |= IBV_SEND_SIGNALED;
     unsignalled_ = 0;
   }
@@ -148,6 +148,16 @@ void SendQueue::transfer(ibv_wr_opcode opcode, Pinned local, RemoteToken remote,
   request.num_sge = 1;
   entry(next_).held = std::move(local.buffer);
   finish(request);
+}
+
+bool SendQueue::may_bind() {
+  if (!lane_.device().repeats_binds()) {
+    return true;
+  }
+  if (!std::exchange(binds_need_empty_queue_, true)) {
+    wake_.schedule();
+  }
+  return oldest_ == next_;
 }
 
 void SendQueue::bind(ibv_mw* window, uint32_t key, const Pinned& memory, unsigned access,

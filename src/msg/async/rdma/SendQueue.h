@@ -48,7 +48,9 @@ class SendQueue final : private SendBuffers::Waiter {
   /// `opcode` is RDMA READ or WRITE.
   void transfer(ibv_wr_opcode opcode, Pinned local, RemoteToken remote, Purpose purpose);
   /// If false, ask again after the next completion.
-  bool may_bind() const { return oldest_ == next_ || !lane_.device().repeats_binds(); }
+  bool may_bind();
+  /// Whether a bind waits for a completion that only one more request will bring.
+  bool needs_a_request() const { return binds_need_empty_queue_ && unsignalled_ > 0; }
   void bind(ibv_mw* window, uint32_t key, const Pinned& memory, unsigned access, Purpose purpose);
   void invalidate(uint32_t key, Purpose purpose);
   void flush() {
@@ -86,6 +88,7 @@ class SendQueue final : private SendBuffers::Waiter {
   bool stopped_ = false;
   bool abandoned_ = false;
   bool waiting_ = false;
+  bool binds_need_empty_queue_ = false;  // From the first bind on, so others do not pay for it.
   Slot* spare_ = nullptr;
   std::vector<Entry> entries_;
   uint64_t oldest_ = 0;
