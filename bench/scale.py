@@ -13,7 +13,7 @@ from contenders import RunFailed, free_port, ip_for, ms_type_for, server
 from rows import Finding
 
 # The default interval between heartbeats, so that one of every connection's is counted.
-IDLE_SECONDS = 15
+IDLE_SECONDS = 30
 
 
 @dataclasses.dataclass(frozen=True)

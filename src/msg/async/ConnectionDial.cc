@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <bit>
 
 #include "msg/async/AsyncConnection.h"
 
@@ -21,6 +22,16 @@ AddressList diallable(AddressList addresses) {
     return address.kind != Address::Kind::v2 || address.socket.port() == 0;
   });
   return addresses;
+}
+
+/// Delays a distant time by under 1%, onto a grid, so that idle connections wake their worker
+/// together and not one by one.
+TimePoint with_slack(TimePoint due, TimePoint now) {
+  if (due - now < std::chrono::seconds(1)) {
+    return due;
+  }
+  const Duration grid(std::bit_floor(static_cast<uint64_t>((due - now).count()) / 128));
+  return due + (grid - due.time_since_epoch() % grid);
 }
 
 bool is_refusal(Errc code) {
@@ -394,7 +405,7 @@ void AsyncConnection::set_timer(TimePoint due) {
   if (!timer_) {
     timer_ = worker().make_timer([this] { on_timer(); });
   }
-  timer_->set(due);
+  timer_->set(phase_ == Phase::ready ? with_slack(due, worker().now()) : due);
 }
 
 void AsyncConnection::on_timer() {

@@ -16,8 +16,11 @@ using protocol::Stamp;
 constexpr size_t kMaxEchoes = 64;
 constexpr int kLoopbackMessagesPerTurn = 256;
 
+/// Heartbeats are all that idle connections cost, and need only leave room for being late.
 Duration wanted_heartbeat_interval(const Settings& settings) {
-  return settings.heartbeat_timeout / Liveness::kHeartbeatsPerTimeout;
+  constexpr std::chrono::seconds kAmpleMargin{30};
+  const Duration timeout = settings.heartbeat_timeout;
+  return std::clamp(timeout - kAmpleMargin, timeout / Liveness::kHeartbeatsPerTimeout, timeout / 2);
 }
 
 Stamp stamp_of(std::chrono::system_clock::time_point time) {
