@@ -35,7 +35,7 @@ std::unique_ptr<PollHook> Agenda::add_poller(Poller& poller) {
 
 void Agenda::begin_turn(TimePoint now) {
   ++turn_;
-  deferred_.splice(deferred_.begin(), deferred_to_next_turn_);
+  carried_over_.splice(carried_over_.end(), deferred_to_next_turn_);
   while (next_due() <= now) {
     due_timers_.push_back(*timers_.begin());
     timers_.erase(timers_.begin());
@@ -55,10 +55,12 @@ bool Agenda::run_timers() {
 }
 
 bool Agenda::run_deferred() {
-  const bool any = !deferred_.empty();
-  while (!deferred_.empty()) {
-    DeferredEntry& entry = deferred_.front();
-    deferred_.pop_front();
+  const bool any = !deferred_.empty() || !carried_over_.empty();
+  while (!deferred_.empty() || !carried_over_.empty()) {
+    // Long work, such as a bulk transfer, lets this turn's replies go first.
+    List<DeferredEntry>& list = deferred_.empty() ? carried_over_ : deferred_;
+    DeferredEntry& entry = list.front();
+    list.pop_front();
     entry.last_turn = turn_;
     entry.task();
   }

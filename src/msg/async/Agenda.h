@@ -68,6 +68,7 @@ class Agenda {
   boost::intrusive::multiset<TimerEntry, Uncounted> timers_;
   List<TimerEntry> due_timers_;
   List<DeferredEntry> deferred_;
+  List<DeferredEntry> carried_over_;  // From the turn before.
   List<DeferredEntry> deferred_to_next_turn_;
   List<PollerEntry> pollers_;
 };

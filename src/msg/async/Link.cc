@@ -12,6 +12,10 @@ constexpr size_t kPlaceBytes = size_t{16} << 10U;
 /// A bulk sender yields to the worker's other connections after this much.
 constexpr size_t kBytesPerTurn = size_t{512} << 10U;
 
+/// The answers to the first half of a read go out at once if they are this many, so that the peer
+/// has work while we handle the rest. Fewer are not worth a write of their own.
+constexpr size_t kEarlyFlushFrames = 24;
+
 bool is_hopeless_handshake(Errc code) {
   return code == Errc::wrong_peer || code == Errc::stack_mismatch || code == Errc::not_supported ||
          code == Errc::permission_denied;
@@ -152,6 +156,8 @@ void Link::on_placed(size_t size) {
 
 void Link::consume(Bytes input) {
   input_time_ = slot_.worker->now();
+  size_t frames = 0;
+  size_t flush_at_rest_bytes = input.size() / 2;
   while (owner_ != nullptr && !held_ && !leaving_) {
     const Bytes before = input;
     const FrameReader::Event event = reader_.read(input);
@@ -166,6 +172,10 @@ void Link::consume(Bytes input) {
     }
     if (const Error error = handle(event)) {
       fail(error, handshake_ && is_hopeless_handshake(error.code()));
+    } else if (event == FrameReader::Event::sections && ++frames >= kEarlyFlushFrames &&
+               scheduled_ && !input.empty() && input.size() <= flush_at_rest_bytes) {
+      flush_at_rest_bytes = 0;
+      flush();
     }
   }
   if (owner_ == nullptr) {

@@ -85,7 +85,7 @@ class Link final : private SocketEvents {
   /// Outside fill(), only for the frames that come before a session is ready.
   protocol::FrameWriter& writer() { return writer_; }
   bool has_room() const { return !writer_.in_frame() && writer_.pending_bytes() < kBatchBytes; }
-  /// Has fill() called and the output sent, once, at the end of the turn.
+  /// Has fill() called and the output sent, by the end of the turn.
   void flush_soon() {
     if (!std::exchange(scheduled_, true)) {
       end_of_turn_->schedule();

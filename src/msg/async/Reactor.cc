@@ -179,6 +179,9 @@ class AsioReactor final : public Reactor {
             interest.with_asio = false;
             if (!watched->cancelled) {
               ready_.push_back(interest);
+              if (std::exchange(latest_ready_, watched.get()) != watched.get()) {
+                lone_turns_ = 0;
+              }
             }
           }));
     }
@@ -201,17 +204,15 @@ class AsioReactor final : public Reactor {
   }
 
   /// Asio hands over one event at a time, and only a further epoll_wait shows that none is left.
-  /// While events come singly that call is mostly saved, and a leftover opens the next turn.
+  /// While one descriptor alone is busy that call is mostly saved, and a leftover opens the next
+  /// turn.
   void collect_the_rest() {
-    if (turns_until_probe_ > 0) {
-      --turns_until_probe_;
+    if (++lone_turns_ > kTurnsBetweenProbes && lone_turns_ % kTurnsBetweenProbes != 0) {
       return;
     }
-    unsigned events = 0;
-    while (events < kMaxEventsPerTurn && io_.poll_one() > 0) {
-      ++events;
+    for (unsigned events = 0; events < kMaxEventsPerTurn && io_.poll_one() > 0; ++events) {
+      lone_turns_ = 0;
     }
-    turns_until_probe_ = events == 0 ? kTurnsBetweenProbes : 0;
   }
 
   std::pmr::unsynchronized_pool_resource pool_;  // First, as the context frees operations into it.
@@ -221,7 +222,8 @@ class AsioReactor final : public Reactor {
   TimePoint alarm_due_ = TimePoint::max();
   InterestList wanted_;
   InterestList ready_;
-  unsigned turns_until_probe_ = 0;
+  const Watched* latest_ready_ = nullptr;  // Only compared.
+  uint64_t lone_turns_ = 0;
 };
 
 }  // namespace

@@ -1,5 +1,7 @@
 #include "msg/async/Sender.h"
 
+#include <algorithm>
+
 #include "msg/async/AsyncConnection.h"
 
 namespace msgr {
@@ -28,8 +30,14 @@ bool Sender::take_room_news(const std::weak_ptr<Waiter>& waiter) {
 }
 
 void Sender::start_timing(const Message& message) {
+  // Even asking the time shows in a quick round trip, so while those last, few are timed.
+  constexpr unsigned kLongestGap = 32;
+  constexpr std::chrono::microseconds kBusyInterval{100};
+  const TimePoint now = connection_.worker().now();
+  gap_ = now - timed_since_ < kBusyInterval * untimed_ ? std::min(gap_ + 1, kLongestGap) : 0;
+  untimed_ = 0;
   timed_ = &message;
-  timed_since_ = connection_.worker().now();
+  timed_since_ = now;
 }
 
 void Sender::end_timing(bool arrived) {

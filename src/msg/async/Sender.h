@@ -30,7 +30,7 @@ class Sender {
   bool take_room_news(const std::weak_ptr<Waiter>& waiter);
 
   void push(MessagePtr message) {
-    if (timed_ == nullptr) {
+    if (timed_ == nullptr && untimed_++ >= gap_) {
       start_timing(*message);
     }
     queue_.push(std::move(message));
@@ -69,6 +69,8 @@ class Sender {
   protocol::SendQueue queue_;
   const Message* timed_ = nullptr;  // One of the queue's at a time.
   TimePoint timed_since_;
+  unsigned untimed_ = 0;
+  unsigned gap_ = 0;  // So many messages go untimed before the next.
 };
 
 }  // namespace msgr

@@ -162,9 +162,13 @@ class LoopThread final : public ThreadWorker {
     TimePoint last_work;
     TimePoint last_check;
     Duration check_interval = kShortestCheckInterval;
+    bool worked = false;
     bool slept = false;
     while (!finished_) {
       const TimePoint began = now();
+      if (worked) {
+        last_work = began;
+      }
       if (slept) {
         last_check = began;
         check_interval = kShortestCheckInterval;
@@ -173,10 +177,9 @@ class LoopThread final : public ThreadWorker {
                                            : std::min(2 * check_interval, kLongestCheckInterval);
         last_check = began;
       }
-      if (run_turn(began) && spins) {
-        last_work = now();
-      }
-      slept = !finished_ && !(spins && began - last_work < options_.polling) && try_to_sleep();
+      worked = run_turn(began);
+      const bool keeps_spinning = spins && (worked || began - last_work < options_.polling);
+      slept = !finished_ && !keeps_spinning && try_to_sleep(began);
     }
     thread_id_ = std::thread::id();
   }
@@ -204,12 +207,12 @@ class LoopThread final : public ThreadWorker {
     return worked;
   }
 
-  bool try_to_sleep() {
+  bool try_to_sleep(TimePoint turn_began) {
     if (pollers_busy_ || has_mail_.load(std::memory_order_relaxed) || !agenda_.prepare_to_sleep()) {
       return false;
     }
     const TimePoint due = agenda_.next_due();
-    if (due != TimePoint::max() && due <= now()) {
+    if (due <= turn_began) {
       return false;
     }
     std::unique_lock lock(mutex_);

@@ -13,8 +13,8 @@ namespace msgr {
 namespace {
 
 // What one socket may move before the worker's other sockets get their turn.
-constexpr size_t kTcpSendBytesPerTurn = size_t{1} << 20U;
-constexpr size_t kTcpReceiveBytesPerTurn = size_t{1} << 20U;
+constexpr size_t kTcpSendBytesPerTurn = size_t{1088} << 10U;  // A mebibyte with its framing.
+constexpr size_t kTcpReceiveBytesPerTurn = size_t{512} << 10U;
 
 /// A destination is filled in steps that are still in the cache when the user checksums them.
 constexpr size_t kPlacementStepBytes = size_t{256} << 10U;

@@ -40,7 +40,7 @@ uint64_t FrameWriter::write_frame(Tag tag, Bytes head, const Sections& sections)
     cipher_->begin_block(last_block_bytes(sizes));
   }
   const size_t bytes_to_work_on = cipher_ || data_crc_ ? total : total - sizes[kDataSection];
-  if (bytes_to_work_on > kSliceBytes) {
+  if (bytes_to_work_on > slice_bytes()) {
     unfinished_ = std::make_unique<Unfinished>();
     unfinished_->rest = {*sections[0], *sections[1], *sections[2]};
     const uint64_t end = total_bytes_ + bytes_after_start();
@@ -60,7 +60,7 @@ uint64_t FrameWriter::write_frame(Tag tag, Bytes head, const Sections& sections)
 }
 
 void FrameWriter::continue_frame() {
-  size_t room = kSliceBytes;
+  size_t room = slice_bytes();
   for (size_t& section = unfinished_->section; section < kSections; ++section) {
     BufferList& rest = unfinished_->rest[section];
     while (!rest.empty()) {
@@ -94,7 +94,9 @@ void FrameWriter::update_preamble(Tag tag, size_t first_bytes, const SectionSize
 /// The preamble and the first segment.
 inline void FrameWriter::write_start(Tag tag, Bytes first, const SectionSizes& sizes) {
   MSGR_ASSERT(!in_frame());
-  if (tag != preamble_.tag || first.size() != preamble_.segments[0].length || sizes != sizes_) {
+  // One by one, as comparing the arrays calls memcmp().
+  if (tag != preamble_.tag || first.size() != preamble_.segments[0].length ||
+      sizes[0] != sizes_[0] || sizes[1] != sizes_[1] || sizes[2] != sizes_[2]) {
     update_preamble(tag, first.size(), sizes);
   }
   if (cipher_) {

@@ -12,8 +12,10 @@ namespace msgr::protocol {
 class FrameWriter {
  public:
   /// A large frame is checksummed or encrypted in slices, so that each is sent while it is still
-  /// in the cache and the receiver works on one while we work on the next.
-  static constexpr size_t kSliceBytes = size_t{256} << 10U;
+  /// in the cache and the receiver works on one while we work on the next. Either size takes some
+  /// 300 µs to prepare and send: more would hold up other connections, and less slows this one.
+  static constexpr size_t kSliceBytes = size_t{1} << 20U;
+  static constexpr size_t kSecureSliceBytes = size_t{256} << 10U;
 
   /// `allocate` supplies the memory for large ciphertext. The writers of one thread may share
   /// `spare_chunk`.
@@ -61,6 +63,7 @@ class FrameWriter {
   void end_section(size_t section);
   void write_epilogue();
   size_t bytes_after_start() const;
+  size_t slice_bytes() const { return cipher_ ? kSecureSliceBytes : kSliceBytes; }
 
   std::byte* reserve(size_t size);
   void replace_chunk(size_t size);
