@@ -4,6 +4,12 @@
 #include <cstddef>
 #include <new>
 
+#ifdef __has_feature
+#if __has_feature(address_sanitizer)
+#define MSGR_CLANG_ASAN
+#endif
+#endif
+
 namespace msgr {
 
 /// Recycles the memory of small messages within each thread. A batch is made and freed in one go,
@@ -27,7 +33,7 @@ class EnvelopeCache {
   }
 
  private:
-#ifdef __SANITIZE_ADDRESS__
+#if defined(__SANITIZE_ADDRESS__) || defined(MSGR_CLANG_ASAN)
   static constexpr size_t kCapacity = 0;  // Recycling would hide a use after free.
 #else
   static constexpr size_t kCapacity = 128;

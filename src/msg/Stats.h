@@ -29,7 +29,8 @@ struct Counters {
   uint64_t type_throttle_stalls = 0;
   uint64_t dispatch_throttle_stalls = 0;
   uint64_t receive_budget_stalls = 0;
-  /// How often a socket would take no more, as TCP's window was full or RDMA's credit used up.
+  /// How often a socket took less than it was offered: TCP's window was full, RDMA's credit was
+  /// used up, or a bulk transfer had had its turn.
   uint64_t send_stalls = 0;
 };
 

@@ -21,7 +21,7 @@ Error detail::check_decodable(const MessageHeader& header, const MessageHeader& 
   return {};
 }
 
-SendResult send_reply(const Message& request, MessagePtr reply, SendOptions options) {
+SendResult send_reply(const Message& request, MessagePtr&& reply, SendOptions options) {
   if (!request.connection()) {
     return {{Errc::invalid_argument, "only a message that was received can be replied to"},
             std::move(reply)};
@@ -30,7 +30,8 @@ SendResult send_reply(const Message& request, MessagePtr reply, SendOptions opti
     reply->tid = request.tid;
   }
   options.session = request.session();
-  return request.connection()->send_message(std::move(reply), std::move(options));
+  // A copy, as the request may be gone before the call returns.
+  return ConnectionRef(request.connection())->send_message(std::move(reply), std::move(options));
 }
 
 void TypedDispatcher::ms_handle_undecodable(MessagePtr message, const Error& error) {

@@ -75,8 +75,9 @@ Result<Body> decode_message(const Message& message) {
 }
 
 /// Sends `reply` where `request` came from, with the request's tid and for its session only, so
-/// that it never reaches a restarted peer.
-MSGR_API SendResult send_reply(const Message& request, MessagePtr reply, SendOptions options = {});
+/// that it never reaches a restarted peer. `reply` may be the request itself.
+MSGR_API SendResult send_reply(const Message& request, MessagePtr&& reply,
+                               SendOptions options = {});
 
 /// A Dispatcher that decodes messages and hands each to the handler for its type. Add the
 /// handlers before the messenger starts. Other types go on down the chain.

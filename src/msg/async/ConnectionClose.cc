@@ -166,6 +166,7 @@ void AsyncConnection::close(const Error& reason) {
   taken_mail_.append(last_mail);
   run_taken_mail();
   if (sender_.awaits_room()) {
+    core_->send_budget.withdraw(weak_from_this());
     report_send_room();
   }
 

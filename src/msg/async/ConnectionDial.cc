@@ -16,6 +16,8 @@ using protocol::Tag;
 constexpr unsigned kMaxRequestsPerSocket = 32;
 /// A peer that accepts and then hangs up at once is redialled with a pause after this many times.
 constexpr unsigned kMaxFruitlessLinks = 8;
+/// A session in standby may always keep this fraction of the messenger's send limit.
+constexpr uint64_t kHarmlessShare = 256;
 
 AddressList diallable(AddressList addresses) {
   std::erase_if(addresses, [](const Address& address) {
@@ -386,7 +388,8 @@ void AsyncConnection::set_standby_timer() {
 void AsyncConnection::check_standby() {
   if (worker().now() >= standby_until_) {
     reset({Errc::timed_out, "the session has been in standby for too long (ms_standby_timeout)"});
-  } else if (!sender_.empty() && core_->send_budget.is_awaited()) {
+  } else if (sender_.bytes() > core_->settings.total_send_queue_bytes / kHarmlessShare &&
+             core_->send_budget.is_awaited_by_other_than(weak_from_this())) {
     // Or a few peers that never return would keep the others from being answered.
     reset({Errc::over_limit,
            "the peer is away, and its queued messages take room that is needed "

@@ -12,7 +12,7 @@ namespace msgr {
 inline constexpr size_t kHeadroomForLargeBytes = size_t{32} << 20U;
 inline constexpr size_t kHeadroomForSmallBytes = size_t{16} << 20U;
 
-/// Whether the process could allocate that much more. It costs two system calls.
+/// Whether the process could allocate that much more. Without limits, it costs two system calls.
 bool has_headroom(size_t bytes);
 
 /// Asks has_headroom() once for many small allocations. It belongs to one thread.
@@ -22,7 +22,7 @@ class HeadroomMeter {
   bool allows(size_t bytes) {
     // When memory is short, the allocator may map a page for each block.
     unchecked_bytes_ += bytes + kBlockOverheadBytes;
-    if (unchecked_bytes_ >= kBytesPerCheck && has_headroom(kHeadroomForSmallBytes)) {
+    if (unchecked_bytes_ >= kBytesPerCheck && check()) {
       unchecked_bytes_ = 0;
     }
     return unchecked_bytes_ < kBytesPerCheck;
@@ -31,6 +31,8 @@ class HeadroomMeter {
  private:
   static constexpr size_t kBlockOverheadBytes = 4096;
   static constexpr size_t kBytesPerCheck = size_t{4} << 20U;
+
+  static bool check();
 
   size_t unchecked_bytes_ = 0;
 };

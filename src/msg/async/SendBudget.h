@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <cstdint>
 #include <mutex>
@@ -60,9 +61,15 @@ class SendBudget {
     return false;
   }
 
-  bool is_awaited() {
+  bool is_awaited_by_other_than(const std::weak_ptr<Waiter>& waiter) {
     const std::lock_guard lock(mutex_);
-    return !waiting_.empty();
+    return std::ranges::any_of(waiting_,
+                               [&](const Wish& wish) { return !same_waiter(wish.waiter, waiter); });
+  }
+
+  void withdraw(const std::weak_ptr<Waiter>& waiter) {
+    const std::lock_guard lock(mutex_);
+    std::erase_if(waiting_, [&](const Wish& wish) { return same_waiter(wish.waiter, waiter); });
   }
 
   void give_back(uint64_t bytes) {

@@ -15,14 +15,14 @@ std::span<const Option> auth_options() {
       {"auth_client_required", text, "",
        "A client's methods, best first, of psk, cephx and none. Empty means \"psk cephx\" with a "
        "keyring, and none without."},
-      {"auth_service_required", text, "", "The same for a daemon, with clients."},
-      {"auth_cluster_required", text, "", "The same for a daemon, with other daemons."},
+      {"auth_service_required", text, "", "As auth_client_required, for a daemon with clients."},
+      {"auth_cluster_required", text, "", "As auth_client_required, between daemons."},
 
       {"ms_client_mode", text, "",
        "A client's modes, best first, of secure and crc. Empty means secure, and crc only if an "
        "allowed method, such as none, cannot encrypt."},
-      {"ms_service_mode", text, "", "The same for a daemon, with clients."},
-      {"ms_cluster_mode", text, "", "The same for a daemon, with other daemons."},
+      {"ms_service_mode", text, "", "As ms_client_mode, for a daemon with clients."},
+      {"ms_cluster_mode", text, "", "As ms_client_mode, between daemons."},
       {"ms_mon_client_mode", text, "", "Replaces ms_client_mode if either end is a mon or mgr."},
       {"ms_mon_service_mode", text, "", "Replaces ms_service_mode if either end is a mon or mgr."},
       {"ms_mon_cluster_mode", text, "", "Replaces ms_cluster_mode if either end is a mon or mgr."},

@@ -25,7 +25,7 @@ std::span<const Option> messenger_options() {
 
       {"ms_bind_port_min", integer, "0",
        "The first port tried for an address with port 0. If 0, the kernel chooses.", 0, 65535},
-      {"ms_bind_port_max", integer, "65535", "The last port tried.", 1, 65535},
+      {"ms_bind_port_max", integer, "65535", "The last port tried from ms_bind_port_min on.", 1, 65535},
       {"ms_bind_before_connect", boolean, "false", "Dial from the IP address that is bound."},
       {"ms_learn_addr_from_peer", boolean, "true",
        "Take an unknown own IP address from the first peer, and not from the socket."},
@@ -34,7 +34,7 @@ std::span<const Option> messenger_options() {
       {"ms_tcp_listen_backlog", integer, "4096", "Connections that may wait to be accepted.", 1, 1e6},
 
       {"ms_initial_backoff", duration, "0.2", "The wait after the first failed dial.", 0.001, kYear},
-      {"ms_max_backoff", duration, "15", "The wait doubles up to this.", 0.001, kYear},
+      {"ms_max_backoff", duration, "15", "The longest wait between failed dials.", 0.001, kYear},
       {"ms_connection_ready_timeout", duration, "10",
        "The time allowed for a handshake, dialled or accepted.", 0.001, kYear},
       {"ms_connection_idle_timeout", duration, "900",
@@ -75,7 +75,7 @@ std::span<const Option> messenger_options() {
       {"ms_inject_socket_failures", integer, "0",
        "For tests: break a socket about once in this many reads and writes; 0 means never."},
       {"ms_inject_delay_probability", real, "0", "For tests: the share of reads that are delayed.", 0, 1},
-      {"ms_inject_delay_max", duration, "1", "For tests: the longest such delay.", 0, 3600},
+      {"ms_inject_delay_max", duration, "1", "For tests: the longest delay of a read.", 0, 3600},
       {"ms_inject_delay_type", text, "",
        "For tests: delay only peers of these types, such as \"osd mon\"; empty means all."},
       {"ms_inject_internal_delays", duration, "0",

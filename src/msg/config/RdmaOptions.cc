@@ -12,7 +12,7 @@ std::span<const Option> rdma_options() {
        "Use only this device; empty means the one that has the connection's IP address."},
       {"ms_async_rdma_port_num", integer, "0", "Use only this port of a device; 0 means any.", 0, 255},
       {"ms_async_rdma_gid_idx", integer, "0",
-       "If set, use this GID whatever the IP address. Set it, or the next, on both ends.", 0, 255},
+       "If set, use this GID whatever the IP address. Both ends must then name their GID.", 0, 255},
       {"ms_async_rdma_local_gid", text, "",
        "If set, use the GID with this value, written as an IP address, whatever the connection's."},
       {"ms_async_rdma_roce_ver", integer, "0",

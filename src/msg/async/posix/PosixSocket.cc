@@ -289,6 +289,18 @@ void PosixSocket::await_input(bool had_some) {
   }
 }
 
+bool PosixSocket::poll() {
+  // Other work may keep the worker awake for good, and must not pay for a quiet socket.
+  constexpr unsigned kMostEmptyPolls = 4096;
+  const bool had_some = receive();
+  empty_polls_ = had_some ? 0 : empty_polls_ + 1;
+  if (empty_polls_ == kMostEmptyPolls) {
+    empty_polls_ = 0;
+    stop_polling();
+  }
+  return had_some;
+}
+
 bool PosixSocket::prepare_to_sleep() {
   stop_polling();
   return true;

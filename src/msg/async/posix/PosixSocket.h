@@ -36,7 +36,7 @@ class PosixSocket final : public ConnectedSocket, private Poller {
   void handle_writable();
   bool receive();
   void await_input(bool had_some);
-  bool poll() override { return receive(); }
+  bool poll() override;
   bool prepare_to_sleep() override;
   void stop_polling();
   bool read_once(size_t& total);
@@ -54,6 +54,7 @@ class PosixSocket final : public ConnectedSocket, private Poller {
   std::unique_ptr<Watch> watch_;
   /// While set, the worker reads at every turn, and `watch_` is not asked about input.
   std::unique_ptr<PollHook> polling_;
+  unsigned empty_polls_ = 0;
   /// Raises the events that arise within a method, where none may be raised.
   std::unique_ptr<Deferred> catch_up_;
   SocketAddress local_;

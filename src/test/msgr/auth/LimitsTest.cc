@@ -174,12 +174,14 @@ TEST(Limits, AnAbsentPeersMessagesMakeWayForThoseOfOneThatIsThere) {
   const ConnectionRef harmless = abandon_session(server, wires, 1);
   const ConnectionRef absent = abandon_session(server, wires, 2);
   await_state(absent, ConnectionState::standby);
-  send(absent, numbered(1, kMegabyte));
+  await_state(harmless, ConnectionState::standby);
+  send(harmless, numbered(1, 100));
+  send(absent, numbered(1, kMegabyte - 2 * kKilobyte));
 
   Node client({.policy = Policy::lossless_client()});
   send(client.connect_to(server), numbered(1));
   const ConnectionRef present = server.receive()->connection();
-  EXPECT_EQ(present->send_message(numbered(2)).error.code(), Errc::queue_full);
+  EXPECT_EQ(present->send_message(numbered(2, 10 * kKilobyte)).error.code(), Errc::queue_full);
 
   const Record reset = server.await(Event::reset);
   EXPECT_EQ(reset.connection, absent);

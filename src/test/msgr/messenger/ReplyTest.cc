@@ -24,6 +24,14 @@ TEST(SendReply, CarriesTheTidAndReachesOnlyTheIncarnationThatAsked) {
   EXPECT_EQ(send_reply(*fresh, nullptr).error.code(), Errc::invalid_argument);
 }
 
+TEST(SendReply, MayBeTheRequestItself) {
+  Pair pair;
+  send(pair.dialled, numbered(7, 100));
+  MessagePtr request = pair.server.receive();
+  EXPECT_TRUE(send_reply(*request, std::move(request)));
+  pair.client.receive_range(7, 8, 100);
+}
+
 TEST(SendReply, HandsTheReplyBackIfTheRequestCameFromNowhere) {
   const SendResult sent = send_reply(*numbered(1), numbered(2));
   EXPECT_EQ(sent.error.code(), Errc::invalid_argument);
