@@ -2,18 +2,16 @@
 #include <rdma/rdma_cma.h>
 
 #include <atomic>
-#include <set>
 
 #include "test/msgr/rdma_faults/RdmaTest.h"
 
 namespace {
 
+std::atomic<const char*> failing_call = "";
 std::atomic<int> calls_until_failure = 0;
-std::atomic<const char*> failed_call = nullptr;
 
-bool fails(const char* call) {
-  if (calls_until_failure > 0 && --calls_until_failure == 0) {
-    failed_call = call;
+bool fails(std::string_view call) {
+  if (call == failing_call.load() && --calls_until_failure == 0) {
     errno = ENOMEM;
     return true;
   }
@@ -47,31 +45,35 @@ WRAP(rdma_get_cm_event, -1, (rdma_event_channel* a, rdma_cm_event** b), (a, b))
 namespace msgr::test {
 namespace {
 
-// Returns the call that failed, or null if there were fewer than `nth`.
-const char* connect_despite_call(int nth) {
+// Returns whether there was an `nth` such call, to fail.
+bool connect_despite(const char* call, int nth) {
   const std::string options = "ms_async_rdma_cm=true ms_async_op_threads=1";
-  failed_call = nullptr;
   calls_until_failure = nth;
+  failing_call = call;
   {
     const Node server(lossless_server(options));
     Node client(lossless_client(options));
     client.round_trip(client.connect_to(server));
   }
-  calls_until_failure = 0;
-  return failed_call;
+  failing_call = "";
+  return calls_until_failure <= 0;
 }
 
 TEST(RdmaCm, EachCallOfSetUpMayFailWithoutALeak) {
-  connect_despite_call(0);  // The library keeps some of what it opens at its first use.
+  connect_despite("", 1);  // The library keeps some of what it opens at its first use.
   const size_t descriptors = open_descriptors();
   const uint64_t pinned_bytes = gauges::pinned_bytes();
-  std::set<std::string> failed;
-  for (int nth = 1; const char* call = connect_despite_call(nth); ++nth) {
-    failed.insert(call);
-    ASSERT_EQ(open_descriptors(), descriptors) << call;
-    ASSERT_EQ(gauges::pinned_bytes(), pinned_bytes) << call;
+  for (const char* call :
+       {"rdma_create_event_channel", "rdma_create_id", "rdma_bind_addr", "rdma_listen",
+        "rdma_resolve_addr", "rdma_resolve_route", "rdma_init_qp_attr", "rdma_connect",
+        "rdma_accept", "rdma_establish", "rdma_get_cm_event"}) {
+    int nth = 1;
+    for (; connect_despite(call, nth); ++nth) {
+      ASSERT_EQ(open_descriptors(), descriptors) << call;
+      ASSERT_EQ(gauges::pinned_bytes(), pinned_bytes) << call;
+    }
+    EXPECT_GT(nth, 1) << call << " is never called";
   }
-  EXPECT_EQ(failed.size(), 11U) << testing::PrintToString(failed);
 }
 
 }  // namespace

@@ -1,6 +1,4 @@
 // Calls, work requests, ports and devices that fail.
-#include <set>
-
 #include "test/msgr/rdma_faults/RdmaTest.h"
 #include "test/msgr/verbs/StandIn.h"
 
@@ -19,8 +17,8 @@ void await_stack(const ConnectionRef& connection, const std::string& stack,
 
 // Runs two messengers from start to stop while one call fails. Returns that verb, if it was
 // reached.
-std::string survive_failing_call(int nth, const std::string& options) {
-  standin::fail_call({.nth = nth});
+std::string survive_failing_call(const standin::CallFailure& failure, const std::string& options) {
+  standin::fail_call(failure);
   NodeOptions server_options = lossless_server(options);
   NodeOptions client_options = lossless_client(options);
   server_options.start = client_options.start = Start::manually;
@@ -42,26 +40,25 @@ std::string survive_failing_call(int nth, const std::string& options) {
 TEST_F(RdmaFailure, EachVerbsCallOfSetUpMayFailWithoutALeak) {
   const uint64_t objects = gauges::objects();
   const size_t descriptors = open_descriptors();
-  std::set<std::string> failed;
+  const auto is_reached = [&](const standin::CallFailure& failure, const std::string& srq) {
+    const std::string verb =
+        survive_failing_call(failure, "ms_async_op_threads=1 ms_async_rdma_support_srq=" + srq);
+    EXPECT_EQ(gauges::objects(), objects) << verb << ", call " << failure.nth << ", SRQ " << srq;
+    EXPECT_EQ(open_descriptors(), descriptors)
+        << verb << ", call " << failure.nth << ", SRQ " << srq;
+    return !verb.empty();
+  };
   for (const std::string srq : {"true", "false"}) {
-    for (int nth = 1;; ++nth) {
-      SCOPED_TRACE("call " + std::to_string(nth) + ", SRQ " + srq);
-      const std::string verb =
-          survive_failing_call(nth, "ms_async_op_threads=1 ms_async_rdma_support_srq=" + srq);
-      ASSERT_EQ(gauges::objects(), objects) << verb;
-      ASSERT_EQ(open_descriptors(), descriptors) << verb;
-      if (verb.empty()) {
-        break;
-      }
-      failed.insert(verb);
+    for (int nth = 1; is_reached({.nth = nth}, srq) && !HasFailure(); ++nth) {
     }
   }
+  // The two ends' calls interleave differently each time, so counting alone can pass one over.
   for (const char* verb :
        {"ibv_get_device_list", "ibv_open_device", "ibv_query_device", "ibv_query_port",
         "ibv_alloc_pd", "ibv_reg_mr", "ibv_alloc_mw", "ibv_create_comp_channel", "ibv_create_cq",
         "ibv_req_notify_cq", "ibv_create_srq", "ibv_post_srq_recv", "ibv_post_recv",
         "ibv_create_qp", "ibv_modify_qp", "ibv_post_send"}) {
-    EXPECT_TRUE(failed.contains(verb)) << verb;
+    EXPECT_TRUE(is_reached({.verb = verb}, "true") || is_reached({.verb = verb}, "false")) << verb;
   }
 }
 
