@@ -223,10 +223,9 @@ TEST_F(Exhaustion, AnnouncementsOfEverySizeCannotTakeTheLastOfTheMemory) {
   honest.round_trip(honest->connect_to(EntityType::osd, address_));
 }
 
+// A sanitizer's heap is mapped in advance, so there small blocks never run out.
+#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
 TEST_F(Exhaustion, SmallMessagesAndNewSocketsCannotTakeTheLastOfTheMemory) {
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-  GTEST_SKIP() << "a sanitizer's heap is mapped in advance, so small blocks never run out";
-#endif
   start("ms_async_op_threads=1");
   expect_served();
   limit(RLIMIT_AS, status_bytes("VmSize") + 20 * kMegabyte);
@@ -250,6 +249,7 @@ TEST_F(Exhaustion, SmallMessagesAndNewSocketsCannotTakeTheLastOfTheMemory) {
   await_log("turned a peer away: out of memory");
   await_rest();
 }
+#endif
 
 TEST_F(Exhaustion, RunningOutOfMemoryCostsOneConnection) {
   start();
