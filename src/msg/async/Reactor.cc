@@ -207,7 +207,8 @@ class AsioReactor final : public Reactor {
   /// While one descriptor alone is busy that call is mostly saved, and a leftover opens the next
   /// turn.
   void collect_the_rest() {
-    if (++lone_turns_ > kTurnsBetweenProbes && lone_turns_ % kTurnsBetweenProbes != 0) {
+    ++lone_turns_;
+    if (lone_turns_ > kTurnsBetweenProbes && lone_turns_ % kTurnsBetweenProbes != 0) {
       return;
     }
     for (unsigned events = 0; events < kMaxEventsPerTurn && io_.poll_one() > 0; ++events) {

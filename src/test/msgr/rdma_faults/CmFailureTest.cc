@@ -2,6 +2,7 @@
 #include <rdma/rdma_cma.h>
 
 #include <atomic>
+#include <functional>
 
 #include "test/msgr/rdma_faults/RdmaTest.h"
 
@@ -21,10 +22,10 @@ bool fails(std::string_view call) {
 }  // namespace
 
 // NOLINTBEGIN(bugprone-reserved-identifier,bugprone-macro-parentheses,readability-identifier-naming)
-#define WRAP(call, failure, parameters, arguments)           \
-  extern "C" decltype(call) __real_##call;                   \
-  extern "C" auto __wrap_##call parameters {                 \
-    return fails(#call) ? failure : __real_##call arguments; \
+#define WRAP(call, failure, parameters, arguments)                                 \
+  extern "C" decltype(call) __real_##call;                                         \
+  extern "C" decltype(std::function(call))::result_type __wrap_##call parameters { \
+    return fails(#call) ? failure : __real_##call arguments;                       \
   }
 
 // clang-format off
