@@ -50,8 +50,8 @@ struct MSGR_API Histogram {
   Duration sum{};
 };
 
-/// Where messages spend their time. A connection times every message while traffic is light, and
-/// only a sample of them under load.
+/// Where messages spend their time. These are samples: nearly every message while traffic is light,
+/// and few under load.
 struct Latencies {
   /// From the connection's worker taking a message until it is sent or, if lossless, acknowledged.
   Histogram send;
@@ -68,7 +68,7 @@ struct ConnectionStats {
   Latencies latencies;
   uint64_t send_queue_bytes = 0;
   uint64_t dispatch_queue_bytes = 0;
-  /// The socket takes no more now: the peer, or the network, is behind.
+  /// The socket has left bytes waiting; see Counters::send_stalls.
   bool send_stalled = false;
   /// The option or Policy field whose limit stops reading now, `paused`, or empty.
   std::string waiting_for;
