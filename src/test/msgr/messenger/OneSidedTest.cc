@@ -251,6 +251,21 @@ TEST(DirectAccess, RegisteredBlocksAreCopiedOnlyWhereNoDeviceCanReachThem) {
   }
 }
 
+// On soft-RoCE a bind waits for earlier sends to complete, and heartbeats would hide a stall.
+TEST(DirectAccess, AQuietConnectionNeedsNoOtherTrafficToExpose) {
+  for (int round_trips = 0; round_trips < 3; ++round_trips) {
+    const std::string options = "ms_heartbeat_timeout=0";
+    Pair pair(osd({Policy::stateless_server(), options}), {.options = options});
+    for (int i = 0; i < round_trips; ++i) {
+      pair.client.round_trip(pair.dialled);
+    }
+    const Buffer memory = pair.server->allocate(kPageBytes);
+    const Offered offered = expose(pair.accepted, memory);
+    must(put(pair.dialled, offered.key, 0, pattern(kPageBytes, 1)));
+    EXPECT_TRUE(holds_pattern(memory, 1));
+  }
+}
+
 TEST(CarriedAccess, TheOwnerEnforcesRangeAndDirectionByFaultingTheSocket) {
   Pair pair = lossless_pair();
   const Buffer memory = pattern(0x90000, 1);
