@@ -257,7 +257,7 @@ TEST(Shutdown, WorksBeforeStartAndTwice) {
 }
 
 TEST(Shutdown, WakesEveryWaiterFreesThePortAndResetsOnlyThePeer) {
-  Pair pair;
+  Pair pair(osd({.policy = Policy::stateless_server(), .address = unused_address()}));
   {
     const std::jthread one([&] { pair.server->wait(); });
     const std::jthread other([&] { pair.server->wait(); });

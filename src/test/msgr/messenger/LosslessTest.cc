@@ -174,7 +174,7 @@ TEST(Restart, ARedialThatFindsANewPeerReportsItAndDiscardsTheQueue) {
         std::pair(Policy::lossless_peer(), Policy::lossless_peer()),
         std::pair(Policy::lossless_peer_reuse(), Policy::lossless_peer_reuse())}) {
     SCOPED_TRACE(testing::Message() << "standby " << ours.standby << ", check " << ours.resetcheck);
-    Pair pair(osd({.policy = theirs, .cable = true}), osd({ours}, 1));
+    Pair pair(osd({.policy = theirs, .cable = true, .address = unused_address()}), osd({ours}, 1));
     const SessionId session = pair.dialled->session();
     const Recorder<Outcome> outcomes;
     pair.server.cable().black_hole();
@@ -197,7 +197,7 @@ TEST(Restart, ARedialThatFindsANewPeerReportsItAndDiscardsTheQueue) {
 
 TEST(Restart, FollowsWhatWasReceivedAndRepliesToThatNeverReachTheNewPeer) {
   const Policy policy = Policy::lossless_peer();
-  Pair pair = peers_with(policy);
+  Pair pair(osd({policy}), osd({.policy = policy, .address = unused_address()}, 1));
   const SessionId session = pair.accepted->session();
   const Gate gate;
   pair.server.block_dispatch(gate);

@@ -178,7 +178,7 @@ TEST(Bind, ADialComesFromTheBoundHostOnlyIfThatIsAskedFor) {
 }
 
 TEST(Bind, RebindDropsConnectionsAndMovesToAnotherPortAndNonce) {
-  Pair pair;
+  Pair pair(osd({.policy = Policy::stateless_server(), .address = unused_address()}));
   const Address before = pair.server.address();
   must(pair.server->rebind({before.socket.port()}));
   EXPECT_NE(pair.server.address().socket.port(), before.socket.port());

@@ -65,8 +65,8 @@ TEST_F(Tcp, ADialWithoutDescriptorsSaysSo) {
 }
 
 TEST_F(Tcp, ASocketThatReachesItselfIsRefused) {
-  listener.destroy();
-  Probe& dialled = client.make_socket({.peer = listener.address(), .source = listener.address()});
+  const SocketAddress address = private_test_address();
+  Probe& dialled = client.make_socket({.peer = address, .source = address});
   dialled.start();
   ASSERT_TRUE(dialled.await_closed());
   EXPECT_EQ(dialled.reason().code(), Errc::refused);
@@ -116,15 +116,17 @@ TEST_F(Tcp, AStarvedListenerWarnsOnceDoesNotSpinAndLosesNoPeer) {
 }
 
 TEST_F(Tcp, AConnectionEndsEvenIfAnotherDescriptorRefersToIt) {
-  const auto [dialled, accepted] = link_up();
+  Listener& shared = server.listen(private_test_address());
+  shared.start();
+  const auto [dialled, accepted] = test::link_up(client, shared);
   std::vector<SocketHandle> as_after_fork;
   for (int descriptor = 3; descriptor < 100; ++descriptor) {
     as_after_fork.emplace_back(fcntl(descriptor, F_DUPFD_CLOEXEC, 100));
   }
   dialled.destroy();
   EXPECT_TRUE(accepted.await_closed());
-  listener.destroy();
-  EXPECT_EQ(server.stack().listen(listener.address()).error().message(), "");
+  shared.destroy();
+  EXPECT_EQ(server.stack().listen(shared.address()).error().message(), "");
 }
 
 TEST_F(Tcp, WhatThePeerSaidBeforeItLeftArrivesEvenIfASendFailsFirst) {

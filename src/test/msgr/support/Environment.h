@@ -21,6 +21,9 @@ Config test_config(std::string_view options = {});
 /// $MSGR_TEST_IP or 127.0.0.1, and $MSGR_TEST_IP6 or ::1, with port 0.
 SocketAddress test_ip();
 SocketAddress test_ip6();
+/// test_ip() with a free port that no other test is given while this process lives. A port that
+/// the kernel chose may go to another process as soon as it is closed.
+SocketAddress private_test_address();
 
 /// Long enough for an emulated guest on a busy machine; only a failing test waits this long.
 inline constexpr std::chrono::seconds kPatience{120};

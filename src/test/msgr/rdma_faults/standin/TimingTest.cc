@@ -20,15 +20,6 @@ void await_waiting_work(uint64_t requests, Where where = Where::current()) {
   await([&] { return standin::counters().waiting_work >= requests; }, where);
 }
 
-// Returns once the connection's worker has flushed what was sent before.
-void await_flush(const ConnectionRef& connection) {
-  for (int turn = 0; turn < 2; ++turn) {
-    const Tally ran;
-    connection->post(ran);
-    ran.await();
-  }
-}
-
 TEST_F(RdmaTiming, CreditsThatOutrunOurSendCompletionsNeverOverfillTheSendQueue) {
   Pair pair;
   echo_all_sizes(pair.client, pair.dialled);

@@ -90,12 +90,15 @@ TEST_F(StackContract, ASecondListenOnOneAddressFails) {
 }
 
 TEST_F(StackContract, AnAddressIsFreeOnceItsListenerIsGone) {
-  const auto [dialled, accepted] = link_up();
+  const SocketAddress address = private_test_address();
+  Listener& first = server.listen(address);
+  first.start();
+  const auto [dialled, accepted] = test::link_up(client, first);
   accepted.destroy();
   ASSERT_TRUE(dialled.await_closed());
-  listener.destroy();
-  server.listen(listener.address()).destroy();
-  Listener& again = server.listen(listener.address());
+  first.destroy();
+  server.listen(address).destroy();
+  Listener& again = server.listen(address);
   again.start();
   const Link second = test::link_up(client, again);
   EXPECT_TRUE(transfer(second.dialled, second.accepted, pattern(100, 1)));
@@ -108,12 +111,14 @@ TEST_F(StackContract, AcceptedSocketsOutliveTheirListener) {
 }
 
 TEST_F(StackContract, ADialThatNobodyListensToIsRefused) {
-  listener.destroy();
-  const Probe& dialled = client.dial(listener.address());
+  Listener& gone = server.listen(private_test_address());
+  gone.start();
+  gone.destroy();
+  const Probe& dialled = client.dial(gone.address());
   ASSERT_TRUE(dialled.await_closed());
   EXPECT_FALSE(dialled.connected());
   EXPECT_EQ(dialled.reason().code(), Errc::refused) << dialled.reason().message();
-  EXPECT_NE(dialled.reason().message().find(listener.address().to_string()), std::string::npos);
+  EXPECT_NE(dialled.reason().message().find(gone.address().to_string()), std::string::npos);
 }
 
 TEST_F(StackContract, ADialThatCannotBeginFailsThroughOnClosed) {
@@ -132,12 +137,11 @@ TEST_F(StackContract, TheDialBeginsAtStart) {
 }
 
 TEST_F(StackContract, DialsFromTheSourceItIsGiven) {
-  Listener& placeholder = client.listen();
-  placeholder.destroy();
-  client.make_socket({.peer = listener.address(), .source = placeholder.address()}).start();
+  const SocketAddress source = private_test_address();
+  client.make_socket({.peer = listener.address(), .source = source}).start();
   Probe& accepted = listener.next();
   ASSERT_TRUE(accepted.await_connected());
-  EXPECT_EQ(accepted.info().peer, placeholder.address());
+  EXPECT_EQ(accepted.info().peer, source);
 }
 
 TEST_F(StackContract, UnansweredDialsHoldNothingUpAndCanBeAbandoned) {
