@@ -80,6 +80,7 @@ class Link final : public std::enable_shared_from_this<Link>, private SideChanne
   void recycle(Slot* slot);
   void on_request_done(uint64_t request_id);
   void on_request_failed(const ibv_wc& completion);
+  void fail_by_request(Error cause);
   void fail_by_protocol();
   void advance();
   void service();

@@ -13,6 +13,9 @@ constexpr Duration kLingerTime = milliseconds(2000);
 constexpr Duration kLastWqeWait = milliseconds(100);
 constexpr Duration kSideChannelWait = milliseconds(10);
 
+/// What a failed request leads to: flushes, and a peer that hangs up or finds us gone.
+bool is_symptom(Errc code) { return code == Errc::connection_lost || code == Errc::unreachable; }
+
 }  // namespace
 
 // As TCP would, it lets the bytes that were taken get through. But a close without a shutdown
@@ -23,7 +26,7 @@ void Link::close() {
   on_settled_ = {};
   observer_ = {};
   const Error closed(Errc::closed, "the connection was closed");
-  one_sided_.stop(closed);
+  one_sided_.stop(error_ ? error_ : closed);
   if (state_ == State::open && !error_ && !suspicion_ && one_sided_.is_idle() &&
       (outbound_.is_shut_down() || !offers_.are_open())) {
     state_ = State::lingering;
@@ -43,13 +46,23 @@ void Link::fail(Error error) {
   }
 }
 
+// The side channel or another CQ can bring the symptom before the cause.
+void Link::fail_by_request(Error cause) {
+  if (state_ < State::draining && is_symptom(error_.code())) {
+    error_ = {};
+  }
+  fail(std::move(cause));
+}
+
 void Link::fail_by_protocol() {
   input_broken_ = true;
   fail({Errc::protocol_error, peer_.to_string() + " broke the rules of the RDMA stream"});
 }
 
 void Link::on_request_failed(const ibv_wc& completion) {
-  if (error_ || suspicion_) {
+  const bool is_vague =
+      completion.status == IBV_WC_RETRY_EXC_ERR || completion.status == IBV_WC_WR_FLUSH_ERR;
+  if (suspicion_ || (error_ && is_vague)) {
     return;
   }
   const std::string what =
@@ -64,13 +77,14 @@ void Link::on_request_failed(const ibv_wc& completion) {
       timer_->set(lane_->worker().now() + kSideChannelWait);
       break;
     case IBV_WC_REM_ACCESS_ERR:
-      fail({Errc::permission_denied, what + "; the peer's memory is not, or no longer, exposed"});
+      fail_by_request(
+          {Errc::permission_denied, what + "; the peer's memory is not, or no longer, exposed"});
       break;
     case IBV_WC_WR_FLUSH_ERR:
       fail({Errc::connection_lost, what});
       break;
     default:
-      fail({Errc::device_failed, what + "; see the kernel's log"});
+      fail_by_request({Errc::device_failed, what + "; see the kernel's log"});
       break;
   }
 }

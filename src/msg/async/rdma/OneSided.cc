@@ -199,12 +199,6 @@ bool OneSided::is_idle() const {
          posted_.empty();
 }
 
-void OneSided::stop(const Error& reason) {
-  if (!stopped_) {
-    stopped_ = reason;
-  }
-}
-
 void OneSided::free_all_windows() {
   spent_windows_.clear();
   binding_.splice(binding_.end(), unbound_);

@@ -37,8 +37,8 @@ class OneSided final : public RemoteMemory {
   /// Set if the socket has to end, because the peer could not be shut out in any other way.
   const Error& error() const { return error_; }
 
-  /// Nothing new is accepted from now on.
-  void stop(const Error& reason);
+  /// Nothing new is accepted from now on. What is unfinished ends with the latest reason.
+  void stop(const Error& reason) { stopped_ = reason; }
   /// Only once the queue pair is stopped.
   void free_all_windows();
   /// Gives up the exposed memory, once the queue pair is destroyed.

@@ -114,6 +114,32 @@ TEST(OneSidedOnDevices, AWriteThatTheFabricDelaysPastRevocationNeverLands) {
   EXPECT_EQ(BufferList(memory), pattern(100'000, 1));
 }
 
+TEST(OneSidedOnDevices, AFailedRequestGivesItsReasonEvenIfThePeersHangUpIsSeenFirst) {
+  for (const Errc reason : {Errc::stale_key, Errc::device_failed}) {
+    Pair pair = lossy_pair("ms_heartbeat_timeout=0");
+    Offered offered = expose(pair.accepted, pair.server->allocate(100'000));
+    standin::set_behaviour({.hold_delivery = true});
+    const Recorder<Error> done;
+    pair.dialled->put(offered.key, 0, pair.client->allocate(100'000), done);
+    await_flush(pair.dialled);
+
+    // A turn ends with its timers, and with work waiting the next one reads sockets before CQs.
+    const Gate client_worker;
+    pair.dialled->post_after(std::chrono::milliseconds(1), client_worker.barrier());
+    client_worker.await_arrival();
+    pair.dialled->post([] {});
+    revoke(offered.exposure);
+    if (reason == Errc::device_failed) {
+      standin::fail_work(standin::Work::write, IBV_WC_REM_OP_ERR);
+    }
+    standin::set_behaviour({});
+    pair.server.cable().cut();
+    await([&] { return pair.server->stats().stack.queue_pairs == 0; });
+    client_worker.open();
+    EXPECT_EQ(done.first().code(), reason) << done.first();
+  }
+}
+
 TEST(OneSidedOnDevices, ADeviceWithoutWindowsHasItsTransfersCarried) {
   standin::set_devices({{.has_windows = false}});
   Pair pair;
