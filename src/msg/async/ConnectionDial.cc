@@ -363,13 +363,15 @@ void AsyncConnection::back_off(Duration longest) {
 }
 
 void AsyncConnection::stand_by() {
-  set_phase(Phase::standby);
   const Settings& settings = core_->settings;
+  // First, so that a session that is seen in standby has its place in the order of eviction.
+  const Ref oldest = core_->connections.enter_standby(id_, settings.max_standby_sessions);
+  set_phase(Phase::standby);
   standby_until_ = settings.standby_timeout == Duration::zero()
                        ? TimePoint::max()
                        : worker().now() + settings.standby_timeout;
   set_standby_timer();
-  if (const Ref oldest = core_->connections.enter_standby(id_, settings.max_standby_sessions)) {
+  if (oldest) {
     oldest->submit([evicted = oldest.get()] {
       if (evicted->phase_ == Phase::standby) {
         evicted->reset(

@@ -43,11 +43,11 @@ void AsyncConnection::become_ready(const ConnectionInfo& peer, bool resumed) {
   if (const std::lock_guard lock(published_mutex_); true) {
     info_ = std::move(info);
   }
+  count(&Counters::reconnects, resumed ? 1 : 0);
   set_phase(Phase::ready);
   dialling_.failures = 0;
   dialling_.backoff = {};
   dialling_.owed = false;
-  count(&Counters::reconnects, resumed ? 1 : 0);
   if (link_->dialled() && !session_.lossy()) {
     link_->socket().watch_for_better_path();
   }
