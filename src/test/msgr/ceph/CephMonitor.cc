@@ -52,6 +52,7 @@ keyring = {0}/data/keyring
 log_file = {0}/mon.log
 mon_cluster_log_file = {0}/cluster.log
 mon_data_avail_crit = 0
+debug_mon = 10
 )",
                                              folder_.path()));
   const Words config = {"-c", config_path()};
@@ -74,8 +75,8 @@ mon_data_avail_crit = 0
   run_ceph_tool(make_store);
 
   process_.emplace(monitor + Words{"-f"});
-  // Clients can authenticate once the first maps, and with them the keys, are committed.
-  const std::string_view sign = options.second_monitor ? "my rank is now" : "mgrmap e1";
+  // A monitor hangs up on clients until it has committed its first range of ids to give them.
+  const std::string_view sign = options.second_monitor ? "my rank is now" : "max_global_id=14096";
   const auto serves = [&] { return log().find(sign) != std::string::npos; };
   if (!eventually([&] { return serves() || !process_->running(); }) || !serves()) {
     throw std::runtime_error("ceph-mon did not start:\n" + process_->err() + log());
