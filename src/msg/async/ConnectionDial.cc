@@ -174,6 +174,12 @@ void AsyncConnection::on_authenticated() {
 }
 
 void AsyncConnection::send_request() {
+  // The close may wait behind this turn while a successor dials from another worker. Taking the
+  // number first makes any request that still goes out the older one, which the peer drops.
+  const uint64_t global_seq = core_->tick();
+  if (marked_down()) {
+    return;
+  }
   if (++dialling_.requests > kMaxRequestsPerSocket) {
     fault({Errc::protocol_error, "the peer keeps asking for another try"});
     return;
@@ -192,7 +198,7 @@ void AsyncConnection::send_request() {
                                     .features_supported = session_.policy().features_supported,
                                     .features_required = session_.policy().features_required};
   const protocol::Request request = session_.make_request(
-      {std::move(own), dialling_.target, identity}, core_->tick(), worker().random());
+      {std::move(own), dialling_.target, identity}, global_seq, worker().random());
   socket_id_ = socket_id_of(request);
   std::visit([this](const auto& frame) { protocol::write(link_->writer(), frame); }, request);
   link_->flush_soon();
@@ -322,12 +328,16 @@ void AsyncConnection::send_link_away(const Error& reason) {
 void AsyncConnection::fault(const Error& reason, bool told_to_wait) {
   const bool was_ready = phase_ == Phase::ready || phase_ == Phase::adopting;
   drop_link(reason);
-  count(&Counters::faults, 1);
   const bool routine = is_plain_hang_up(reason.code()) && (was_ready || told_to_wait);
   const bool repeated = dialling_.failures > 0 && last_error().message() == reason.message();
   log(routine || repeated ? LogLevel::info : LogLevel::warning, reason.message());
-  if (const std::lock_guard lock(published_mutex_); state_ != ConnectionState::closed) {
-    last_error_ = reason;
+  {
+    // Whoever sees the count or the reason finds the other too.
+    const std::lock_guard lock(published_mutex_);
+    count(&Counters::faults, 1);
+    if (state_ != ConnectionState::closed) {
+      last_error_ = reason;
+    }
   }
   if (!was_ready && is_refusal(reason.code())) {
     notify([reason](Dispatcher& to, const ConnectionRef& self) {

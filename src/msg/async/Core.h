@@ -55,7 +55,7 @@ struct Core {
       : name(own_name), settings{config}, log(std::move(logger)) {}
 
   /// Unique and growing. It starts from the wall clock, so it also grows across restarts.
-  uint64_t tick() { return ticks.fetch_add(1, std::memory_order_relaxed) + 1; }
+  uint64_t tick() { return ticks.fetch_add(1, std::memory_order_acq_rel) + 1; }
   size_t index_of(const WorkerSlot& slot) const { return &slot - slots.data(); }
   WorkerSlot& next_slot() {
     return slots[turn->fetch_add(1, std::memory_order_relaxed) % slots.size()];

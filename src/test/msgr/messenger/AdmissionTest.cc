@@ -22,7 +22,7 @@ class Password final : public AuthMethod {
   std::string name() const override { return "password"; }
   bool supports_secure_mode() const override { return false; }
   std::unique_ptr<AuthExchange> dial(const AuthContext& context) override {
-    return std::make_unique<Claim>(context.own_name, word_);
+    return std::make_unique<Claim>(*this, context.own_name);
   }
   std::unique_ptr<AuthExchange> accept(const AuthContext& /*context*/) override {
     return std::make_unique<Check>(*this);
@@ -30,14 +30,16 @@ class Password final : public AuthMethod {
 
  private:
   struct Claim final : AuthExchange {
-    Claim(std::string own_name, std::string own_word)
-        : name(std::move(own_name)), word(std::move(own_word)) {}
+    Claim(const Password& owner, std::string own_name) : method(owner), name(std::move(own_name)) {}
     void step(Bytes payload, bool peer_done, Reply reply) override {
-      reply(peer_done ? AuthStep{.done = true}
-                      : AuthStep{.payload = payload.empty() ? name : word});
+      if (peer_done) {
+        method.courier_([reply = std::move(reply)] { reply({.done = true}); });
+      } else {
+        reply({.payload = payload.empty() ? name : method.word_});
+      }
     }
+    const Password& method;
     std::string name;
-    std::string word;
   };
 
   struct Check final : AuthExchange {
@@ -61,6 +63,12 @@ class Password final : public AuthMethod {
   std::string word_;
   Courier courier_;
 };
+
+/// Leaves its verdicts for the test to deliver.
+std::shared_ptr<Password> slow_password(const Recorder<std::shared_ptr<Task>>& verdicts) {
+  return std::make_shared<Password>(
+      "sesame", [verdicts](Task deliver) { verdicts(std::make_shared<Task>(std::move(deliver))); });
+}
 
 NodeOptions authenticating(std::shared_ptr<AuthMethod> method, Policy policy = {}) {
   return {.policy = policy,
@@ -100,11 +108,9 @@ TEST(Authentication, AWrongSecretOrNoCommonMethodIsDenied) {
 
 TEST(Authentication, AVerdictMayComeLaterFromAnyThreadEvenAfterTheMessengerHasGone) {
   const Recorder<std::shared_ptr<Task>> verdicts;
-  const auto slow = std::make_shared<Password>(
-      "sesame", [verdicts](Task deliver) { verdicts(std::make_shared<Task>(std::move(deliver))); });
   {
-    Node server(osd(authenticating(slow)));
-    Node client(authenticating(slow));
+    Node server(osd(authenticating(slow_password(verdicts))));
+    Node client(authenticating(std::make_shared<Password>("sesame")));
     const ConnectionRef first = client.connect_to(server, {.anonymous = true});
     verdicts.await(1);
     const ConnectionRef second = client.connect_to(server, {.anonymous = true});
@@ -113,6 +119,32 @@ TEST(Authentication, AVerdictMayComeLaterFromAnyThreadEvenAfterTheMessengerHasGo
     EXPECT_EQ(first->state(), ConnectionState::connecting);
   }
   (*verdicts.first())();
+}
+
+TEST(Authentication, ADialThatIsMarkedDownAsItFinishesDoesNotDisplaceItsSuccessor) {
+  Node server(osd(
+      authenticating(std::make_shared<Password>("sesame"), Policy::stateless_registered_server())));
+  const Recorder<std::shared_ptr<Task>> verdicts;
+  Node client(authenticating(slow_password(verdicts)));
+  const ConnectionRef abandoned = client.connect_to(server);
+  const std::shared_ptr<Task> finish = verdicts.first();
+  // Both run in one turn, which then ends with the ident, before the worker sees its mail again.
+  const Gate late_worker;
+  abandoned->post([&] {
+    (*finish)();
+    abandoned->post(late_worker.barrier());
+  });
+  late_worker.await_arrival();
+  abandoned->mark_down();
+
+  const ConnectionRef successor = client.connect_to(server);
+  (*verdicts.await(2).back())();
+  client.round_trip(successor);
+  late_worker.open();
+  await([&] { return server->stats().handshakes == 0; });
+  server.settle();
+  EXPECT_EQ(server.count(Event::fast_accept), 1U);
+  client.round_trip(successor);
 }
 
 TEST(Authorization, ARefusedPeerGetsNoConnectionAndLeavesTheExistingOneAlone) {
