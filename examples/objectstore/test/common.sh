@@ -5,6 +5,8 @@ objectstore=$(realpath "${1:?give the path of objectstore}")
 # shellcheck source=examples/objectstore/cluster.sh
 source "$(dirname "${BASH_SOURCE[0]}")/../cluster.sh"
 work=$(mktemp -d)
+# A loopback host of the test's own, so that no other test can take a killed daemon's ports.
+ip=127.$((1 + ($$ >> 16))).$(($$ >> 8 & 255)).$(($$ & 255))
 cd "$work" || exit
 # shellcheck disable=SC2034 # For the tests.
 readonly MiB=$((1 << 20))

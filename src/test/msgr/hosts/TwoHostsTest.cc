@@ -33,7 +33,7 @@ class TwoHosts : public testing::Test {
   void advance_over_rdma() {
     await([&] { return session->is_connected() && session->info().stack == "rdma"; });
     const uint64_t packets = device_counter("rcvd_pkts");
-    load->advance();
+    load->advance(14);  // Four of them may have arrived already.
     EXPECT_GT(device_counter("rcvd_pkts"), packets + 40);
   }
 

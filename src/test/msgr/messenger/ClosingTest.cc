@@ -126,20 +126,21 @@ TEST(MarkDown, WorksFromEachConnectAndAcceptCallback) {
 }
 
 TEST(MarkDown, HandlersMayCloseEachOthersConnectionsUnderOneLock) {
-  std::mutex lock;
-  Node server(osd());
-  server.set_hooks({.message =
-                        [&](MessagePtr& message) {
-                          const std::lock_guard held(lock);
-                          for (const ConnectionRef& other : server->connections()) {
-                            if (other != message->connection()) {
-                              other->mark_down([&] { const std::lock_guard again(lock); });
-                            }
-                          }
-                        },
-                    .event = [&](const Record& /*record*/) { const std::lock_guard held(lock); }});
-  Node client;
   for (int round = 0; round < 3; ++round) {
+    std::mutex lock;
+    Node server(osd());
+    server.set_hooks(
+        {.message =
+             [&](MessagePtr& message) {
+               const std::lock_guard held(lock);
+               for (const ConnectionRef& other : server->connections()) {
+                 if (other != message->connection()) {
+                   other->mark_down([&] { const std::lock_guard again(lock); });
+                 }
+               }
+             },
+         .event = [&](const Record& /*record*/) { const std::lock_guard held(lock); }});
+    Node client;
     std::vector<ConnectionRef> connections(4);
     for (ConnectionRef& connection : connections) {
       connection = client.connect_to(server, {.anonymous = true});

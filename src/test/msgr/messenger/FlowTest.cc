@@ -59,7 +59,7 @@ TEST(Throttle, EachLimitStopsReadingUntilAMessageIsReleased) {
     Pair pair(osd({server_with(limit, value)}));
     send_range(pair.dialled, 0, 40, 10'000, kFast);
     await_stall(pair.server, pair.accepted, name, 3);
-    EXPECT_GT(pair.server.counters().*stalls, 0U);
+    await([&, counter = stalls] { return pair.server.counters().*counter > 0; });
     pair.server.receive_range(0, 1, 10'000);
     await_stall(pair.server, pair.accepted, name, 3);
     pair.server.receive_range(1, 40, 10'000);

@@ -149,8 +149,10 @@ TEST(Standby, EndsAfterItsTimeoutOrWhenTooManyWait) {
     Pair pair(osd({Policy::stateful_server(), option}), {Policy::lossless_client()});
     pair.client.stop();
     await([&] { return !pair.accepted->is_connected(); });
-    Node next({Policy::lossless_client()});
-    next.round_trip(next.connect_to(pair.server))->mark_down();
+    if (code == Errc::over_limit) {
+      Node next({Policy::lossless_client()});
+      next.round_trip(next.connect_to(pair.server))->mark_down();
+    }
     const Record reset = pair.server.await(Event::reset);
     EXPECT_EQ(reset.connection, pair.accepted);
     EXPECT_EQ(reset.reason.code(), code);

@@ -117,9 +117,9 @@ TEST(Dial, GivesUpAtItsDeadline) {
   Node client({Policy::lossless_client()});
   const Recorder<Outcome> outcomes;
   const TimePoint start = std::chrono::steady_clock::now();
-  send(client.connect_to(server, {.deadline = 200ms}), numbered(1), {outcomes});
+  send(client.connect_to(server, {.deadline = 2s}), numbered(1), {outcomes});
   EXPECT_EQ(client.await(Event::reset).reason.code(), Errc::timed_out);
-  EXPECT_GE(std::chrono::steady_clock::now() - start, 200ms);
+  EXPECT_GE(std::chrono::steady_clock::now() - start, 2s);
   EXPECT_EQ(outcomes.first(), Outcome::not_sent);
 }
 

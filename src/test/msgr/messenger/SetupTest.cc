@@ -256,7 +256,15 @@ TEST(Fork, AMessengerMadeBeforeTheForkStartsInTheChild) {
 
 TEST(Fork, AChildOfAStartedMessengerGetsAnErrorAndLeavesTheTrafficWhole) {
   auto pair = std::make_unique<Pair>();
+  // A busy thread might hold a lock of a sanitizer, which the child would wait on for ever.
+  const Gate dispatch, client_worker, server_worker;
+  pair->server.block_dispatch(dispatch);
   send_range(pair->dialled, 0, 50, 100'000, kEcho);
+  await_flush(pair->dialled);
+  pair->dialled->post(client_worker.barrier());
+  pair->accepted->post(server_worker.barrier());
+  client_worker.await_arrival();
+  server_worker.await_arrival();
   EXPECT_TRUE(holds_in_a_child([&] {
     const bool refused =
         pair->dialled->send_message(make_message(kQueued)).error.code() == Errc::forked &&
@@ -266,6 +274,9 @@ TEST(Fork, AChildOfAStartedMessengerGetsAnErrorAndLeavesTheTrafficWhole) {
     pair->server.stop();
     return refused;
   }));
+  for (const Gate* gate : {&dispatch, &client_worker, &server_worker}) {
+    gate->open();
+  }
   pair->client.receive_range(0, 50, 100'000);
   pair->client.round_trip(pair->dialled);
 }

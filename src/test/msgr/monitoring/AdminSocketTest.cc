@@ -186,6 +186,7 @@ TEST_F(AdminSocket, ClientsThatSayOrReadNothingAreDroppedAndHoldNobodyUp) {
 }
 
 TEST_F(AdminSocket, DoesNotWakeWhileIdle) {
+  await([] { return admin_thread().empty(); });  // A joined thread lingers in /proc.
   const Node node(osd_at(path));
   EXPECT_TRUE(answers(path));
   const std::string thread = admin_thread();
@@ -206,6 +207,10 @@ TEST_F(AdminSocket, DoesNotWakeWhileIdle) {
 
 TEST_F(AdminSocket, AForkedChildThatShutsDownLeavesItToTheParent) {
   std::optional<Node> node(osd_at(path));
+  // A thread that is starting might hold a lock of a sanitizer, which the child would need.
+  node->settle();
+  EXPECT_TRUE(answers(path));
+  await([] { return contains(read_file(admin_thread() + "/status"), "S (sleeping)"); });
   const pid_t child = fork();
   if (child == 0) {
     alarm(kPatience.count());

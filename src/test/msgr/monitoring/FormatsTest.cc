@@ -23,7 +23,12 @@ Json json_of(const Node& node, const MonitoringOptions& options = {}) {
 void exchange_three(Pair& pair) {
   slow_down(pair.server, std::chrono::milliseconds(3));
   send_range(pair.dialled, 0, 3, 100);
-  await([&] { return pair.server->stats().latencies.handler.count() == 3; });
+  const auto has_all = [](const Latencies& timed) {
+    return timed.handler.count() == 3 && timed.handler.sum >= std::chrono::milliseconds(9);
+  };
+  await([&] {
+    return has_all(pair.server->stats().latencies) && has_all(pair.accepted->stats().latencies);
+  });
 }
 
 TEST(Formats, JsonHasTheFiguresOfTheStructs) {

@@ -75,7 +75,7 @@ TEST_F(StatsCommand, WatchShowsRatesUntilASignalOrTheDaemonsEnd) {
   watch.await_line("client.?");
   EXPECT_TRUE(contains(watch.out(), "MSGS/s"));
   EXPECT_EQ(row_of(watch.out(), "client.?").at(3), "0");
-  EXPECT_EQ(row_of(watch.out(), "client.?").back(), "idle");
+  await([&] { return row_of(watch.out(), "client.?").back() == "idle"; });
   await([&] {
     pair.client.round_trip(pair.dialled);
     return row_of(watch.out(), "client.?").at(3) != "0";

@@ -20,7 +20,9 @@ TEST_F(RdmaFlow, SixtyFourSendersAllAdvanceIntoOneSlowReceiverInBoundedMemory) {
     send_range(sender, 0, kEach, kBytes);
   }
   await([&] { return client->stats().stack.credit_stalls > 0; });
-  await_still([&] { return client.counters().messages_sent; });
+  for (const ConnectionRef& accepted : server->connections()) {
+    await([&] { return accepted->stats().waiting_for == "throttle_messages"; });
+  }
   EXPECT_LE(server.unread(), 1U);
 
   std::map<ConnectionRef, uint64_t> due;
@@ -72,7 +74,9 @@ TEST_F(RdmaFlow, ReceiversThatCloseWithDataInFlightGiveAllTheirBuffersBack) {
   // It keeps the queue from being torn down and made afresh.
   const ConnectionRef anchor = dial(client, server);
   for (size_t closed = 1; closed <= 10 * kDepth; ++closed) {
-    send_range(client.connect_to(server, {.anonymous = true}), 0, 4, 7 * kKilobyte, kFast);
+    // In one turn of its worker, or the close could come before the last is sent.
+    const ConnectionRef doomed = client.connect_to(server, {.anonymous = true});
+    doomed->post([doomed] { send_range(doomed, 0, 4, 7 * kKilobyte, kFast); });
     client.await(Event::reset, closed);
   }
   await([&] { return server->stats().stack.queue_pairs == 1; });

@@ -73,8 +73,8 @@ TEST_F(Tcp, ASocketThatReachesItselfIsRefused) {
 }
 
 TEST_F(Tcp, AnIpv6ListenerLeavesThePortOfIpv4Free) {
-  const auto six =
-      server.stack().listen(SocketAddress::parse("::")->with_port(listener.address().port()));
+  const uint16_t port = server.listen(private_test_address()).address().port();
+  const auto six = server.stack().listen(SocketAddress::parse("::")->with_port(port));
   EXPECT_EQ(six.error().message(), "");
 }
 
