@@ -5,6 +5,7 @@ A missed target shows in the table; only a run that fails gives an exit status o
 """
 
 import argparse
+import ctypes.util
 import json
 import os
 import platform
@@ -87,11 +88,20 @@ def measure(row: Row, contenders: Contenders, arguments: argparse.Namespace) -> 
     return rates
 
 
+def openssl_version() -> str:
+    """That of the library that msgr loads, which LD_LIBRARY_PATH can change."""
+    version_of = ctypes.CDLL(ctypes.util.find_library("crypto")).OpenSSL_version
+    version_of.restype = ctypes.c_char_p
+    return " ".join(version_of(0).decode().split()[:2])
+
+
 def machine(stack: str) -> str:
     model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     words = (f"{len(os.sched_getaffinity(0))} cores of "
              f"{model[1] if model else platform.machine()}, Linux {platform.release()}")
-    if stack == "rdma" and "MSGR_VM_HOST" in os.environ:
+    if stack == "tcp":
+        words += f", {openssl_version()}"
+    elif "MSGR_VM_HOST" in os.environ:
         words += ", soft-RoCE in an emulated guest, where only the ratios mean anything"
     return words
 
