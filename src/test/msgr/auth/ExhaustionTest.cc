@@ -101,6 +101,21 @@ class Exhaustion : public Cluster {
     await_rest();
   }
 
+  /// Peers announce messages of ever smaller sizes, to take whatever memory is left.
+  void expect_to_outlast_announcements() {
+    uint32_t nonce = 0;
+    for (uint32_t bytes = 16 * kMegabyte; bytes >= 4 * kKilobyte; bytes /= 2) {
+      for (int i = 0; i < 32; ++i) {
+        wires_.dial(address_.socket)
+            .write(joining_bytes(address_, ++nonce) + announcement_bytes(bytes));
+      }
+    }
+    await_log("out of memory");
+    await_rest();
+    Node honest;
+    honest.round_trip(honest->connect_to(EntityType::osd, address_));
+  }
+
   void expect_small() const {
     const size_t peak = status_bytes("VmHWM");
     std::printf("the server's peak: %zu MiB\n", peak / kMegabyte);
@@ -210,21 +225,20 @@ TEST_F(Exhaustion, AnnouncementsOfEverySizeCannotTakeTheLastOfTheMemory) {
   start();
   expect_served();
   limit(RLIMIT_AS, status_bytes("VmSize") + 100 * kMegabyte);
-  uint32_t nonce = 0;
-  for (uint32_t bytes = 16 * kMegabyte; bytes >= 4 * kKilobyte; bytes /= 2) {
-    for (int i = 0; i < 32; ++i) {
-      wires_.dial(address_.socket)
-          .write(joining_bytes(address_, ++nonce) + announcement_bytes(bytes));
-    }
-  }
-  await_log("out of memory");
-  await_rest();
-  Node honest;
-  honest.round_trip(honest->connect_to(EntityType::osd, address_));
+  expect_to_outlast_announcements();
 }
 
 // A sanitizer's heap is mapped in advance, so there small blocks never run out.
 #if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
+TEST_F(Exhaustion, AnnouncementsCannotTakeTheLastOfALimitOnDataEither) {
+  start();
+  expect_served();
+  const size_t allowed = status_bytes("VmData") + 100 * kMegabyte;
+  limit(RLIMIT_DATA, allowed);
+  expect_to_outlast_announcements();
+  EXPECT_LT(status_bytes("VmData"), allowed - 8 * kMegabyte);
+}
+
 TEST_F(Exhaustion, SmallMessagesAndNewSocketsCannotTakeTheLastOfTheMemory) {
   start("ms_async_op_threads=1");
   expect_served();
