@@ -150,16 +150,16 @@ class AsyncMessenger final : public Messenger {
   }
 
   void wait() override {
-    if (stopped()) {
+    if (forked()) {
       return;
     }
-    if (core_->dispatch_queue->on_own_thread() ||
-        std::ranges::any_of(core_->slots,
-                            [](const WorkerSlot& slot) { return slot.worker->is_current(); })) {
+    const auto is_here = [](const WorkerSlot& slot) { return slot.worker->is_current(); };
+    if (!stopped() &&
+        (core_->dispatch_queue->on_own_thread() || std::ranges::any_of(core_->slots, is_here))) {
       throw std::logic_error(
           "Messenger::wait() was called from a callback, and would wait for itself");
     }
-    core_->dispatch_queue->wait_until_stopped();
+    core_->dispatch_queue->wait_until_stopped();  // Even if it has stopped, to join its thread.
   }
 
   bool stopped() const override { return forked() || core_->dispatch_queue->stopped(); }

@@ -50,7 +50,10 @@ TEST_F(RdmaProcess, MayForkAndDropPrivilegesBetweenCreatingAndBinding) {
     Node client;
     const ConnectionRef connection = dial(client, server);
     echo_all_sizes(client, connection);
-    server.stop();
+    // TSan fails the child if wait() leaves a thread that has ended already unjoined.
+    server->shutdown();
+    await([&] { return server->stopped(); });
+    server->wait();
     return true;
   }));
 }
