@@ -138,6 +138,11 @@ void Oracle::outcome(MessageId id, Outcome outcome) {
   } else if (outcome == Outcome::sent && !record.written) {
     simulation_.fail("outcome: m{} is sent, but no socket took all of it", id);
   }
+  if (outcome == Outcome::not_sent || outcome == Outcome::unknown) {
+    record.sender->made_way = std::ranges::any_of(handles_, [&](const Handle& other) {
+      return other.life == record.sender->life && &other != record.sender && other.owed_room;
+    });
+  }
 }
 
 void Oracle::dispatched(Handle& receiver, const Message& message, bool fast) {
@@ -264,7 +269,8 @@ void Oracle::reset(Handle& handle, const Error& reason) {
   if (std::exchange(handle.reset, true) || handle.closed_for_dispatch || !reason) {
     simulation_.fail("reset: {} reported a second end, or one without a reason", handle.name());
   }
-  if (handle.peer && !handle.dropped && !handle.policy.lossy && !handle.may_reset) {
+  const bool has_cause = handle.may_reset || (handle.made_way && reason.code() == Errc::over_limit);
+  if (handle.peer && !handle.dropped && !handle.policy.lossy && !has_cause) {
     simulation_.fail("reset: {} is lossless, but ended: {}", handle.name(), reason.message());
   }
 }

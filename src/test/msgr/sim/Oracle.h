@@ -64,6 +64,7 @@ class Oracle {
     bool flushed = false;
     bool reset = false;
     bool owed_room = false;
+    bool made_way = false;  ///< Its latest discard came while a neighbour waited for room.
     bool paused_fast = false;
     bool paused_queued = false;
     size_t restarts = 0;
