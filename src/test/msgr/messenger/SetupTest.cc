@@ -1,8 +1,6 @@
 // Creating, binding and starting: addresses, workers, errors and the log.
 
 #include <gtest/gtest.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 #include <filesystem>
 
@@ -29,22 +27,6 @@ NodeOptions unstarted_osd(const std::string& options = {}) {
 
 ptrdiff_t entries_in(const char* folder) {
   return std::distance(std::filesystem::directory_iterator(folder), {});
-}
-
-/// Runs `body` in a child process, and returns whether it returned true there.
-bool holds_in_a_child(const std::function<bool()>& body) {
-  const pid_t child = fork();
-  if (child == 0) {
-    alarm(kPatience.count());
-    try {
-      _exit(body() ? 0 : 1);
-    } catch (const std::exception& error) {
-      std::fprintf(stderr, "in the child: %s\n", error.what());
-      _exit(2);
-    }
-  }
-  int status = -1;
-  return waitpid(child, &status, 0) == child && status == 0;
 }
 
 TEST(Setup, AnUnknownStackIsNamedAlongWithTheKnownOnes) {
@@ -246,7 +228,7 @@ TEST(Workers, NoThreadOrDescriptorExistsBeforeBindOrAfterDestruction) {
 
 TEST(Fork, AMessengerMadeBeforeTheForkStartsInTheChild) {
   Node server(unstarted_osd());
-  EXPECT_TRUE(holds_in_a_child([&] {
+  EXPECT_TRUE(holds_in_child([&] {
     must(server->bind(any_port()));
     must(server->start());
     Node client;
@@ -265,7 +247,7 @@ TEST(Fork, AChildOfAStartedMessengerGetsAnErrorAndLeavesTheTrafficWhole) {
   pair->accepted->post(server_worker.barrier());
   client_worker.await_arrival();
   server_worker.await_arrival();
-  EXPECT_TRUE(holds_in_a_child([&] {
+  EXPECT_TRUE(holds_in_child([&] {
     const bool refused =
         pair->dialled->send_message(make_message(kQueued)).error.code() == Errc::forked &&
         pair->client.connect_to(pair->server)->last_error().code() == Errc::forked;

@@ -1,5 +1,4 @@
 // Forking and dropping privileges, as daemons do.
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <filesystem>
@@ -10,22 +9,6 @@ namespace msgr::test {
 namespace {
 
 using RdmaProcess = RdmaTest;
-
-bool holds_in_child(const std::function<bool()>& condition) {
-  const pid_t child = fork();
-  if (child == 0) {
-    alarm(kPatience.count());
-    try {
-      _exit(condition() ? 0 : 1);
-    } catch (const std::exception& error) {
-      std::cerr << error.what() << '\n';
-      _exit(1);
-    }
-  }
-  int status = 1;
-  waitpid(child, &status, 0);
-  return status == 0;
-}
 
 auto thread_count() {
   return std::distance(std::filesystem::directory_iterator("/proc/self/task"), {});
