@@ -12,12 +12,11 @@ target_sources(msgr_objects PRIVATE
   ConnectionTraffic.cc
   DispatchQueue.cc
   Greeter.cc
-  Headroom.cc
   Link.cc
   Listeners.cc
   OwnAddresses.cc
-  Pages.cc
   Receiver.cc
+  Reception.cc
   Registration.cc
   RemoteAccess.cc
   Sender.cc
@@ -32,3 +31,5 @@ target_sources(msgr_objects PRIVATE
   protocol/Liveness.cc
   protocol/SendQueue.cc
   protocol/Session.cc)
+
+add_subdirectory(memory)

@@ -9,7 +9,7 @@
 #include "msg/async/ConnectionTable.h"
 #include "msg/async/DispatchQueue.h"
 #include "msg/async/ForkGuard.h"
-#include "msg/async/Headroom.h"
+#include "msg/async/memory/Headroom.h"
 #include "msg/async/OwnAddresses.h"
 #include "msg/async/PolicyTable.h"
 #include "msg/async/SendBudget.h"

@@ -4,40 +4,12 @@
 
 #include <algorithm>
 
-#include "msg/async/Greeter.h"
+#include "msg/async/Reception.h"
 
 namespace msgr {
 namespace {
 
 using ListenResult = Result<std::unique_ptr<ServerSocket>>;
-
-/// What a handshake and a connection may come to, before the first large message.
-constexpr size_t kSocketBytes = size_t{256} << 10U;
-
-class Reception final : public AcceptEvents {
- public:
-  explicit Reception(std::shared_ptr<Core> core) : core_(std::move(core)) {}
-
-  Worker& choose_worker() override { return *core_->next_slot().worker; }
-
-  void on_accepted(Worker& worker, std::unique_ptr<ConnectedSocket> socket) override {
-    std::shared_ptr<Activity> activity = core_->activity.lock();
-    for (WorkerSlot& slot : core_->slots) {
-      if (slot.worker.get() != &worker || !activity || core_->stopping) {
-        continue;
-      }
-      if (slot.headroom.allows(kSocketBytes)) {
-        Greeter::accept(std::move(activity), slot, std::move(socket));
-      } else {
-        core_->log.write(LogLevel::warning, "turned a peer away: out of memory");
-      }
-      return;
-    }
-  }
-
- private:
-  const std::shared_ptr<Core> core_;
-};
 
 bool is_avoided(const std::vector<uint16_t>& ports, uint64_t port) {
   return std::ranges::find(ports, port) != ports.end();
@@ -129,7 +101,7 @@ Result<std::unique_ptr<Listeners>> Listeners::open(Core& core, const BindOptions
 void Listeners::start(std::shared_ptr<Activity> activity) {
   activity_ = std::move(activity);
   Worker* home = activity_->core->slots.front().worker.get();
-  const auto reception = std::make_shared<Reception>(activity_->core);
+  const std::shared_ptr<AcceptEvents> reception = make_reception(activity_->core);
   for (const std::unique_ptr<ServerSocket>& socket : sockets_) {
     home->post([socket = socket.get(), home, reception] { socket->start(*home, reception); });
   }

@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 
 #include "msg/async/AsyncConnection.h"
-#include "msg/async/Pages.h"
+#include "msg/async/memory/Pages.h"
 
 namespace msgr {
 namespace {

@@ -6,7 +6,7 @@
 #include <new>
 
 #include "msg/BufferAccess.h"
-#include "msg/async/Pages.h"
+#include "msg/async/memory/Pages.h"
 
 namespace msgr {
 

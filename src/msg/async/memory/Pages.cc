@@ -1,8 +1,8 @@
-#include "msg/async/Pages.h"
+#include "msg/async/memory/Pages.h"
 
 #include <new>
 
-#include "msg/async/Headroom.h"
+#include "msg/async/memory/Headroom.h"
 #include "msg/async/Registration.h"
 
 namespace msgr {

@@ -1,7 +1,7 @@
 // Mapping memory to see whether it is there would take it from other threads for that moment, so
 // this reads what makes an allocation fail: the process's limits, and strict overcommit.
 
-#include "msg/async/Headroom.h"
+#include "msg/async/memory/Headroom.h"
 
 #include <fcntl.h>
 #include <sys/resource.h>

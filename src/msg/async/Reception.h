@@ -1,0 +1,10 @@
+#pragma once
+
+#include "msg/async/Core.h"
+
+namespace msgr {
+
+/// Spreads the sockets that listeners accept over the workers, and starts their handshakes.
+std::shared_ptr<AcceptEvents> make_reception(std::shared_ptr<Core> core);
+
+}  // namespace msgr

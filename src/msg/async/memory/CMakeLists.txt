@@ -1,0 +1,1 @@
+target_sources(msgr_objects PRIVATE Headroom.cc Pages.cc)
