@@ -10,6 +10,8 @@
 namespace msgr {
 
 inline constexpr size_t kMaxAuthNameBytes = 255;
+/// Ceph's monitors share this one name.
+inline constexpr std::string_view kMonitorsName = "mon.";
 
 /// Whether the name is fit for a keyring's section and for a handshake.
 Error check_auth_name(std::string_view name);

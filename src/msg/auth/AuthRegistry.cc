@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <map>
 
 #include "msg/auth/AuthName.h"
@@ -45,6 +46,11 @@ std::string name_to_prove(const MessengerOptions& options) {
   return unnumbered_client ? "client.admin" : options.name.to_string();
 }
 
+bool reaches_only_this_host(const Address& address) {
+  const std::string host = address.socket.host();
+  return host == "::1" || host.starts_with("127.") || host.starts_with("::ffff:127.");
+}
+
 /// Turns options into choices. It makes each built-in method once, and only if it is chosen.
 class ChoiceReader {
  public:
@@ -53,7 +59,7 @@ class ChoiceReader {
 
   Result<AuthChoices> read(EntityType peer) {
     const std::string role = role_towards(peer);
-    const std::string methods_option = "auth_" + role + "_required";
+    const std::string methods_option = option_towards(peer);
     const bool with_monitor =
         is_monitor_or_manager(options_.name.type) || is_monitor_or_manager(peer);
     const std::string modes_option = (with_monitor ? "ms_mon_" : "ms_") + role + "_mode";
@@ -80,6 +86,18 @@ class ChoiceReader {
 
   /// Null if no option chose it.
   std::shared_ptr<AuthMethod> made(const std::string& name) { return made_[name]; }
+  const std::shared_ptr<KeyringFile>& keyring() const { return keyring_; }
+
+  std::string option_towards(EntityType peer) const {
+    return "auth_" + role_towards(peer) + "_required";
+  }
+
+  /// Whether an option that applies to this messenger names `method`.
+  bool asks_for(std::string_view method) const {
+    return std::ranges::any_of(std::array{EntityType::client, EntityType::osd}, [&](auto peer) {
+      return std::ranges::count(list_words(options_.config.get(option_towards(peer))), method) > 0;
+    });
+  }
 
  private:
   std::string role_towards(EntityType peer) const {
@@ -200,6 +218,11 @@ Result<std::shared_ptr<AuthRegistry>> AuthRegistry::create(const MessengerOption
     *choices = std::move(*read);
   }
   registry->cephx_ = reader.made("cephx");
+  registry->psk_keys_ = reader.made("psk") ? reader.keyring() : nullptr;
+  registry->log_ = log;
+  registry->open_by_default_ = reader.made("none") && !reader.asks_for("none");
+  registry->clients_option_ = reader.option_towards(EntityType::client);
+  registry->daemons_option_ = reader.option_towards(EntityType::osd);
   return registry;
 }
 
@@ -211,6 +234,40 @@ AuthChoices AuthRegistry::for_accepting(EntityType peer) const {
   AuthChoices allowed = choices(peer);
   std::erase(allowed.methods, cephx_);
   return allowed;
+}
+
+void AuthRegistry::review_listener(const AddressList& bound) const {
+  if (bound.empty() || reviewed_.exchange(true)) {
+    return;
+  }
+  const auto options = [this](bool clients, bool daemons) {
+    if (clients && daemons && clients_option_ != daemons_option_) {
+      return clients_option_ + " and " + daemons_option_;
+    }
+    return clients ? clients_option_ : daemons_option_;
+  };
+  if (open_by_default_ && !std::ranges::all_of(bound, reaches_only_this_host)) {
+    log_.write(LogLevel::warning,
+               fmt::format("listening on {} with no authentication, so anyone who reaches it is "
+                           "let in; set keyring, or set {} to none if that is meant",
+                           to_string(bound), options(true, true)));
+  }
+  const auto refuses = [this](EntityType peer) { return for_accepting(peer).methods.empty(); };
+  const bool no_client = refuses(EntityType::client);
+  const bool no_daemon = refuses(EntityType::osd) && refuses(EntityType::mon);
+  if (no_client || no_daemon) {
+    const std::string_view who = !no_daemon ? "no client" : no_client ? "nobody" : "no daemon";
+    log_.write(LogLevel::warning,
+               fmt::format("the listener on {} can admit {}, because msgr uses cephx only to dial "
+                           "Ceph's monitors; add psk, which takes the same keys, to {}",
+                           to_string(bound), who, options(no_client, no_daemon)));
+  }
+}
+
+bool AuthRegistry::has_lost_key(const std::string& name) const {
+  // With cephx a monitor proves its name by our key, and needs none of its own here.
+  const bool needs_no_key = name.empty() || (cephx_ && name == kMonitorsName);
+  return psk_keys_ && !needs_no_key && !psk_keys_->holds(name);
 }
 
 const AuthChoices& AuthRegistry::choices(EntityType peer) const {

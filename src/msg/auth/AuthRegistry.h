@@ -1,12 +1,16 @@
 #pragma once
 
+#include <atomic>
 #include <memory>
+#include <string>
 #include <vector>
 
 #include "msg/Messenger.h"
 #include "msg/auth/Auth.h"
 
 namespace msgr {
+
+class KeyringFile;
 
 /// What one end offers or accepts, best first.
 struct AuthChoices {
@@ -25,6 +29,13 @@ class AuthRegistry {
   AuthChoices for_dialling(EntityType peer) const;
   AuthChoices for_accepting(EntityType peer) const;
 
+  /// Warns if a listener at `bound` is open to other hosts although nobody asked for that, or if
+  /// it has no method with which to admit its peers. Only the first call does anything.
+  void review_listener(const AddressList& bound) const;
+  /// Whether the peer `name` cannot dial in because the keyring has no key for it. It goes by the
+  /// keys of the latest handshake, and does not look at the file.
+  bool has_lost_key(const std::string& name) const;
+
  private:
   const AuthChoices& choices(EntityType peer) const;
 
@@ -34,6 +45,16 @@ class AuthRegistry {
   AuthChoices with_clients_;
   /// Among the choices, but only for dialling a monitor.
   std::shared_ptr<AuthMethod> cephx_;
+  /// Null unless method psk is among the choices.
+  std::shared_ptr<KeyringFile> psk_keys_;
+
+  Logger log_;
+  /// Method none is in use, and no option names it.
+  bool open_by_default_ = false;
+  /// The options that give the methods for clients and for daemons. They may be one.
+  std::string clients_option_;
+  std::string daemons_option_;
+  mutable std::atomic<bool> reviewed_ = false;
 };
 
 }  // namespace msgr

@@ -13,8 +13,6 @@ namespace {
 
 constexpr uint16_t kGetAuthSessionKey = 0x100;
 constexpr uint32_t kAuthService = 0x20;
-/// Ceph's monitors share this one name.
-constexpr std::string_view kMonitorsName = "mon.";
 
 /// A view, so that a secret is not copied.
 Bytes read_cephx_blob(Decoder& in) { return in.get_raw(in.read<uint32_t>()); }

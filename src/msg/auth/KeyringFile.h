@@ -19,6 +19,11 @@ class KeyringFile {
   KeyringFile(std::string path, Logger log) : path_(std::move(path)), log_(std::move(log)) {}
 
   Result<Key> find(std::string_view name);
+  /// By the keys that were read last.
+  bool holds(std::string_view name) {
+    const std::lock_guard lock(mutex_);
+    return keys_.contains(name);
+  }
   const std::string& path() const { return path_; }
 
  private:

@@ -100,6 +100,51 @@ TEST_F(Registry, ContradictionsAreRefusedWithTheRemedy) {
       mentions(AuthRegistry::create(options, Logger()).error().message(), "starts with 'osd.'"));
 }
 
+std::string review_of(const MessengerOptions& options, std::string_view bound) {
+  CapturedLog log;
+  const auto registry = *AuthRegistry::create(options, Logger(log.sink()));
+  registry->review_listener(*parse_address_list(bound));
+  registry->review_listener(*parse_address_list(bound));
+  EXPECT_LE(log.lines(), 1U);
+  return log.text();
+}
+
+TEST_F(Registry, AListenerThatIsOpenToOtherHostsWarnsUnlessNoneIsNamed) {
+  for (const char* bound : {"0.0.0.0:1", "[::]:1", "192.0.2.1:1", "[127.0.0.1:1,192.0.2.1:1]"}) {
+    EXPECT_TRUE(mentions(review_of(options_for("osd.1"), bound), "no authentication"));
+    EXPECT_TRUE(mentions(review_of(options_for("osd.1", "auth_client_required=none"), bound),
+                         "auth_service_required and auth_cluster_required to none"));
+    EXPECT_EQ(review_of(options_for("osd.1", "auth_service_required=none"), bound), "");
+    EXPECT_EQ(review_of(options_for("osd.1", keyring_), bound), "");
+  }
+  for (const char* bound : {"127.0.0.1:1", "[127.8.0.1:1,[::1]:1]", "[::ffff:127.0.0.1]:1"}) {
+    EXPECT_EQ(review_of(options_for("osd.1"), bound), "");
+  }
+}
+
+TEST_F(Registry, AListenerSaysWhomItCannotAdmit) {
+  const std::vector<std::pair<std::string, std::string>> cases = {
+      {"auth_service_required=cephx auth_cluster_required=cephx", "can admit nobody"},
+      {"auth_service_required=cephx", "can admit no client"},
+      {"auth_service_required=cephx,none ms_service_mode=secure", "to auth_service_required\n"},
+      {"auth_cluster_required=cephx", "can admit no daemon"}};
+  for (const auto& [options, warning] : cases) {
+    EXPECT_TRUE(mentions(review_of(options_for("osd.1", keyring_ + options), "[::1]:1"), warning));
+  }
+}
+
+TEST_F(Registry, AKeyIsLostOnlyIfTheKeyringDecides) {
+  const auto registry = *make("osd.1", keyring_);
+  EXPECT_TRUE(registry->has_lost_key("osd.2"));
+  for (const char* name : {"osd.1", "", "mon."}) {
+    EXPECT_FALSE(registry->has_lost_key(name)) << name;
+  }
+  EXPECT_FALSE((*make("osd.1", ""))->has_lost_key("osd.2"));
+  MessengerOptions own_methods = options_for("osd.1", keyring_);
+  own_methods.auth_methods = {make_none_method()};
+  EXPECT_FALSE((*AuthRegistry::create(own_methods, Logger()))->has_lost_key("osd.2"));
+}
+
 std::string none_request(uint8_t form, uint32_t type, std::string_view id, uint64_t global_id) {
   return std::string(as_text(Encoder().put(form, type, id, global_id).bytes()));
 }
