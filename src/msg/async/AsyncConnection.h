@@ -72,6 +72,9 @@ class AsyncConnection final : public Connection,
   void wake() override;
   bool marked_down() const { return marked_down_.load(std::memory_order_relaxed); }
 
+  /// Any thread. Whether connect() made it, and not a peer's dial.
+  bool made_here() const { return made_here_; }
+
   // For the Sender and the Receiver.
   void count(Counter counter, uint64_t amount) {
     counters_.add(counter, amount);
@@ -144,6 +147,7 @@ class AsyncConnection final : public Connection,
 
   // ConnectionAccept.cc
   void consider(const Offer& offer);
+  bool settle_own_dial(const Offer& offer);
   Error check_owner(const ConnectionInfo& peer) const;
   void adopt(const Offer& offer, bool peer_restarted);
   void move_to(WorkerSlot& slot, Task on_arrival);
@@ -162,6 +166,7 @@ class AsyncConnection final : public Connection,
   void write_messages();
   void on_written(uint64_t offset, bool stalled) override;
   void check_liveness();
+  void become_loopback();
   void pump_loopback();
 
   // ConnectionRemote.cc
@@ -171,6 +176,7 @@ class AsyncConnection final : public Connection,
 
   const std::shared_ptr<Core> core_;
   const uint64_t id_;
+  bool made_here_ = false;  // Set before other threads know of the connection.
 
   // Shared with other threads.
   Mailbox mailbox_;
@@ -219,6 +225,7 @@ class AsyncConnection final : public Connection,
   std::multimap<TimePoint, Task> timed_tasks_;
   std::unique_ptr<Timer> task_timer_;
   std::optional<std::string> owner_name_;  // Whom the session belongs to, once it has been made.
+  AddressList own_addresses_;              // As the peer has been told them.
   bool loopback_ = false;
 
   struct Dialling {

@@ -6,6 +6,7 @@
 #include "msg/async/AsyncWorkerPool.h"
 #include "msg/async/FaultInjection.h"
 #include "msg/async/Listeners.h"
+#include "msg/async/PeerAddresses.h"
 #include "msg/async/Registration.h"
 #include "msg/stats/AdminSocket.h"
 
@@ -169,14 +170,11 @@ class AsyncMessenger final : public Messenger {
     if (Error error = check_running()) {
       return AsyncConnection::make_closed(core_, type, addresses, std::move(error));
     }
-    AddressList targets = addresses;
-    for (Address& address : targets) {
-      if (address.kind == Address::Kind::any && address.socket.port() != 0) {
-        address.kind = Address::Kind::v2;
-      }
-    }
+    AddressList targets = addresses_to_dial(addresses);
     if (core_->addresses.contains_any(targets)) {
-      return loopback();
+      // A dial from before the address was known may hold messages, whose order must be kept.
+      const AsyncConnection::Ref earlier = core_->connections.find(targets);
+      return earlier && earlier->made_here() ? earlier : loopback();
     }
     return AsyncConnection::connect(core_, type, std::move(targets), options);
   }
@@ -204,7 +202,7 @@ class AsyncMessenger final : public Messenger {
 
   void mark_down(const AddressList& addresses) override {
     if (const AsyncConnection::Ref connection =
-            forked() ? nullptr : core_->connections.find(addresses)) {
+            forked() ? nullptr : core_->connections.find(addresses_to_dial(addresses))) {
       connection->mark_down({});
     }
   }

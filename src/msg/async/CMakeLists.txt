@@ -1,4 +1,5 @@
 target_sources(msgr_objects PRIVATE
+  AddressScope.cc
   Admission.cc
   AsyncConnection.cc
   AsyncMessenger.cc
@@ -15,6 +16,7 @@ target_sources(msgr_objects PRIVATE
   Link.cc
   Listeners.cc
   OwnAddresses.cc
+  PeerAddresses.cc
   Receiver.cc
   Reception.cc
   Registration.cc

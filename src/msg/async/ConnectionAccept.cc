@@ -42,11 +42,28 @@ Error AsyncConnection::check_owner(const ConnectionInfo& peer) const {
   return {Errc::permission_denied, "the session at this address belongs to another name"};
 }
 
+/// Returns false unless the offer is this connection's own dial, which has come back to it.
+bool AsyncConnection::settle_own_dial(const Offer& offer) {
+  if (!loopback_ && (owner_name_ || addresses_of(offer.request) != own_addresses_)) {
+    return false;
+  }
+  // Anyone can claim our addresses, but not the other end of our socket.
+  if (link_ && link_->greeting().seen_as.socket == offer.info.peer_socket &&
+      socket_id_ == socket_id_of(offer.request)) {
+    become_loopback();
+  }
+  offer.reply([](Greeter& greeter) { greeter.close(); });
+  return true;
+}
+
 void AsyncConnection::consider(const Offer& offer) {
   using Action = protocol::Verdict::Action;
   const auto look_again = [&offer] { offer.reply([](Greeter& greeter) { greeter.route(); }); };
   if (state() == ConnectionState::closed) {
     look_again();
+    return;
+  }
+  if (settle_own_dial(offer)) {
     return;
   }
   if (Error error = check_owner(offer.info)) {
@@ -61,7 +78,7 @@ void AsyncConnection::consider(const Offer& offer) {
   const EntityType type = info().peer_name.type;
   const protocol::Verdict verdict =
       type == offer.info.peer_name.type
-          ? session_.judge(offer.request, offer.own_addresses, offer.accepted_at)
+          ? session_.judge(offer.request, own_addresses_, offer.accepted_at)
           : protocol::Verdict{.action = Action::replace};
   switch (verdict.action) {
     case Action::adopt:
@@ -101,7 +118,8 @@ void AsyncConnection::adopt(const Offer& offer, bool peer_restarted) {
                       .features_supported = session_.policy().features_supported,
                       .features_required = session_.policy().features_required};
     session_.accept(*ident, identity, core_->tick(), worker().random());
-    core_->connections.add_addresses(id_, ident->addresses);
+    core_->connections.add_session(id_, offer.info.peer_addresses, session_.cookies());
+    own_addresses_ = offer.own_addresses;
     answer = ServerIdent{offer.own_addresses, identity};
   } else {
     const auto& reconnect = std::get<Reconnect>(offer.request);

@@ -6,6 +6,7 @@
 #include <bit>
 
 #include "msg/async/AsyncConnection.h"
+#include "msg/async/PeerAddresses.h"
 
 namespace msgr {
 namespace {
@@ -93,6 +94,7 @@ AsyncConnection::Ref AsyncConnection::connect(const std::shared_ptr<Core>& core,
   info.peer_name.type = type;
   info.peer_addresses = addresses;
   const auto made = std::make_shared<AsyncConnection>(core, core->next_slot(), std::move(info));
+  made->made_here_ = true;
   made->dialling_.options = options;
   made->dialling_.owed = options.deadline.has_value();
   Result<Ref> listed = made->enlist(rules, options.anonymous ? AddressList() : addresses, SIZE_MAX);
@@ -144,7 +146,7 @@ void AsyncConnection::dial() {
                       .source = dialling_.options.source,
                       .daemon = core_->name.type != EntityType::client};
   if (!options.source && core_->settings.bind_before_connect) {
-    options.source = core_->addresses.source(options.peer.family());
+    options.source = core_->addresses.source(options.peer);
   }
   set_phase(Phase::dialling);
   set_timer(std::min(worker().now() + core_->settings.ready_timeout, dialling_.give_up_at));
@@ -184,9 +186,11 @@ void AsyncConnection::send_request() {
     fault({Errc::protocol_error, "the peer keeps asking for another try"});
     return;
   }
-  const SocketAddress& seen = link_->greeting().seen_as.socket;
-  const bool from_peer = core_->settings.learn_addr_from_peer && !seen.is_wildcard();
-  AddressList own = core_->addresses.learn(from_peer ? seen : link_->socket().info().local);
+  const SocketInfo socket = link_->socket().info();
+  const SocketAddress seen =
+      core_->settings.learn_addr_from_peer ? link_->greeting().seen_as.socket : SocketAddress();
+  own_addresses_ = core_->addresses.introduce({socket.local, socket.peer}, seen, own_addresses_);
+  AddressList own = own_addresses_;
   if (dialling_.options.anonymous) {
     // Under the messenger's own address it would displace the named connection at the peer.
     while (dialling_.anonymous_nonce == 0) {
@@ -255,10 +259,12 @@ Error AsyncConnection::on_server_ident(const protocol::ServerIdent& ident) {
     return {Errc::wrong_peer, "the peer that answered calls itself " + to_string(ident.addresses)};
   }
   session_.on_server_ident(ident.identity, core_->tick());
-  core_->connections.add_addresses(id_, ident.addresses);
+  const SocketInfo socket = link_->socket().info();
   ConnectionInfo peer;
   peer.peer_name.number = ident.identity.number;
-  peer.peer_addresses = ident.addresses;
+  peer.peer_addresses =
+      addresses_of_acceptor(ident.addresses, dialling_.target, {socket.local, socket.peer});
+  core_->connections.add_session(id_, peer.peer_addresses, session_.cookies());
   peer.features = session_.policy().features_supported & ident.identity.features_supported;
   become_ready(peer, false);
   return {};

@@ -2,7 +2,17 @@
 
 #include <utility>
 
+#include "msg/async/AddressScope.h"
+
 namespace msgr {
+namespace {
+
+/// One key for all the ways to write an address.
+Address table_key(const Address& address) {
+  return {destination_of(address.socket), address.nonce, address.kind};
+}
+
+}  // namespace
 
 Result<ConnectionTable::Ref> ConnectionTable::add(uint64_t id, const Ref& connection,
                                                   const AddressList& addresses,
@@ -25,15 +35,17 @@ Result<ConnectionTable::Ref> ConnectionTable::add(uint64_t id, const Ref& connec
 void ConnectionTable::file(uint64_t id, Entry& entry, const AddressList& addresses) {
   constexpr size_t kMaxAddressesEach = 64;  // A peer may name new ones with every ident.
   for (const Address& address : addresses) {
-    if (entry.addresses.size() < kMaxAddressesEach && ids_by_address_.emplace(address, id).second) {
-      entry.addresses.push_back(address);
+    const Address key = table_key(address);
+    if (entry.addresses.size() < kMaxAddressesEach && ids_by_address_.emplace(key, id).second) {
+      entry.addresses.push_back(key);
     }
   }
 }
 
 ConnectionTable::Ref ConnectionTable::find_locked(const AddressList& addresses) const {
   for (const Address& address : addresses) {
-    if (const auto found = ids_by_address_.find(address); found != ids_by_address_.end()) {
+    if (const auto found = ids_by_address_.find(table_key(address));
+        found != ids_by_address_.end()) {
       return entries_.at(found->second).connection;
     }
   }
@@ -45,11 +57,24 @@ ConnectionTable::Ref ConnectionTable::find(const AddressList& addresses) const {
   return find_locked(addresses);
 }
 
-void ConnectionTable::add_addresses(uint64_t id, const AddressList& addresses) {
+ConnectionTable::Ref ConnectionTable::find_session(const Cookies& cookies) const {
+  const std::lock_guard lock(mutex_);
+  const auto found = ids_by_cookies_.find(cookies);
+  return found == ids_by_cookies_.end() ? nullptr : entries_.at(found->second).connection;
+}
+
+void ConnectionTable::add_session(uint64_t id, const AddressList& addresses,
+                                  const Cookies& cookies) {
   const std::lock_guard lock(mutex_);
   if (const auto found = entries_.find(id);
       found != entries_.end() && !found->second.addresses.empty()) {
-    file(id, found->second, addresses);
+    Entry& entry = found->second;
+    file(id, entry, addresses);
+    ids_by_cookies_.erase(std::exchange(entry.cookies, {}));
+    // A lossy session has no server cookie.
+    if (cookies.second != 0 && ids_by_cookies_.emplace(cookies, id).second) {
+      entry.cookies = cookies;
+    }
   }
 }
 
@@ -59,6 +84,7 @@ void ConnectionTable::hide(uint64_t id) {
     for (const Address& address : std::exchange(found->second.addresses, {})) {
       ids_by_address_.erase(address);
     }
+    ids_by_cookies_.erase(std::exchange(found->second.cookies, {}));
   }
 }
 

@@ -3,6 +3,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <utility>
 #include <vector>
 
 #include "msg/Address.h"
@@ -11,20 +12,24 @@ namespace msgr {
 
 class AsyncConnection;
 
-/// Owns a messenger's connections, finds them by their peers' addresses, and knows which are in
-/// standby. Connections are named by an id that grows with time. Thread-safe.
+/// Owns a messenger's connections, finds them by their peers' addresses or their sessions' cookies,
+/// and knows which are in standby. Connections are named by an id that grows with time.
+/// Thread-safe.
 class ConnectionTable {
  public:
   using Ref = std::shared_ptr<AsyncConnection>;
+  using Cookies = std::pair<uint64_t, uint64_t>;
 
   /// Adds `connection` under `addresses`, which may be empty, and returns it; or returns the one
   /// that has any of them already. Fails after close(), and if there are `max_connections`.
   Result<Ref> add(uint64_t id, const Ref& connection, const AddressList& addresses,
                   size_t max_connections);
   Ref find(const AddressList& addresses) const;
-  /// Files a connection that is found by address under these too, where they are free.
-  void add_addresses(uint64_t id, const AddressList& addresses);
-  /// It is no longer found by address, but still counts.
+  Ref find_session(const Cookies& cookies) const;
+  /// Files a connection that is found by address under these addresses too, where they are free,
+  /// and under the cookies of its new session.
+  void add_session(uint64_t id, const AddressList& addresses, const Cookies& cookies);
+  /// It is no longer found, but still counts.
   void hide(uint64_t id);
   void remove(uint64_t id);
 
@@ -41,6 +46,7 @@ class ConnectionTable {
   struct Entry {
     Ref connection;
     AddressList addresses{};
+    Cookies cookies{};
     uint64_t standby_turn = 0;
   };
 
@@ -50,6 +56,7 @@ class ConnectionTable {
   mutable std::mutex mutex_;
   std::map<uint64_t, Entry> entries_;
   std::map<Address, uint64_t> ids_by_address_;
+  std::map<Cookies, uint64_t> ids_by_cookies_;
   std::map<uint64_t, uint64_t> ids_by_standby_turn_;
   uint64_t last_standby_turn_ = 0;
   bool closed_ = false;

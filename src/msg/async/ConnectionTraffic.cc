@@ -335,6 +335,24 @@ AsyncConnection::Ref AsyncConnection::make_loopback(const std::shared_ptr<Core>&
   return listed ? made : make_closed(core, core->name.type, info.peer_addresses, listed.error());
 }
 
+/// For a dial that has reached its own messenger. Nothing has been written yet.
+void AsyncConnection::become_loopback() {
+  drop_link({Errc::connection_lost, "the address is this messenger's own"});
+  set_timer(TimePoint::max());
+  set_rules({Policy::lossless_client(), nullptr});
+  if (const std::lock_guard lock(published_mutex_); true) {
+    info_.peer_name = core_->name;
+    info_.features = core_->policies.get(core_->name.type).policy.features_supported;
+    info_.stack = "loopback";
+  }
+  loopback_ = true;
+  set_phase(Phase::ready);
+  for (const Completion& attempt : std::exchange(awaiting_socket_, {})) {
+    attempt({});
+  }
+  wake();
+}
+
 void AsyncConnection::pump_loopback() {
   const TimePoint now = worker().now();
   if (keepalive_wanted_.exchange(false)) {

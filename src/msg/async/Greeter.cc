@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "msg/async/AsyncConnection.h"
+#include "msg/async/PeerAddresses.h"
 
 namespace msgr {
 
@@ -135,15 +136,7 @@ Error Greeter::on_control(protocol::Tag tag, Bytes payload) {
 
 void Greeter::on_request(protocol::Request request) {
   offer_.info = link_->info();
-  // Peers that do not know their own host would all be filed under one address.
-  for (Address& address :
-       std::visit([](auto& frame) -> AddressList& { return frame.addresses; }, request)) {
-    if (address.socket.is_wildcard()) {
-      address.socket = offer_.info.peer_socket.with_port(address.socket.port());
-    }
-  }
-  offer_.info.peer_addresses = addresses_of(request);
-  offer_.own_addresses = core_.addresses.get();
+  offer_.info.peer_addresses = addresses_of_dialler(addresses_of(request), ends());
   offer_.request = std::move(request);
   link_->hold();
   offer_.reply([](Greeter& greeter) { greeter.route(); });
@@ -151,11 +144,9 @@ void Greeter::on_request(protocol::Request request) {
 
 /// Answers the peer itself if the ident cannot be accepted.
 bool Greeter::check_ident(const protocol::ClientIdent& ident, const Policy& policy) {
-  std::optional<AddressList> own = core_.addresses.answer_to(ident.target);
+  Result<AddressList> own = core_.addresses.answer_to(ident.target, ends());
   if (!own) {
-    send_away({Errc::wrong_peer,
-               fmt::format("{} was dialled, but the address here is {}; the nonce must match too",
-                           ident.target.to_string(), to_string(offer_.own_addresses))});
+    send_away(own.error());
     return false;
   }
   if (const uint64_t missing = policy.features_required & ~ident.identity.features_supported) {
@@ -172,6 +163,19 @@ bool Greeter::check_ident(const protocol::ClientIdent& ident, const Policy& poli
   return true;
 }
 
+std::shared_ptr<AsyncConnection> Greeter::find_connection() const {
+  const AddressList& addresses = offer_.info.peer_addresses;
+  std::shared_ptr<AsyncConnection> found;
+  if (const auto* reconnect = std::get_if<protocol::Reconnect>(&offer_.request)) {
+    // A peer that comes back another way may go by another address.
+    found = core_.connections.find_session({reconnect->client_cookie, reconnect->server_cookie});
+  } else if (core_.addresses.contains_any(addresses)) {
+    // It may be our own dial, of an address that we did not know for ours.
+    found = core_.connections.find({std::get<protocol::ClientIdent>(offer_.request).target});
+  }
+  return found ? found : core_.connections.find(addresses);
+}
+
 void Greeter::route() {
   if (!link_) {
     return;
@@ -179,8 +183,7 @@ void Greeter::route() {
   const PeerRules rules = core_.policies.get(offer_.info.peer_name.type);
   const Policy& policy = rules.policy;
   const bool by_address = !policy.lossy || policy.register_lossy_clients;
-  const std::shared_ptr<AsyncConnection> existing =
-      by_address ? core_.connections.find(offer_.info.peer_addresses) : nullptr;
+  const std::shared_ptr<AsyncConnection> existing = by_address ? find_connection() : nullptr;
 
   if (const auto* ident = std::get_if<protocol::ClientIdent>(&offer_.request)) {
     if (!check_ident(*ident, policy)) {
@@ -189,6 +192,7 @@ void Greeter::route() {
   } else if (existing) {
     const ConnectionInfo known = existing->info();
     offer_.info.peer_name.number = known.peer_name.number;
+    offer_.info.peer_addresses = known.peer_addresses;
     offer_.info.features = known.features;
     offer_.info.lossy = false;
   } else {
@@ -201,6 +205,9 @@ void Greeter::route() {
       send_away({Errc::permission_denied, error.message()});
       return;
     }
+  }
+  if (const auto* ident = std::get_if<protocol::ClientIdent>(&offer_.request)) {
+    core_.addresses.on_accepted(ident->target, ends());
   }
   if (existing) {
     existing->consider_soon(offer_);

@@ -7,9 +7,9 @@ namespace msgr {
 
 /// A peer's request, on its way to the connection that must judge it.
 struct Offer {
-  protocol::Request request;
+  protocol::Request request;  ///< As it came. Its addresses as they hold here are in `info`.
   ConnectionInfo info;
-  AddressList own_addresses;
+  AddressList own_addresses;  ///< For the answer to an ident.
   uint64_t accepted_at = 0;
   WorkerSlot* slot = nullptr;
   std::weak_ptr<Greeter> greeter;
@@ -47,6 +47,8 @@ class Greeter final : public std::enable_shared_from_this<Greeter>, private Link
   void on_link_failed(const Error& reason, bool hopeless) override;
 
   void on_request(protocol::Request request);
+  SocketEnds ends() const { return {offer_.info.local_socket, offer_.info.peer_socket}; }
+  std::shared_ptr<AsyncConnection> find_connection() const;
   bool check_ident(const protocol::ClientIdent& ident, const Policy& policy);
   void log(LogLevel level, std::string_view what, const Error& reason);
 

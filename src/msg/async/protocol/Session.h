@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <utility>
 #include <variant>
 
 #include "msg/Policy.h"
@@ -46,6 +47,8 @@ class Session {
   bool lossy() const { return lossy_; }
   /// An ident has been answered, by either end, and not reset since.
   bool established() const { return server_cookie_ != 0; }
+  /// The client's and the server's, as a Reconnect from either end names them.
+  std::pair<uint64_t, uint64_t> cookies() const { return {client_cookie_, server_cookie_}; }
   uint64_t last_received() const { return last_received_; }
 
   /// False while the dialler may not know of the session. Since nothing has been written in such
@@ -71,6 +74,8 @@ class Session {
 
   // Accepting. `accepted_at` is the tick at which the request's socket was accepted.
 
+  /// `own` are the addresses in our outstanding request, if there is one. Both lists are as they
+  /// went over the wire, so that both ends of a race order the same pair.
   Verdict judge(const Request& request, const AddressList& own, uint64_t accepted_at) const;
   /// Fills in the answer's global_seq, flags and cookie.
   void accept(const ClientIdent& ident, Identity& answer, uint64_t now, uint64_t random);

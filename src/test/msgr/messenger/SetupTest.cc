@@ -109,14 +109,15 @@ TEST(Bind, EachOfSeveralAddressesAccepts) {
   }
 }
 
-TEST(Bind, AWildcardAcceptsAndIsFilledInAtTheFirstHandshake) {
+TEST(Bind, AWildcardAcceptsAndIsFilledInUnlessThatWouldBeWithLoopback) {
   Node server(osd({.policy = Policy::stateless_server(), .address = *Address::parse("0.0.0.0")}));
-  Address reachable = server.address();
+  const Address wildcard = server.address();
+  Address reachable = wildcard;
   EXPECT_TRUE(reachable.socket.is_wildcard());
   reachable.socket = test_ip().with_port(reachable.socket.port());
   Node client;
   client.round_trip(client->connect_to(EntityType::osd, reachable));
-  EXPECT_EQ(server.address(), reachable);
+  EXPECT_EQ(server.address(), test_ip().host().starts_with("127.") ? wildcard : reachable);
 }
 
 TEST(Bind, PeersKnowThePublicAddress) {
