@@ -3,6 +3,7 @@ target_sources(msgr_objects PRIVATE
   AuthRegistry.cc
   Cephx.cc
   CephxSeal.cc
+  CurrentKeys.cc
   KeyTable.cc
   Keyring.cc
   KeyringFile.cc

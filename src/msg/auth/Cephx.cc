@@ -5,6 +5,7 @@
 
 #include "msg/auth/AuthName.h"
 #include "msg/auth/CephxSeal.h"
+#include "msg/auth/CurrentKeys.h"
 #include "msg/auth/KeyringFile.h"
 #include "msg/auth/Methods.h"
 
@@ -151,8 +152,10 @@ class CephxMethod final : public AuthMethod {
   bool supports_secure_mode() const override { return true; }
 
   std::unique_ptr<AuthExchange> dial(const AuthContext& context) override {
-    return context.peer_type == EntityType::mon ? std::make_unique<CephxDialler>(keyring_, context)
-                                                : nullptr;
+    if (context.peer_type != EntityType::mon) {
+      return nullptr;
+    }
+    return with_current_keys(keyring_, std::make_shared<CephxDialler>(keyring_, context));
   }
   std::unique_ptr<AuthExchange> accept(const AuthContext& /*context*/) override { return nullptr; }
 

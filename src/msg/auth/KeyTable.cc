@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #include <algorithm>
+#include <new>
 
 #include "msg/Log.h"
 #include "msg/auth/AuthName.h"
@@ -91,10 +92,14 @@ Result<KeyTable> read_keyring(const std::string& path) {
                              "keys that this process does not need",
                              printable(path), kMaxKeyringBytes >> 20U));
   }
-  KeyTable keys;
-  const Error error =
-      read_ini_file(path, [&](const IniEntry& entry) { return add_entry(entry, keys); });
-  return error ? Result<KeyTable>(error) : std::move(keys);
+  try {
+    KeyTable keys;
+    const Error error = read_ini_file(
+        path, [&](const IniEntry& entry) { return add_entry(entry, keys); }, kMaxKeyringBytes);
+    return error ? Result<KeyTable>(error) : std::move(keys);
+  } catch (const std::bad_alloc&) {
+    return Error(Errc::no_resources, "there is not enough memory to read " + printable(path));
+  }
 }
 
 Secret format_key(std::string_view name, const Key& key) {

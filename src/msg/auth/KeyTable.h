@@ -15,8 +15,8 @@
 
 namespace msgr {
 
-/// A keyring is read on a worker, so its size is bounded. This is room for 25,000 keys.
-inline constexpr size_t kMaxKeyringBytes = 2 << 20;
+/// Room for 100,000 keys with 600 bytes of `caps` lines each.
+inline constexpr size_t kMaxKeyringBytes = 64 << 20;
 
 inline constexpr uint16_t kKeyTypeAes = 1;
 inline constexpr size_t kAesKeyBytes = 16;

@@ -1,29 +1,47 @@
 #pragma once
 
+#include <sched.h>
+
+#include <cstdint>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
 
+#include "msg/Callback.h"
 #include "msg/Log.h"
 #include "msg/auth/KeyTable.h"
 
 namespace msgr {
 
-/// The keys in a file, as they are now. A look-up costs one stat(), and reads the file only if it
-/// has changed. While the file is missing, empty or broken, the last good keys stay. Thread-safe.
-class KeyringFile {
+/// The keys in a file that may change. While the file is missing, empty or broken, the last good
+/// keys stay. Thread-safe.
+///
+/// After open(), the file is read and old keys are freed only on a thread that lasts for one
+/// reload. That thread shares the ownership of this object, so nobody ever waits for it to end.
+class KeyringFile : public std::enable_shared_from_this<KeyringFile> {
  public:
   /// `paths` is the option `keyring`.
   static Result<std::shared_ptr<KeyringFile>> open(const std::string& paths, const Logger& log);
 
   KeyringFile(std::string path, Logger log) : path_(std::move(path)), log_(std::move(log)) {}
 
-  Result<Key> find(std::string_view name);
-  /// By the keys that were read last.
-  bool holds(std::string_view name) {
-    const std::lock_guard lock(mutex_);
-    return keys_.contains(name);
-  }
+  /// Whether the keys in memory are those of the file. It costs one stat().
+  bool is_current() const;
+  /// Reads the file if it has changed, and then runs `then` on the reading thread, unless its
+  /// owner has dropped it.
+  void reload(std::weak_ptr<Task> then);
+  /// Logs the outcome of the last reload, once. The reading thread must not do so itself, since it
+  /// may outlive the messenger and whatever the log's sink refers to.
+  void log_outcome();
+
+  /// These go by the keys in memory.
+  Result<Key> find(std::string_view name) const;
+  bool holds(std::string_view name) const;
+
   const std::string& path() const { return path_; }
 
  private:
@@ -36,23 +54,43 @@ class KeyringFile {
     uint32_t mode = 0;
 
     static Stamp of(const std::string& path);
+    /// File times are coarse, so a file that has just changed may change again and keep its stamp.
+    bool is_settled() const;
     bool operator==(const Stamp&) const = default;
   };
 
-  Error load(const Stamp& stamp);
-  void reload_if_changed();
+  /// One reading of the file.
+  struct Version {
+    Stamp stamp{};
+    /// Whether the same stamp means the same outcome.
+    bool settled = false;
+    KeyTable keys{};
+    Error error{};
+  };
+
+  Version read() const;
+  void adopt(Version version);
+  void reload_while_asked();
+  /// Ends the reload if there are none.
+  std::vector<std::weak_ptr<Task>> take_waiters();
 
   const std::string path_;
   const Logger log_;
   bool reloads_ = false;  // A pipe can be read only once.
+  /// Those of the thread that opened the file. A new thread would inherit a pinned worker's one.
+  cpu_set_t processors_{};
 
-  std::mutex mutex_;
+  mutable std::mutex mutex_;  // Never held while a file is read or a table is freed.
   KeyTable keys_;
   Stamp stamp_;
-  /// File times are coarse, so a file that was read just after one change may get another with
-  /// the same stamp.
-  bool stamp_settled_ = false;
+  bool settled_ = false;
+  bool reloading_ = false;
+  std::vector<std::weak_ptr<Task>> waiters_;
+  std::optional<std::pair<LogLevel, std::string>> outcome_;
 };
+
+/// `paths` is one path, or a list with commas. Empty if none exists.
+std::string first_existing_path(const std::string& paths);
 
 Error missing_key_error(std::string_view path, std::string_view name);
 

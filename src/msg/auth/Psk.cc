@@ -10,6 +10,7 @@
 #include <fmt/core.h>
 
 #include "msg/auth/AuthName.h"
+#include "msg/auth/CurrentKeys.h"
 #include "msg/auth/KeyringFile.h"
 #include "msg/auth/Methods.h"
 #include "msg/auth/PskTls.h"
@@ -168,10 +169,10 @@ class PskMethod final : public AuthMethod {
   bool supports_secure_mode() const override { return true; }
 
   std::unique_ptr<AuthExchange> dial(const AuthContext& context) override {
-    return std::make_unique<PskDialler>(shared_, context);
+    return with_current_keys(shared_->keyring, std::make_shared<PskDialler>(shared_, context));
   }
   std::unique_ptr<AuthExchange> accept(const AuthContext& context) override {
-    return std::make_unique<PskAcceptor>(shared_, context);
+    return with_current_keys(shared_->keyring, std::make_shared<PskAcceptor>(shared_, context));
   }
 
  private:

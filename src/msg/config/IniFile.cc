@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -23,18 +24,24 @@ class WipedText {
   WipedText& operator=(const WipedText&) = delete;
   ~WipedText() { clear(); }
 
-  /// Returns where the `count` new bytes are.
-  char* extend(size_t count) {
-    if (size_ + count > bytes_.size()) {
-      std::vector<char> larger(2 * (size_ + count));
+  void reserve(size_t capacity) {
+    if (capacity > bytes_.size()) {
+      std::vector<char> larger(capacity);
       std::copy_n(bytes_.begin(), size_, larger.begin());
       wipe(0);
       bytes_.swap(larger);
+    }
+  }
+  /// Returns where the `count` new bytes are.
+  char* extend(size_t count) {
+    if (size_ + count > bytes_.size()) {
+      reserve(2 * (size_ + count));
     }
     size_ += count;
     return bytes_.data() + size_ - count;
   }
   void push_back(char letter) { *extend(1) = letter; }
+  void append(std::string_view text) { std::ranges::copy(text, extend(text.size())); }
   void truncate(size_t size) {
     wipe(size);
     size_ = size;
@@ -96,7 +103,15 @@ void normalise(std::string_view text, WipedText& out) {
       {"\xe2\x80\x8b", ""},  // A zero-width space.
       {"\xc2\xa0", " "},     // A no-break space.
   };
+  out.reserve(text.size() + 1);
   while (!text.empty()) {
+    const auto may_be_odd = [](char letter) { return letter == '\r' || (letter & 0x80) != 0; };
+    const std::string_view run(text.begin(), std::find_if(text.begin(), text.end(), may_be_odd));
+    if (!run.empty()) {
+      out.append(run);
+      text.remove_prefix(run.size());
+      continue;
+    }
     std::string_view from = text.substr(0, 1);
     std::string_view to = from;
     for (const auto& [odd, plain] : kReplacements) {
@@ -115,6 +130,7 @@ void normalise(std::string_view text, WipedText& out) {
 
 class IniParser {
  public:
+  /// The first zero byte must be the one just behind `text`.
   IniParser(std::string_view text, const IniVisitor& visit) : rest_(text), visit_(visit) {}
 
   Error parse() {
@@ -184,11 +200,18 @@ class IniParser {
 
   void read_until(std::string_view stops, WipedText& out) {
     out.clear();
-    while (!rest_.empty() && rest_[0] != '\n' && stops.find(rest_[0]) == std::string_view::npos) {
+    const std::string ends_of_run = std::string(stops) + "\n\\";
+    for (;;) {
+      // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): the text has a terminator.
+      const size_t run = std::strcspn(rest_.data(), ends_of_run.c_str());
+      out.append(rest_.substr(0, run));
+      rest_.remove_prefix(run);
+      if (!rest_.starts_with('\\')) {
+        return;
+      }
       if (!take_continuation()) {
-        take('\\');
-        out.push_back(rest_[0]);
-        rest_.remove_prefix(1);
+        out.push_back(rest_[1]);
+        rest_.remove_prefix(2);
       }
     }
   }
@@ -236,9 +259,17 @@ class IniParser {
   WipedText value_;
 };
 
-Error read_bounded(int descriptor, const std::string& action, WipedText& out) {
+struct DescriptorCloser {
+  int descriptor;
+  ~DescriptorCloser() { ::close(descriptor); }
+};
+
+Error read_bounded(int descriptor, size_t max_bytes, const std::string& action, WipedText& out) {
   constexpr size_t kStepBytes = 16384;
-  while (out.view().size() <= kMaxIniFileBytes) {
+  if (struct stat status{}; ::fstat(descriptor, &status) == 0) {
+    out.reserve(std::min(static_cast<size_t>(status.st_size), max_bytes) + kStepBytes);
+  }
+  while (out.view().size() <= max_bytes) {
     const size_t before = out.view().size();
     const ssize_t count = ::read(descriptor, out.extend(kStepBytes), kStepBytes);
     if (count < 0 && errno != EINTR) {
@@ -250,7 +281,7 @@ Error read_bounded(int descriptor, const std::string& action, WipedText& out) {
     }
   }
   return {Errc::too_large, fmt::format("{}: it is larger than {} MiB; is it the right file?",
-                                       action, kMaxIniFileBytes >> 20U)};
+                                       action, max_bytes >> 20U)};
 }
 
 }  // namespace
@@ -262,7 +293,8 @@ Error parse_ini(std::string_view bytes, std::string_view origin, const IniVisito
   WipedText converted;
   WipedText plain;
   normalise(as_utf8(bytes, converted), plain);
-  const std::string_view text = plain.view();
+  plain.push_back(0);
+  const std::string_view text = plain.view().substr(0, plain.view().size() - 1);
   if (const size_t zero = text.find('\0'); zero != std::string_view::npos) {
     return located(1 + static_cast<size_t>(std::ranges::count(text.substr(0, zero), '\n')),
                    {Errc::invalid_argument, "this is not text; save the file as UTF-8"});
@@ -272,7 +304,7 @@ Error parse_ini(std::string_view bytes, std::string_view origin, const IniVisito
   return error ? located(parser.statement_line(), error) : Error();
 }
 
-Error read_ini_file(const std::string& path, const IniVisitor& visit) {
+Error read_ini_file(const std::string& path, const IniVisitor& visit, size_t max_bytes) {
   const std::string action = "cannot read " + printable(path);
   // Opened without blocking, a named pipe that nobody writes to is empty and not a hang.
   const int descriptor = ::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
@@ -280,9 +312,9 @@ Error read_ini_file(const std::string& path, const IniVisitor& visit) {
     return Error::from_errno(errno, action);
   }
   ::fcntl(descriptor, F_SETFL, 0);
+  const DescriptorCloser closer{descriptor};
   WipedText bytes;
-  const Error error = read_bounded(descriptor, action, bytes);
-  ::close(descriptor);
+  const Error error = read_bounded(descriptor, max_bytes, action, bytes);
   return error ? error : parse_ini(bytes.view(), path, visit);
 }
 

@@ -34,7 +34,8 @@ using IniVisitor = std::function<Error(const IniEntry&)>;
 /// Every error, the visitor's too, comes back starting with "`origin`:LINE: ".
 Error parse_ini(std::string_view bytes, std::string_view origin, const IniVisitor& visit);
 
-/// The same for a file or a pipe of at most kMaxIniFileBytes.
-Error read_ini_file(const std::string& path, const IniVisitor& visit);
+/// The same for a file or a pipe of at most `max_bytes`.
+Error read_ini_file(const std::string& path, const IniVisitor& visit,
+                    size_t max_bytes = kMaxIniFileBytes);
 
 }  // namespace msgr
