@@ -43,8 +43,8 @@ struct MSGR_API Option {
 /// A command line, sorted into what is for the library and what is for the program.
 struct MSGR_API Arguments {
   /// Takes out `-c FILE`, and each option written as `--ms_type=async+rdma` or `--ms_type
-  /// async+rdma`, up to any `--`. A bad value or an unknown `--ms_*` is an error. Apart from
-  /// `keyring`, the names of options begin with `ms_` or `auth_`, now and in later releases.
+  /// async+rdma`, up to any `--`. A bad value or an unknown `--ms_*` is an error. It takes only
+  /// `keyring` and the options that begin with `ms_` or `auth_`, now and in later releases.
   static Result<Arguments> parse(int argc, const char* const* argv);
 
   std::string config_path{};

@@ -12,16 +12,6 @@ namespace {
 constexpr uint16_t kMonitorPort = 3300;
 constexpr std::chrono::milliseconds kCheckInterval{100};
 
-AddressList server_addresses(std::string_view text) {
-  AddressList addresses = *resolve_addresses(text);
-  for (Address& address : addresses) {
-    if (address.socket.port() == 0) {
-      address.socket = address.socket.with_port(kMonitorPort);
-    }
-  }
-  return addresses;
-}
-
 /// A messenger redials after any failure, but these are the only ones that may pass by themselves.
 bool may_pass(const Error& error) {
   return !error || error.code() == Errc::connection_lost || error.code() == Errc::end_of_stream ||
@@ -30,11 +20,27 @@ bool may_pass(const Error& error) {
 
 }  // namespace
 
+Result<AddressList> server_addresses(std::string_view text) {
+  Result<AddressList> addresses = resolve_addresses(text);
+  if (addresses) {
+    for (Address& address : *addresses) {
+      if (address.socket.port() == 0) {
+        address.socket = address.socket.with_port(kMonitorPort);
+      }
+    }
+  }
+  return addresses;
+}
+
 Client::Client(const Settings& settings, const ClientArguments& arguments)
-    : options_(parse_messenger_options(settings, "client.admin")),
+    : Client(parse_messenger_options(settings, "client.admin"), arguments,
+             *server_addresses(arguments.address)) {}
+
+Client::Client(MessengerOptions options, const ClientArguments& arguments, AddressList server)
+    : options_(std::move(options)),
       policy_(parse_policy(arguments.policy)),
       timeout_(parse_timeout(arguments.timeout)),
-      server_(server_addresses(arguments.address)) {
+      server_(std::move(server)) {
   if (policy_.server) {
     throw std::runtime_error(
         fmt::format("the policy {} never dials; give it to msgr serve, and use lossy_client or "

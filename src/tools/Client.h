@@ -9,12 +9,16 @@
 
 namespace msgr::tool {
 
+/// As resolve_addresses(), with a monitor's port where none is given.
+Result<AddressList> server_addresses(std::string_view text);
+
 /// What ping and bench share: connections to one server, and waits that cannot hang. The first
 /// failure of any connection ends them all. Only fail() and wake() are for other threads.
 class Client final : private Dispatcher {
  public:
   /// Throws if an argument is wrong.
   Client(const Settings& settings, const ClientArguments& arguments);
+  Client(MessengerOptions options, const ClientArguments& arguments, AddressList server);
   ~Client() override { stop(); }
 
   const Config& config() const { return options_.config; }
@@ -26,6 +30,8 @@ class Client final : private Dispatcher {
   /// Waits until `progress` returns `goal`, calling it at each wake() and several times a second.
   /// Fails if it stands still for the timeout.
   Error await(uint64_t goal, const std::function<uint64_t()>& progress);
+  /// Whether SIGINT or SIGTERM has arrived.
+  bool interrupted() const { return !waiter_.sleep(Duration::zero()); }
   /// No dispatcher is called after this.
   void stop();
 

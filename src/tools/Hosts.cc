@@ -38,6 +38,8 @@ Result<SocketAddress> look_up(const std::string& host) {
 }
 
 Result<Address> resolve_address(std::string_view text) {
+  text.remove_prefix(std::min(text.find_first_not_of(" \t"), text.size()));
+  text = text.substr(0, text.find_last_not_of(" \t") + 1);
   Result<Address> numeric = Address::parse(text);
   const bool prefixed =
       text.starts_with("v1:") || text.starts_with("v2:") || text.starts_with("any:");
@@ -84,6 +86,24 @@ Result<AddressList> resolve_addresses(std::string_view text) {
     start = end + 1;
   }
   return addresses;
+}
+
+std::vector<std::string> split_servers(std::string_view text) {
+  std::vector<std::string> servers(1);
+  int depth = 0;
+  for (const char letter : text) {
+    const bool blank = std::isspace(static_cast<unsigned char>(letter)) != 0;
+    const bool separator = depth == 0 && (blank || letter == ',' || letter == ';');
+    if (separator || (depth == 0 && letter == '[' && servers.back().ends_with(']'))) {
+      servers.emplace_back();
+    }
+    if (!separator) {
+      servers.back() += letter;
+    }
+    depth += letter == '[' ? 1 : letter == ']' && depth > 0 ? -1 : 0;
+  }
+  std::erase(servers, "");
+  return servers;
 }
 
 }  // namespace msgr::tool

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <string>
 #include <string_view>
+#include <vector>
 
 #include "msg/Address.h"
 
@@ -9,5 +11,9 @@ namespace msgr::tool {
 /// As parse_address_list(), but a host may be a name. Of a name's addresses the first IPv4 one is
 /// taken, or else the first IPv6 one.
 Result<AddressList> resolve_addresses(std::string_view text);
+
+/// The servers in a value of Ceph's `mon_host`, each for resolve_addresses(). Blanks, commas and
+/// semicolons part them, except within brackets.
+std::vector<std::string> split_servers(std::string_view text);
 
 }  // namespace msgr::tool

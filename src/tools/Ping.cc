@@ -6,6 +6,7 @@
 
 #include "msg/Encoding.h"
 #include "tools/Client.h"
+#include "tools/Hosts.h"
 #include "tools/Requests.h"
 
 namespace msgr::tool {
@@ -37,15 +38,21 @@ class Pinger final : public Dispatcher {
     Duration round_trip{};
   };
 
-  Pinger(const Settings& settings, const ClientArguments& arguments)
-      : client_(settings, arguments) {}
+  Pinger(const MessengerOptions& options, const ClientArguments& arguments, AddressList server)
+      : client_(options, arguments, std::move(server)) {}
+
+  /// After a failure: whether it lay with this server, which has never answered.
+  bool another_may_do() const { return connection_ && answered_ == 0 && !client_.interrupted(); }
 
   Result<ConnectionInfo> connect() {
     const Result<ConnectionRef> connection = client_.dial(*this);
-    if (Error error = connection ? client_.await_connections() : connection.error()) {
-      return error;
+    if (!connection) {
+      return connection.error();
     }
     connection_ = *connection;
+    if (Error error = client_.await_connections()) {
+      return error;
+    }
     return connection_->info();
   }
 
@@ -84,11 +91,7 @@ class Pinger final : public Dispatcher {
   Client client_;  // Last, so that it stops the callbacks before the rest goes.
 };
 
-}  // namespace
-
-Error ping(const Settings& settings, const PingArguments& arguments) {
-  const uint64_t count = parse_count("--count", arguments.count, UINT32_MAX);
-  Pinger pinger(settings, arguments.client);
+Error ping_server(Pinger& pinger, uint64_t count) {
   const Result<ConnectionInfo> peer = pinger.connect();
   if (!peer) {
     return peer.error();
@@ -125,6 +128,39 @@ Error ping(const Settings& settings, const PingArguments& arguments) {
                total.count() / static_cast<double>(count), slowest.count());
   }
   return {};
+}
+
+}  // namespace
+
+Error ping(const Settings& settings, const PingArguments& arguments) {
+  const uint64_t count = parse_count("--count", arguments.count, UINT32_MAX);
+  const MessengerOptions options = parse_messenger_options(settings, "client.admin");
+  const std::string& given = arguments.client.address;
+  const std::vector<std::string> servers =
+      split_servers(given.empty() ? options.config.get("mon_host") : given);
+  if (servers.empty()) {
+    return {
+        Errc::invalid_argument,
+        fmt::format("'{}' is not an address; give one, or a ceph.conf that has mon_host", given)};
+  }
+  Error error;
+  for (const std::string& server : servers) {
+    const Result<AddressList> addresses = server_addresses(server);
+    error = addresses.error();
+    if (addresses) {
+      Pinger pinger(options, arguments.client, *addresses);
+      error = ping_server(pinger, count);
+      if (!error || !pinger.another_may_do()) {
+        return error;
+      }
+    }
+    if (servers.size() == 1) {
+      return error;
+    }
+    std::fflush(stdout);
+    fmt::print(stderr, "msgr: {}\n", printable(error.message()));
+  }
+  return {error.code(), fmt::format("none of the {} servers answered", servers.size())};
 }
 
 }  // namespace msgr::tool

@@ -24,20 +24,6 @@ bool is_daemon(EntityType type) {
   return is_monitor_or_manager(type) || type == EntityType::osd || type == EntityType::mds;
 }
 
-/// The distinct words of a list, which Ceph lets commas, semicolons or spaces separate.
-std::vector<std::string> list_words(std::string_view text) {
-  std::vector<std::string> words;
-  while (!text.empty()) {
-    const size_t end = std::min(text.find_first_of(",; \t"), text.size());
-    std::string word = lower_case(text.substr(0, end));
-    if (!word.empty() && std::ranges::find(words, word) == words.end()) {
-      words.push_back(std::move(word));
-    }
-    text.remove_prefix(std::min(end + 1, text.size()));
-  }
-  return words;
-}
-
 std::string name_to_prove(const MessengerOptions& options) {
   if (!options.auth_name.empty()) {
     return options.auth_name;
@@ -55,14 +41,15 @@ bool reaches_only_this_host(const Address& address) {
 class ChoiceReader {
  public:
   ChoiceReader(const MessengerOptions& options, Logger log)
-      : options_(options), log_(std::move(log)) {}
+      : options_(options), log_(std::move(log)), keyring_paths_(options.config.get("keyring")) {
+    if (keyring_paths_.empty() && options.auth_methods.empty() && asks_for_keys()) {
+      keyring_paths_ = first_existing_path(searched_paths());
+    }
+  }
 
   Result<AuthChoices> read(EntityType peer) {
-    const std::string role = role_towards(peer);
     const std::string methods_option = option_towards(peer);
-    const bool with_monitor =
-        is_monitor_or_manager(options_.name.type) || is_monitor_or_manager(peer);
-    const std::string modes_option = (with_monitor ? "ms_mon_" : "ms_") + role + "_mode";
+    const std::string modes_option = modes_option_towards(peer);
 
     Result<MethodList> methods = read_methods(methods_option);
     if (!methods) {
@@ -100,6 +87,31 @@ class ChoiceReader {
   }
 
  private:
+  bool asks_for_keys() const { return !option_that_needs_keys().empty(); }
+  std::string searched_paths() const { return options_.config.get("auth_keyring_search"); }
+
+  /// Empty if none of this messenger's does.
+  std::string option_that_needs_keys() const {
+    for (const EntityType peer : {EntityType::osd, EntityType::mon, EntityType::client}) {
+      const std::vector<std::string> methods =
+          list_words(options_.config.get(option_towards(peer)));
+      if (std::ranges::count(methods, "psk") + std::ranges::count(methods, "cephx") > 0) {
+        return option_towards(peer);
+      }
+      if (list_words(options_.config.get(modes_option_towards(peer))) ==
+          std::vector<std::string>{"secure"}) {
+        return modes_option_towards(peer);
+      }
+    }
+    return {};
+  }
+
+  std::string modes_option_towards(EntityType peer) const {
+    const bool with_monitor =
+        is_monitor_or_manager(options_.name.type) || is_monitor_or_manager(peer);
+    return (with_monitor ? "ms_mon_" : "ms_") + role_towards(peer) + "_mode";
+  }
+
   std::string role_towards(EntityType peer) const {
     if (options_.network == Network::cluster_network) {
       return "cluster";
@@ -119,7 +131,16 @@ class ChoiceReader {
     }
     std::vector<std::string> names = list_words(options_.config.get(option));
     if (names.empty()) {
-      names = list_words(options_.config.get("keyring").empty() ? "none" : "psk cephx");
+      names = list_words(keyring_paths_.empty() && !asks_for_keys() ? "none" : "psk cephx");
+    }
+    // As in Ceph, "cephx none" means keys if there are any.
+    if (keyring_paths_.empty() && !searched_paths().empty() &&
+        std::ranges::count(names, "none") > 0 &&
+        std::erase(names, "psk") + std::erase(names, "cephx") > 0 &&
+        !std::exchange(warned_, true)) {
+      log_.write(LogLevel::warning,
+                 fmt::format("there is no keyring at any of {}, so {} leaves only the method none",
+                             searched_paths(), option));
     }
     MethodList methods;
     for (const std::string& name : names) {
@@ -140,19 +161,29 @@ class ChoiceReader {
       return make_none_method();
     }
     if (name != "psk" && name != "cephx") {
-      return Error(
-          Errc::invalid_argument,
-          fmt::format("{} names the method '{}'; use psk, cephx or none", option, printable(name)));
+      return Error(Errc::invalid_argument,
+                   fmt::format("{} names the method '{}'; use psk, cephx or none (set by {})",
+                               option, printable(name), printable(options_.config.source(option))));
     }
-    if (options_.config.get("keyring").empty()) {
-      return Error(
-          Errc::invalid_argument,
-          fmt::format("{} names the method {}, which needs keys; set keyring", option, name));
+    if (keyring_paths_.empty()) {
+      return no_keyring_error();
     }
     if (Error error = keyring_ ? Error() : open_keyring()) {
       return error;
     }
     return name == "psk" ? make_psk_method(keyring_) : make_cephx_method(keyring_);
+  }
+
+  Error no_keyring_error() const {
+    const std::string option = option_that_needs_keys();
+    const std::string asked = fmt::format("{} is '{}', which needs a key", option,
+                                          printable(options_.config.get(option)));
+    if (searched_paths().empty()) {
+      return {Errc::invalid_argument, asked + "; set keyring"};
+    }
+    return {Errc::invalid_argument,
+            fmt::format("keyring: there is none at any of {}, and {}; set keyring",
+                        printable(searched_paths()), asked)};
   }
 
   Error open_keyring() {
@@ -165,8 +196,7 @@ class ChoiceReader {
                                                   "{1}; give it a name that starts with '{0}.'",
                                                   to_string(options_.name.type), name)};
     }
-    Result<std::shared_ptr<KeyringFile>> keyring =
-        KeyringFile::open(options_.config.get("keyring"), log_);
+    Result<std::shared_ptr<KeyringFile>> keyring = KeyringFile::open(keyring_paths_, log_);
     if (keyring) {
       keyring_ = *keyring;
     }
@@ -197,6 +227,8 @@ class ChoiceReader {
 
   const MessengerOptions& options_;
   Logger log_;
+  std::string keyring_paths_;
+  bool warned_ = false;
   std::shared_ptr<KeyringFile> keyring_;
   std::map<std::string, std::shared_ptr<AuthMethod>> made_;
 };

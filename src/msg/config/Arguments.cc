@@ -4,9 +4,12 @@
 namespace msgr {
 namespace {
 
-/// An unknown `ms_*` counts, so that it is answered with the nearest name.
-bool is_for_library(std::string_view name) {
-  return Config::find_option(name) != nullptr || canonical_name(name).starts_with("ms_");
+/// An unknown `ms_*` counts, so that it is answered with the nearest name. An option such as
+/// `mon_host` does not, since the program may have a flag of its own by that name.
+bool is_for_library(std::string_view flag) {
+  const std::string name = canonical_name(flag);
+  return name == "keyring" || name.starts_with("ms_") ||
+         (name.starts_with("auth_") && Config::find_option(name) != nullptr);
 }
 
 Error lacks_value(std::string_view flag) {

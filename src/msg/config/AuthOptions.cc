@@ -11,7 +11,13 @@ std::span<const Option> auth_options() {
       {"keyring", text, "",
        "A file of named keys in Ceph's format, read again when it changes. Of a list with commas, "
        "the first that exists."},
+      {"auth_keyring_search", text, "",
+       "Where to look, as for keyring, if that is empty and a method needs keys. Reading a "
+       "ceph.conf sets it to the places where Ceph looks."},
 
+      {"auth_supported", text, "",
+       "Sets auth_client_required, auth_service_required and auth_cluster_required at once. Here "
+       "cephx brings psk with it."},
       {"auth_client_required", text, "",
        "A client's methods, best first, of psk, cephx and none. Empty means \"psk cephx\" with a "
        "keyring, and none without."},

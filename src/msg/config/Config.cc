@@ -88,6 +88,17 @@ std::string_view examples(Option::Type type) {
   return type == Option::Type::duration ? " (write seconds as in 10, 0.2, 500ms or 5m)" : "";
 }
 
+/// To ask for cephx everywhere is to ask for keys, and between msgr's ends only psk proves those.
+std::string with_psk_for_cephx(std::string_view methods) {
+  const std::vector<std::string> words = list_words(methods);
+  std::string result;
+  for (const std::string& word : words) {
+    result += result.empty() ? "" : " ";
+    result += word == "cephx" && std::ranges::count(words, "psk") == 0 ? "psk cephx" : word;
+  }
+  return result;
+}
+
 }  // namespace
 
 std::string Option::allowed() const {
@@ -110,7 +121,7 @@ std::string Option::allowed() const {
 
 const Option* Config::find_option(std::string_view name) {
   const std::string canonical = canonical_name(name);
-  for (const auto part : {messenger_options(), rdma_options(), auth_options()}) {
+  for (const auto part : {messenger_options(), rdma_options(), auth_options(), cluster_options()}) {
     if (const auto found = std::ranges::find(part, canonical, &Option::name); found != part.end()) {
       return &*found;
     }
@@ -120,7 +131,7 @@ const Option* Config::find_option(std::string_view name) {
 
 std::vector<Option> Config::options() {
   std::vector<Option> all;
-  for (const auto part : {messenger_options(), rdma_options(), auth_options()}) {
+  for (const auto part : {messenger_options(), rdma_options(), auth_options(), cluster_options()}) {
     all.insert(all.end(), part.begin(), part.end());
   }
   std::ranges::sort(all, {}, &Option::name);
@@ -139,6 +150,11 @@ Error Config::set(std::string_view name, std::string_view value, std::string_vie
     return {Errc::invalid_argument,
             fmt::format("{} cannot be '{}'; it must be {}{}", option->name, printable(value),
                         option->allowed(), examples(option->type))};
+  }
+  if (option->name == "auth_supported" && !text.empty()) {
+    for (const std::string_view each : kMethodOptions) {
+      settings_[each] = {with_psk_for_cephx(text), std::string(source)};
+    }
   }
   settings_[option->name] = {std::move(text), std::string(source)};
   return {};

@@ -5,12 +5,16 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdlib>
+#include <map>
 #include <set>
+#include <vector>
 
 #include "msg/Config.h"
 #include "msg/Entity.h"
 #include "msg/config/IniFile.h"
 #include "msg/config/Names.h"
+#include "msg/config/Options.h"
 #include "msg/config/Values.h"
 
 namespace msgr {
@@ -21,7 +25,7 @@ constexpr std::string_view kVariablePrefix = "MSGR_";
 std::string_view type_part(std::string_view entity) { return entity.substr(0, entity.find('.')); }
 
 /// Ceph's `$name` and its kin, with their values.
-using Metavariables = std::array<std::pair<std::string_view, std::string>, 5>;
+using Metavariables = std::vector<std::pair<std::string_view, std::string>>;
 
 Metavariables metavariables(const ConfigSources& sources) {
   std::array<char, 256> host{};
@@ -29,11 +33,11 @@ Metavariables metavariables(const ConfigSources& sources) {
   const std::string& entity = sources.entity;
   const std::string_view type = type_part(entity);
   const std::string file = sources.path.substr(sources.path.rfind('/') + 1);
-  return {{{"cluster", file.ends_with(".conf") ? file.substr(0, file.rfind('.')) : "ceph"},
-           {"type", std::string(type)},
-           {"id", entity.substr(std::min(type.size() + 1, entity.size()))},
-           {"name", entity},
-           {"host", std::string(type_part(host.data()))}}};
+  return {{"cluster", file.ends_with(".conf") ? file.substr(0, file.rfind('.')) : "ceph"},
+          {"type", std::string(type)},
+          {"id", entity.substr(std::min(type.size() + 1, entity.size()))},
+          {"name", entity},
+          {"host", std::string(type_part(host.data()))}};
 }
 
 std::string expanded(std::string_view text, const Metavariables& variables) {
@@ -45,7 +49,7 @@ std::string expanded(std::string_view text, const Metavariables& variables) {
     const size_t end =
         braces ? text.find('}') : text.find_first_not_of("abcdefghijklmnopqrstuvwxyz_");
     const std::string_view word = text.substr(0, end).substr(braces ? 1 : 0);
-    const auto* found = std::ranges::find(variables, word, &Metavariables::value_type::first);
+    const auto found = std::ranges::find(variables, word, &Metavariables::value_type::first);
     if (found == variables.end()) {
       out += '$';
     } else {
@@ -56,34 +60,97 @@ std::string expanded(std::string_view text, const Metavariables& variables) {
   return out += text;
 }
 
+/// Where Ceph looks for keys, after a daemon's own data folder.
+constexpr std::string_view kCephKeyrings =
+    "/etc/ceph/$cluster.$name.keyring,/etc/ceph/$cluster.keyring,/etc/ceph/keyring,"
+    "/etc/ceph/keyring.bin";
+constexpr std::string_view kCephDataFolder = "/var/lib/ceph/$type/$cluster-$id";
+
+/// The values in a file that apply to one entity. Within a level the last line wins, and the levels
+/// are kept apart because sections may come in any order.
+class FileValues {
+ public:
+  struct Value {
+    std::string text;
+    std::string place;
+    size_t level = 0;
+  };
+
+  void add(const std::string& name, Value value) {
+    const auto old = values_.find(name);
+    if (old == values_.end() || old->second.level <= value.level) {
+      values_.insert_or_assign(name, std::move(value));
+    }
+  }
+
+  /// Null if the file has none.
+  const Value* find(std::string_view name) const {
+    const auto found = values_.find(name);
+    return found == values_.end() ? nullptr : &found->second;
+  }
+
+ private:
+  std::map<std::string, Value, std::less<>> values_;
+};
+
 class ConfigLoader {
  public:
   explicit ConfigLoader(const ConfigSources& sources)
       : sources_(sources), entity_(lower_case(sources.entity)), log_(sources.log) {}
 
   Error read_file() {
-    // Each level keeps its own values, since sections may come in any order.
-    std::array<Config, 3> levels;
     const Metavariables variables = metavariables(sources_);
+    const std::string data_option = fmt::format("{}_data", type_part(entity_));
+    FileValues values;
     Error error = read_ini_file(sources_.path, [&](const IniEntry& entry) -> Error {
       const std::string place = fmt::format("{}:{}", sources_.path, entry.line);
+      const std::string name = canonical_name(entry.name);
       const std::optional<size_t> level = level_of(entry, place);
-      if (!level || !is_ours(canonical_name(entry.name), place)) {
+      if (!level || (name != data_option && !is_ours(name, place))) {
         return {};
       }
-      return levels.at(*level).set(entry.name, expanded(entry.value, variables), place);
+      const std::string text = expanded(entry.value, variables);
+      values.add(name, {text, place, *level});
+      return name == data_option ? Error() : Config().set(name, text);
     });
-    for (const Config& level : levels) {
-      for (const Option& option : Config::options()) {
-        if (!error && level.is_set(option.name)) {
-          error = config_.set(option.name, level.get(option.name), level.source(option.name));
-        }
+    if (error) {
+      return error;
+    }
+
+    std::string keyrings = expanded(kCephKeyrings, variables);
+    Metavariables data_variable;
+    if (type_part(entity_) != "client") {
+      const FileValues::Value* data = values.find(data_option);
+      const std::string folder =
+          data != nullptr ? data->text : expanded(kCephDataFolder, variables);
+      keyrings = fmt::format("{}/keyring,{}", folder, keyrings);
+      data_variable.emplace_back(data_option, folder);
+    }
+    error = config_.set("auth_keyring_search", keyrings, "default with a file");
+
+    // First, so that the options that it stands for override it.
+    if (const FileValues::Value* all = values.find("auth_supported"); all != nullptr && !error) {
+      error = config_.set("auth_supported", all->text, all->place);
+    }
+    for (const Option& option : Config::options()) {
+      const FileValues::Value* value = values.find(option.name);
+      if (value != nullptr && !error && option.name != "auth_supported" &&
+          !yields_to_auth_supported(option.name, *value)) {
+        error = config_.set(option.name, expanded(value->text, data_variable), value->place);
       }
     }
     return error;
   }
 
   Error read_environment() {
+    // First, as in a file, since the order of variables means nothing.
+    constexpr const char* kAllMethods = "MSGR_AUTH_SUPPORTED";
+    if (const char* methods = std::getenv(kAllMethods); methods != nullptr && *methods != 0) {
+      if (Error error =
+              config_.set("auth_supported", methods, fmt::format("environment {}", kAllMethods))) {
+        return error;
+      }
+    }
     for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
       const std::string_view text = *entry;
       const size_t equals = text.find('=');
@@ -94,7 +161,7 @@ class ConfigLoader {
       const std::string_view variable = text.substr(0, equals);
       const std::string name = canonical_name(variable.substr(kVariablePrefix.size()));
       const std::string place = fmt::format("environment {}", variable);
-      if (!is_ours(name, place)) {
+      if (variable == kAllMethods || !is_ours(name, place)) {
         continue;
       }
       if (const Error error = config_.set(name, text.substr(equals + 1), place)) {
@@ -116,6 +183,23 @@ class ConfigLoader {
   const Config& config() const { return config_; }
 
  private:
+  /// An empty list of methods does. One that differs does not, and gets a warning, since Ceph
+  /// decides the other way.
+  bool yields_to_auth_supported(std::string_view name, const FileValues::Value& value) {
+    const std::vector<std::string> general = list_words(config_.get("auth_supported"));
+    if (general.empty() || std::ranges::count(kMethodOptions, name) == 0) {
+      return false;
+    }
+    const std::vector<std::string> own = list_words(value.text);
+    if (!own.empty() && std::ranges::count(own, "none") != std::ranges::count(general, "none")) {
+      log_.write(LogLevel::warning,
+                 fmt::format("{}: {} contradicts auth_supported at {}; msgr follows the first and "
+                             "Ceph the second, so remove one",
+                             value.place, name, config_.source("auth_supported")));
+    }
+    return own.empty();
+  }
+
   /// How closely the entry's section names the entity, if it applies at all.
   std::optional<size_t> level_of(const IniEntry& entry, std::string_view place) {
     const std::string section = lower_case(entry.section);

@@ -74,6 +74,19 @@ std::string lower_case(std::string_view text) {
   return lower;
 }
 
+std::vector<std::string> list_words(std::string_view text) {
+  std::vector<std::string> words;
+  while (!text.empty()) {
+    const size_t end = std::min(text.find_first_of(",; \t"), text.size());
+    std::string word = lower_case(text.substr(0, end));
+    if (!word.empty() && std::ranges::find(words, word) == words.end()) {
+      words.push_back(std::move(word));
+    }
+    text.remove_prefix(std::min(end + 1, text.size()));
+  }
+  return words;
+}
+
 std::optional<bool> read_bool(std::string_view text) {
   const std::string word = lower_case(trimmed(text));
   if (word == "true" || word == "yes" || word == "on" || word == "1") {

@@ -125,6 +125,51 @@ TEST_F(ConfigLoad, TakesEveryOptionOfRealCephWithItsDefault) {
   }
 }
 
+Words methods_in(const Config& config) {
+  return {config.get("auth_client_required"), config.get("auth_service_required"),
+          config.get("auth_cluster_required")};
+}
+
+TEST_F(ConfigLoad, AuthSupportedSetsAllThreeListsOfMethods) {
+  const Config config =
+      *load("[global]\n\tauth supported = CephX ; secure\nauth client required =");
+  EXPECT_EQ(methods_in(config), Words(3, "psk cephx"));
+  EXPECT_EQ(config.source("auth_service_required"), place(2));
+  EXPECT_EQ(methods_in(*load("auth supported = cephx\n[osd]\nauth supported = none")),
+            Words(3, "none"));
+  EXPECT_EQ(methods_in(*load("auth supported = cephx; none")), Words(3, "psk cephx"));
+  EXPECT_EQ(methods_in(*load("auth supported = cephx, none")), Words(3, "psk cephx none"));
+  EXPECT_EQ(methods_in(*load("auth supported =")), Words(3, ""));
+  EXPECT_EQ(warnings_, Words());
+}
+
+TEST_F(ConfigLoad, AListOfItsOwnOverridesAuthSupportedInAFileWithAWarning) {
+  constexpr std::string_view kText = "auth cluster required = psk\n[osd]\nauth supported = none";
+  EXPECT_EQ(methods_in(*load(kText)), (Words{"none", "none", "psk"}));
+  ASSERT_EQ(warnings_.size(), 1U);
+  EXPECT_TRUE(contains(warnings_[0], "auth_cluster_required contradicts auth_supported"));
+
+  set_variable("MSGR_AUTH_CLIENT_REQUIRED", "none");
+  set_variable("MSGR_AUTH_SUPPORTED", "cephx");
+  EXPECT_EQ(methods_in(*load(kText)), (Words{"none", "psk cephx", "psk cephx"}));
+}
+
+TEST_F(ConfigLoad, AFileBringsCephsPlacesForAKeyring) {
+  const auto in_etc = [](const std::string& name) {
+    return "/etc/ceph/ceph." + name +
+           ".keyring,/etc/ceph/ceph.keyring,/etc/ceph/keyring,/etc/ceph/keyring.bin";
+  };
+  EXPECT_EQ(load("", "client.a")->get("auth_keyring_search"), in_etc("client.a"));
+  EXPECT_EQ(load("", "mon.a")->get("auth_keyring_search"),
+            "/var/lib/ceph/mon/ceph-a/keyring," + in_etc("mon.a"));
+  EXPECT_EQ(
+      load("[osd.3]\nosd data = /srv/$name\n[osd]\nosd data = /x")->get("auth_keyring_search"),
+      "/srv/osd.3/keyring," + in_etc("osd.3"));
+  EXPECT_EQ(load("keyring = $osd_data/k\nosd data = /srv/$id")->get("keyring"), "/srv/3/k");
+  EXPECT_FALSE(load("auth supported = cephx")->is_set("keyring"));
+  EXPECT_EQ(Config::load({.environment = false})->get("auth_keyring_search"), "");
+}
+
 Result<Arguments> parse_arguments(std::vector<const char*> words) {
   words.insert(words.begin(), "program");
   return Arguments::parse(static_cast<int>(words.size()), words.data());
@@ -145,6 +190,11 @@ TEST_F(ConfigLoad, ArgumentsChooseTheFileAndOverrideEverything) {
   EXPECT_EQ(config->get("keyring"), "a=b");
   EXPECT_EQ(config->source("ms_crc_data"), place(3));
   EXPECT_FALSE(config->is_set("ms_type"));
+}
+
+TEST(Arguments, FlagsWithoutTheLibrarysPrefixesAreThePrograms) {
+  EXPECT_EQ(parse_arguments({"--mon_host=a", "--public-addr", "b", "--auth_token=c"})->rest,
+            (Words{"--mon_host=a", "--public-addr", "b", "--auth_token=c"}));
 }
 
 TEST(Arguments, MistakesAreNamed) {

@@ -7,7 +7,7 @@ target_compile_definitions(msgr_test_command PRIVATE MSGR_COMMAND="$<TARGET_FILE
 add_dependencies(msgr_test_command msgr_command)
 
 msgr_test_program(test_command
-  SOURCES BenchTest.cc DevicesTest.cc KeysTest.cc PingTest.cc ServeTest.cc UsageTest.cc
+  SOURCES BenchTest.cc CephConfTest.cc DevicesTest.cc KeysTest.cc PingTest.cc ServeTest.cc UsageTest.cc
   LIBRARIES msgr_test_command)
 msgr_test(command LABEL native COMMAND test_command)
 
