@@ -6,6 +6,7 @@
 #include <array>
 #include <map>
 
+#include "msg/async/AddressScope.h"
 #include "msg/auth/AuthName.h"
 #include "msg/auth/KeyringFile.h"
 #include "msg/auth/Methods.h"
@@ -33,8 +34,7 @@ std::string name_to_prove(const MessengerOptions& options) {
 }
 
 bool reaches_only_this_host(const Address& address) {
-  const std::string host = address.socket.host();
-  return host == "::1" || host.starts_with("127.") || host.starts_with("::ffff:127.");
+  return scope_of(address.socket) == AddressScope::loopback;
 }
 
 /// Turns options into choices. It makes each built-in method once, and only if it is chosen.
