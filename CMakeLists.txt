@@ -1,5 +1,13 @@
 cmake_minimum_required(VERSION 3.22)
-project(msgr VERSION 0.1.0 LANGUAGES CXX
+
+# The version is written in one place, the header.
+set(version_header ${CMAKE_CURRENT_SOURCE_DIR}/src/msg/Version.h)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${version_header})
+file(STRINGS ${version_header} version REGEX "^#define MSGR_VERSION_(MAJOR|MINOR|PATCH) ")
+list(TRANSFORM version REPLACE ".* " "")
+list(JOIN version . version)
+
+project(msgr VERSION ${version} LANGUAGES CXX
   DESCRIPTION "A messenger for storage daemons, over TCP and RDMA")
 
 option(WITH_RDMA "Build the RDMA stack" ON)

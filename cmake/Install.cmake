@@ -33,7 +33,7 @@ endfunction()
 install(TARGETS msgr EXPORT msgr INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 set(headers
   Access Address Buffer Callback Config Connection Devices Dispatcher Encoding Entity Error Export
-  Log Message Messenger Monitoring Policy RemoteKey Stats Time TypedMessage WorkerPool
+  Log Message Messenger Monitoring Policy RemoteKey Stats Time TypedMessage Version WorkerPool
   auth/Auth auth/Keyring
   async/Registration async/RemoteMemory async/Stack async/ThreadWorker async/Worker)
 list(TRANSFORM headers REPLACE ".+" "msg/\\0.h")

@@ -8,6 +8,11 @@ source "$(dirname "$0")/common.sh"
 check_install "$build" "$rdma"
 prefix/bin/msgr --help >/dev/null
 
+echo "== the header, the command and pkg-config name one version"
+version=$(c++ -E -P -Iprefix/include -include msg/Version.h - <<<MSGR_VERSION_STRING | tr -d '" \n')
+[[ $(prefix/bin/msgr --version) == "msgr $version" ]] || fail "the header says $version"
+grep -qx "Version: $version" "$(find prefix -name msgr.pc)" || fail "the header says $version"
+
 echo "== the headers are all there, and need nothing but the standard library"
 for header in $(cd "$root/src" && grep -rl --include='*.h' MSGR_API msg); do
   [[ -e prefix/include/$header ]] || fail "$header exports names, but cmake/Install.cmake omits it"

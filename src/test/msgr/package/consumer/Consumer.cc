@@ -1,9 +1,15 @@
 // consumer ON|OFF: passes a message over TCP, and checks that the library's RDMA is on or off.
 
 #include <msg/Messenger.h>
+#include <msg/Version.h>
 
 #include <future>
 #include <iostream>
+
+#if !MSGR_VERSION_AT_LEAST(0, 2, 0) || !MSGR_VERSION_AT_LEAST(0, 1, 9) || \
+    MSGR_VERSION_AT_LEAST(MSGR_VERSION_MAJOR, MSGR_VERSION_MINOR, MSGR_VERSION_PATCH + 1)
+#error "the version macros compare wrongly"
+#endif
 
 namespace {
 
