@@ -170,15 +170,22 @@ void RemoteAccess::start(Transfer transfer) {
     return;
   }
   const RemoteToken token{transfer.key.address_, transfer.key.device_key_};
-  Completion done = [done = std::move(transfer.done), activity = activity_](const Error& error) {
-    // The owner's device turned the key down, which a carried transfer reports as a stale key.
-    done(error.code() == Errc::permission_denied ? Error(Errc::stale_key, error.message()) : error);
-  };
+  Completion done = [done = std::move(transfer.done), self = shared_from_this()](
+                        const Error& error) { done(self->true_cause(error)); };
   if (transfer.direction == Access::write) {
     direct_->put(token, transfer.offset, std::move(transfer.local), std::move(done));
   } else {
     direct_->get(token, transfer.offset, std::move(transfer.local), std::move(done));
   }
+}
+
+/// What a carried transfer would report in place of the stack's `error`.
+Error RemoteAccess::true_cause(const Error& error) const {
+  if (error.code() == Errc::permission_denied) {  // The owner's device turned the key down.
+    return {Errc::stale_key, error.message()};
+  }
+  // The stack knows only that its socket was closed, and not which fault led to that.
+  return error.code() == Errc::closed && link_ == nullptr ? end_reason_ : error;
 }
 
 // Frames. Data goes through memory of our own in both directions: none lands unverified, none is

@@ -63,6 +63,7 @@ class RemoteAccess : public std::enable_shared_from_this<RemoteAccess> {
   Exposure publish(const Buffer& memory, Access access, std::optional<RemoteToken> token);
   void revoke(const std::shared_ptr<Exposed>& exposed);
   Error check(const Transfer& transfer) const;
+  Error true_cause(const Error& error) const;
   Result<MutableBytes> reach(const Head& request, Access wanted) const;
   Error check_incoming() const;
   Buffer scratch(size_t size) const;

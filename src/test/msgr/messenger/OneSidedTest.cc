@@ -218,6 +218,36 @@ TEST_P(OneSided, TransfersCompleteOnceAndStopTouchingMemoryHoweverTheConnectionE
   }
 }
 
+TEST_P(OneSided, TransfersReportTheFaultThatEndedTheirSocket) {
+  for (const bool cut_here : {true, false}) {
+    Pair pair = lossless_pair();
+    const Buffer memory = memory_of(pair.server, 2 * kMegabyte, 1);
+    const Buffer local = memory_of(pair.client, memory.size(), 2);
+    size_t cuts = 0;
+    std::vector<Error> results;
+    // A transfer may be quicker than the cut.
+    ASSERT_TRUE(eventually([&] {
+      const Offered offered = expose(pair.accepted, memory);
+      const Recorder<Error> done;
+      pair.dialled->post([&, done, key = offered.key] {
+        pair.dialled->put(key, 0, local.slice(0, kMegabyte), done);
+        pair.dialled->get(key, kMegabyte, local.slice(kMegabyte), done);
+        (cut_here ? pair.client : pair.server).cable().cut();
+      });
+      done.await(2);
+      await_new_socket(pair, ++cuts);
+      results = done.all();
+      return results[0] || results[1];
+    }));
+    for (const Error& error : results) {
+      EXPECT_NE(error.code(), Errc::closed) << error.message();
+      if (error && cut_here) {
+        EXPECT_EQ(error.message(), pair.dialled->last_error().message());
+      }
+    }
+  }
+}
+
 INSTANTIATE_TEST_SUITE_P(Memory, OneSided, testing::Bool(), [](const auto& registered) {
   return std::string(registered.param ? "registered" : "ordinary");
 });
