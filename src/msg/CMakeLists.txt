@@ -15,7 +15,10 @@ add_library(msgr_objects OBJECT
   config/Config.cc
   config/MessengerOptions.cc
   config/RdmaOptions.cc
-  config/Values.cc)
+  config/Values.cc
+  os/ExitHalt.cc
+  os/LineWriter.cc
+  os/OpenSslUse.cc)
 target_compile_features(msgr_objects PUBLIC cxx_std_20)
 target_include_directories(msgr_objects PUBLIC ${PROJECT_SOURCE_DIR}/src)
 set_target_properties(msgr_objects PROPERTIES

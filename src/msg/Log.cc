@@ -1,13 +1,15 @@
 #include "msg/Log.h"
 
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
 #include <chrono>
-#include <cstdio>
 #include <mutex>
 #include <utility>
+
+#include "msg/os/LineWriter.h"
 
 namespace msgr {
 namespace {
@@ -43,7 +45,9 @@ size_t printable_prefix(std::string_view text) {
 }
 
 void write_to_stderr(LogLevel level, std::string_view line) {
-  std::fputs(fmt::format("msgr {}: {}\n", to_string(level), line).c_str(), stderr);
+  // Shared by every logger, as the descriptor is. It has no destructor, so it works during exit.
+  static constinit LineWriter standard_error(STDERR_FILENO);
+  standard_error.write(fmt::format("msgr {}: {}\n", to_string(level), line));
 }
 
 }  // namespace

@@ -25,7 +25,8 @@ MSGR_API std::string printable(std::string_view text);
 /// Thread-safe.
 class MSGR_API Logger {
  public:
-  /// Without a sink, lines go to standard error.
+  /// Without a sink, lines go to standard error. Those that it has no room for are dropped, and the
+  /// next that gets through says how many.
   explicit Logger(LogSink sink = {}, LogLevel threshold = LogLevel::warning);
 
   bool enabled(LogLevel level) const { return level >= threshold_; }

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <sched.h>
 
+#include <algorithm>
 #include <condition_variable>
 #include <sstream>
 
@@ -52,6 +53,15 @@ Result<std::shared_ptr<AsyncWorkerPool>> AsyncWorkerPool::create(WorkerPoolOptio
   if (!cores) {
     return cores.error();
   }
+  if (std::ranges::count(options.workers, nullptr) > 0) {
+    return Error(Errc::invalid_argument, "workers holds a null pointer; remove it");
+  }
+  for (const auto& [name, factory] : options.stacks) {
+    if (!factory) {
+      return Error(Errc::invalid_argument,
+                   fmt::format("the stack '{}' has an empty factory; remove it", printable(name)));
+    }
+  }
   std::vector<std::shared_ptr<ThreadWorker>> threads;
   if (options.workers.empty()) {
     for (size_t i = 0; i < config.get_uint("ms_async_op_threads"); ++i) {
@@ -68,8 +78,12 @@ Result<std::shared_ptr<AsyncWorkerPool>> AsyncWorkerPool::create(WorkerPoolOptio
       new AsyncWorkerPool({config, std::move(log), std::move(options.workers)},
                           std::move(options.stacks), std::move(threads)),
       [](AsyncWorkerPool* pool) {
-        if (!pool->fork_guard()->in_child()) {
-          delete pool;
+        if (pool->fork_guard()->in_child()) {
+          return;
+        }
+        std::unique_ptr<AsyncWorkerPool> owner(pool);
+        if (ExitHalt::happened_here()) {
+          ExitHalt::keep(std::move(owner));
         }
       });
 }
@@ -84,6 +98,7 @@ AsyncWorkerPool::AsyncWorkerPool(StackContext context,
 AsyncWorkerPool::~AsyncWorkerPool() {
   drain_stacks();
   for (const std::shared_ptr<ThreadWorker>& thread : threads_) {
+    thread->post([] { ExitHalt::watch_this_thread(false); });
     thread->stop();
   }
 }
@@ -138,6 +153,11 @@ Result<std::shared_ptr<NetworkStack>> AsyncWorkerPool::stack(const Config& confi
                              printable(config.get(option)), config.source(option), known));
   }
   Result<std::shared_ptr<NetworkStack>> stack = factory->second(context_);
+  if (stack && !*stack) {
+    return Error(
+        Errc::invalid_argument,
+        fmt::format("the factory of the stack '{}' returned a null pointer", printable(type)));
+  }
   if (stack) {
     stacks_[type] = *stack;
   }
@@ -150,10 +170,19 @@ Error AsyncWorkerPool::start() {
     fork_guard_->arm();
   }
   for (; running_ < size(); ++running_) {
-    if (Error error = has_threads() ? threads_[running_]->start() : Error()) {
+    if (Error error = has_threads() ? start_thread(threads_[running_]) : Error()) {
       return error;
     }
   }
+  return {};
+}
+
+Error AsyncWorkerPool::start_thread(const std::shared_ptr<ThreadWorker>& thread) {
+  thread->post([] { ExitHalt::watch_this_thread(true); });
+  if (Error error = thread->start()) {
+    return error;
+  }
+  exit_halts_.emplace_back([thread](Task halt) { thread->post(std::move(halt)); });
   return {};
 }
 

@@ -1,10 +1,12 @@
 #pragma once
 
+#include <list>
 #include <mutex>
 
 #include "msg/async/ForkGuard.h"
 #include "msg/async/Stack.h"
 #include "msg/async/ThreadWorker.h"
+#include "msg/os/ExitHalt.h"
 
 namespace msgr {
 
@@ -29,6 +31,7 @@ class AsyncWorkerPool final : public WorkerPool {
   Error start();
 
  private:
+  Error start_thread(const std::shared_ptr<ThreadWorker>& thread);
   void drain_stacks();
 
   const StackContext context_;
@@ -41,6 +44,7 @@ class AsyncWorkerPool final : public WorkerPool {
   std::map<std::string, std::shared_ptr<NetworkStack>> stacks_;
   size_t running_ = 0;  // Workers, from the first.
   bool armed_ = false;
+  std::list<ExitHalt> exit_halts_;
 };
 
 }  // namespace msgr

@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "msg/Error.h"
+#include "msg/os/ExitHalt.h"
 
 namespace msgr {
 
@@ -34,7 +35,11 @@ template <typename Body>
 Result<std::thread> start_quiet_thread(const char* name, Body body) {
   try {
     const SignalsBlocked blocked;
-    std::thread thread(std::move(body));
+    std::thread thread([body = std::move(body)]() mutable {
+      ExitHalt::watch_this_thread(true);
+      body();
+      ExitHalt::watch_this_thread(false);
+    });
     pthread_setname_np(thread.native_handle(), name);
     return thread;
   } catch (const std::system_error& failure) {

@@ -17,6 +17,10 @@ constexpr size_t kAesBlockBytes = 16;
 enum class CbcDirection { decrypt = 0, encrypt = 1 };
 
 std::optional<Secret> run_cbc(CbcDirection direction, const Secret& key, Bytes input) {
+  const OpenSslUse use;
+  if (!use) {
+    return std::nullopt;
+  }
   const OpenSslOwner<EVP_CIPHER_CTX, EVP_CIPHER_CTX_free> cipher(EVP_CIPHER_CTX_new());
   Secret output(input.size() + kAesBlockBytes);
   unsigned char* out = octets(output.mutable_bytes());
@@ -46,7 +50,7 @@ Result<std::string> cephx_seal(const Secret& key, Bytes contents) {
 std::optional<Secret> cephx_unseal(const Secret& key, Bytes sealed) {
   const std::optional<Secret> plain = run_cbc(CbcDirection::decrypt, key, sealed);
   if (!plain) {
-    ERR_clear_error();
+    take_openssl_reason();
     return std::nullopt;
   }
   Decoder in(plain->bytes());

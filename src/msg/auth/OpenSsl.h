@@ -9,12 +9,13 @@
 
 #include "msg/Buffer.h"
 #include "msg/Error.h"
+#include "msg/os/OpenSslUse.h"
 
 namespace msgr {
 
 template <auto kFree>
 struct FreeWith {
-  void operator()(auto* object) const { kFree(object); }
+  void operator()(auto* object) const { OpenSslUse::release(object, kFree); }
 };
 
 template <typename T, auto kFree>
@@ -29,6 +30,10 @@ inline unsigned char* octets(MutableBytes bytes) {
 
 /// Empties this thread's queue of errors, which the application shares, and names the first.
 inline std::string take_openssl_reason() {
+  const OpenSslUse use;
+  if (!use) {
+    return OpenSslUse::refusal().message();
+  }
   const char* reason = ERR_reason_error_string(ERR_get_error());
   ERR_clear_error();
   return reason != nullptr ? reason : "incomplete or unexpected data";

@@ -28,7 +28,11 @@ Error tls_refusal() { return {Errc::permission_denied, take_openssl_reason()}; }
 }  // namespace
 
 Result<PskTls::Context> PskTls::make_context() {
-  Context context(SSL_CTX_new(TLS_method()), SSL_CTX_free);
+  const OpenSslUse use;
+  if (!use) {
+    return OpenSslUse::refusal();
+  }
+  Context context(SSL_CTX_new(TLS_method()), FreeWith<SSL_CTX_free>());
   SSL_CTX* raw = context.get();
   if (raw == nullptr || !SSL_CTX_set_min_proto_version(raw, TLS1_3_VERSION) ||
       !SSL_CTX_set_max_proto_version(raw, TLS1_3_VERSION) ||
@@ -57,6 +61,10 @@ Error PskTls::start(const Context& context) {
 }
 
 Error PskTls::start_client(const Context& context, std::string identity, Secret key) {
+  const OpenSslUse use;
+  if (!use) {
+    return OpenSslUse::refusal();
+  }
   if (Error error = start(context)) {
     return error;
   }
@@ -70,6 +78,10 @@ Error PskTls::start_client(const Context& context, std::string identity, Secret 
 }
 
 Error PskTls::start_server(const Context& context, KeyFinder find_key) {
+  const OpenSslUse use;
+  if (!use) {
+    return OpenSslUse::refusal();
+  }
   if (Error error = start(context)) {
     return error;
   }
@@ -104,6 +116,10 @@ int PskTls::find_session(SSL* ssl, const unsigned char* identity, size_t identit
 }
 
 Result<std::string> PskTls::advance(Bytes flight) {
+  const OpenSslUse use;
+  if (!use) {
+    return OpenSslUse::refusal();
+  }
   if (!feed(flight)) {
     return tls_refusal();
   }
@@ -121,10 +137,16 @@ Result<std::string> PskTls::advance(Bytes flight) {
 }
 
 bool PskTls::finished() const {
-  return ssl_ && SSL_is_init_finished(ssl_.get()) == 1 && SSL_session_reused(ssl_.get()) == 1;
+  const OpenSslUse use;
+  return use && ssl_ && SSL_is_init_finished(ssl_.get()) == 1 &&
+         SSL_session_reused(ssl_.get()) == 1;
 }
 
 Result<std::string> PskTls::seal(std::string_view text) {
+  const OpenSslUse use;
+  if (!use) {
+    return OpenSslUse::refusal();
+  }
   size_t written = 0;
   if (SSL_write_ex(ssl_.get(), text.data(), text.size(), &written) != 1) {
     return openssl_error("cannot encrypt");
@@ -133,6 +155,10 @@ Result<std::string> PskTls::seal(std::string_view text) {
 }
 
 Result<std::string> PskTls::open(Bytes record, size_t max_bytes) {
+  const OpenSslUse use;
+  if (!use) {
+    return OpenSslUse::refusal();
+  }
   std::string text(max_bytes, '\0');
   size_t size = 0;
   if (!feed(record) || SSL_read_ex(ssl_.get(), text.data(), text.size(), &size) != 1 ||
@@ -144,6 +170,10 @@ Result<std::string> PskTls::open(Bytes record, size_t max_bytes) {
 }
 
 Result<Secret> PskTls::export_secret(std::string_view label, size_t size) {
+  const OpenSslUse use;
+  if (!use) {
+    return OpenSslUse::refusal();
+  }
   Secret secret(size);
   if (SSL_export_keying_material(ssl_.get(), octets(secret.mutable_bytes()), size, label.data(),
                                  label.size(), nullptr, 0, 0) != 1) {

@@ -9,6 +9,7 @@
 
 #include "msg/Assert.h"
 #include "msg/async/protocol/Wire.h"
+#include "msg/os/OpenSslUse.h"
 
 namespace msgr::protocol {
 namespace {
@@ -37,6 +38,10 @@ bool finish_block(EVP_CIPHER_CTX* context) {
 Result<std::unique_ptr<FrameCipher>> FrameCipher::create(Direction direction, Bytes key,
                                                          Bytes nonce) {
   MSGR_ASSERT(key.size() == kKeyBytes && nonce.size() == kNonceBytes);
+  const OpenSslUse use;
+  if (!use) {
+    return OpenSslUse::refusal();
+  }
   std::unique_ptr<FrameCipher> cipher(new FrameCipher);
   cipher->nonce_prefix_ = load<uint32_t>(nonce.data());
   cipher->first_counter_ = load<uint64_t>(nonce.data() + sizeof(uint32_t));
@@ -57,9 +62,9 @@ Result<std::unique_ptr<FrameCipher>> FrameCipher::create(Direction direction, By
 }
 
 FrameCipher::~FrameCipher() {
-  CRYPTO_gcm128_release(short_gcm_);
-  EVP_CIPHER_CTX_free(aes_);
-  EVP_CIPHER_CTX_free(long_gcm_);
+  OpenSslUse::release(short_gcm_, CRYPTO_gcm128_release);
+  OpenSslUse::release(aes_, EVP_CIPHER_CTX_free);
+  OpenSslUse::release(long_gcm_, EVP_CIPHER_CTX_free);
 }
 
 void FrameCipher::aes(const unsigned char* in, unsigned char* out, size_t size) const {
