@@ -33,7 +33,7 @@ class MSGR_API Dispatcher {
   /// The peer of a lossless session restarted or dropped its end. The handle stays usable.
   virtual void ms_handle_remote_reset(const ConnectionRef& /*connection*/) {}
   /// A dial was turned away: nothing listens (`Errc::refused`), the peer is at a limit
-  /// (`over_limit`), requires features (`missing_features`) or has another nonce (`wrong_peer`).
+  /// (`over_limit`), requires features (`missing_features`) or has another address (`wrong_peer`).
   /// The policy then decides, as for any failed dial.
   virtual void ms_handle_refused(const ConnectionRef& /*connection*/, const Error& /*reason*/) {}
   /// After send_message() reported a full queue: there is room for that message again, or the

@@ -33,7 +33,7 @@ struct MessengerOptions {
 };
 
 struct BindOptions {
-  /// Each may be a wildcard. For port 0, see `ms_bind_port_min`.
+  /// Each may be a wildcard, which `public_addr` may fill in. For port 0, see `ms_bind_port_min`.
   AddressList addresses{};
   /// What peers dial, where that differs, as behind NAT. Port 0 stands for the bound port.
   AddressList public_addresses{};
@@ -71,7 +71,7 @@ class MSGR_API Messenger {
   virtual void add_dispatcher_head(Dispatcher& dispatcher) = 0;
   virtual void add_dispatcher_tail(Dispatcher& dispatcher) = 0;
 
-  /// Takes the addresses at once; peers are accepted from start() on. Only before start().
+  /// Only before start(), from which on peers are accepted. It may wait: `ms_bind_retry_count`.
   virtual Error bind(const BindOptions& options) = 0;
   Error bind(const Address& address) { return bind(BindOptions{.addresses = {address}}); }
   Error bind(std::string_view addresses);
@@ -115,8 +115,8 @@ class MSGR_API Messenger {
   virtual Result<Buffer> register_memory(MutableBytes memory, Task on_release = {}) = 0;
 
   virtual EntityName name() const = 0;
-  /// As peers know this messenger. An unbound or wildcard IP address is filled in at the first
-  /// handshake.
+  /// As peers know this messenger. An unbound IP address is filled in at the first handshake, and
+  /// a wildcard at the first that does not run over loopback, a link-local address or NAT.
   virtual AddressList addresses() const = 0;
   virtual MessengerStats stats() const = 0;
 

@@ -141,8 +141,13 @@ class CommandLine {
     CLI::App& command = add_command("serve", "Answer pings and bench's requests",
                                     [this] { return serve(settings_, serve_); });
     add_value(command, "--bind", serve_.bind, "ADDR",
-              "Where to listen: [v2:]HOST[:PORT][/NONCE]; port 0 takes a free one")
-        ->required();
+              "Where to listen: [v2:]HOST[:PORT][/NONCE]; port 0 takes a free one. "
+              "Required unless public_addr or public_network is set");
+    command.parse_complete_callback([this] {
+      if (serve_.bind.empty() && settings_.config_path.empty() && settings_.options.empty()) {
+        throw CLI::RequiredError("--bind");
+      }
+    });
     add_value(command, "--policy", serve_.policy, "POLICY", "One of: " + policy_names());
     command.add_flag("--queued", serve_.queued, "Use queued dispatch, and reply from that thread");
     command

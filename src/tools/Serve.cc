@@ -95,14 +95,27 @@ class Responder final : public Dispatcher {
   Regions regions_;
 };
 
+/// Without --bind, a wildcard for the library to fill in from its options.
+Result<AddressList> addresses_to_bind(const std::string& given, const Config& config) {
+  if (!given.empty()) {
+    return resolve_addresses(given);
+  }
+  for (const char* option : {"public_bind_addr", "public_addrv", "public_addr", "public_network"}) {
+    if (const std::string value = config.get(option); value.find_first_of(".:") != value.npos) {
+      return parse_address_list(value.find('.') != value.npos ? "0.0.0.0" : "::");
+    }
+  }
+  return Error(Errc::invalid_argument,
+               "--bind is required, unless public_addr or public_network is set");
+}
+
 }  // namespace
 
 Error serve(const Settings& settings, const ServeArguments& arguments) {
   const MessengerOptions options = parse_messenger_options(settings, "osd.0");
   const Policy policy = parse_policy(arguments.policy);
-  const AddressList addresses = *resolve_addresses(arguments.bind);
+  const AddressList addresses = *addresses_to_bind(arguments.bind, options.config);
 
-  const Waiter waiter;
   Responder responder(options.name, policy, arguments.queued);
   const std::unique_ptr<Messenger> messenger = *Messenger::create(options);
   messenger->set_default_policy(policy);
@@ -110,6 +123,7 @@ Error serve(const Settings& settings, const ServeArguments& arguments) {
   if (Error error = messenger->bind(BindOptions{.addresses = addresses})) {
     return error;
   }
+  const Waiter waiter;  // Only now, so that a signal ends a bind() that waits for its address.
   if (Error error = messenger->start()) {
     return error;
   }

@@ -4,7 +4,9 @@
 #include "msg/Messenger.h"
 #include "msg/async/AsyncConnection.h"
 #include "msg/async/AsyncWorkerPool.h"
+#include "msg/async/BindRetry.h"
 #include "msg/async/FaultInjection.h"
+#include "msg/async/Interfaces.h"
 #include "msg/async/Listeners.h"
 #include "msg/async/PeerAddresses.h"
 #include "msg/async/Registration.h"
@@ -55,12 +57,18 @@ class AsyncMessenger final : public Messenger {
     if (forked()) {
       return ForkGuard::error();
     }
-    const std::lock_guard lock(mutex_);
-    if (stage_ != Stage::created || parts_->listeners) {
-      return {Errc::wrong_state,
-              "bind() comes once, before start(); give it every address, or use rebind()"};
+    const Config& config = core_->settings.config;
+    const BindPlan plan = plan_bind(options, network_, config, core_->log, interface_addresses);
+    BindRetry retry(config, core_->log);
+    while (true) {
+      Error failure = try_to_bind(plan);
+      if (!failure || on_a_worker()) {
+        return failure;
+      }
+      if (Error error = retry.wait_after(failure, plan)) {
+        return error;
+      }
     }
-    return listen(options, {});
   }
 
   Error rebind(const std::vector<uint16_t>& avoid_ports) override {
@@ -71,14 +79,14 @@ class AsyncMessenger final : public Messenger {
     if (!parts_->listeners) {
       return {Errc::wrong_state, "rebind() needs a messenger that is bound and not shut down"};
     }
-    BindOptions options = bind_options_;
-    for (AddressList* addresses : {&options.addresses, &options.public_addresses}) {
+    BindPlan plan = bind_plan_;
+    for (AddressList* addresses : {&plan.listen, &plan.publish, &plan.aliases}) {
       for (Address& address : *addresses) {
         address = {address.socket.with_port(0), address.nonce + kRebindNonceStep};
       }
     }
     const std::vector<AsyncConnection::Ref> old = core_->connections.all();
-    if (Error error = listen(options, avoid_ports)) {
+    if (Error error = listen(plan, avoid_ports)) {
       return error;
     }
     lock.unlock();
@@ -154,9 +162,7 @@ class AsyncMessenger final : public Messenger {
     if (forked()) {
       return;
     }
-    const auto is_here = [](const WorkerSlot& slot) { return slot.worker->is_current(); };
-    if (!stopped() &&
-        (core_->dispatch_queue->on_own_thread() || std::ranges::any_of(core_->slots, is_here))) {
+    if (!stopped() && (core_->dispatch_queue->on_own_thread() || on_a_worker())) {
       throw std::logic_error(
           "Messenger::wait() was called from a callback, and would wait for itself");
     }
@@ -295,14 +301,29 @@ class AsyncMessenger final : public Messenger {
     chain.insert(at_head ? chain.begin() : chain.end(), &dispatcher);
   }
 
-  Error listen(const BindOptions& options, const std::vector<uint16_t>& avoid_ports) {
-    Result<std::unique_ptr<Listeners>> listeners = Listeners::open(*core_, options, avoid_ports);
+  bool on_a_worker() const {
+    return std::ranges::any_of(core_->slots,
+                               [](const WorkerSlot& slot) { return slot.worker->is_current(); });
+  }
+
+  Error try_to_bind(const BindPlan& plan) {
+    const std::lock_guard lock(mutex_);
+    if (stage_ != Stage::created || parts_->listeners) {
+      return {Errc::wrong_state,
+              "bind() comes once, before start(); give it every address, or use rebind()"};
+    }
+    return listen(plan, {});
+  }
+
+  Error listen(const BindPlan& plan, const std::vector<uint16_t>& avoid_ports) {
+    Result<std::unique_ptr<Listeners>> listeners = Listeners::open(*core_, plan, avoid_ports);
     if (!listeners) {
       return listeners.error();
     }
-    bind_options_ = options;
+    bind_plan_ = plan;
     parts_->listeners = *std::move(listeners);
-    core_->addresses.set(parts_->listeners->bound(), parts_->listeners->published());
+    core_->addresses.set(parts_->listeners->bound(), parts_->listeners->published(),
+                         parts_->listeners->aliases());
     if (parts_->activity) {
       parts_->listeners->start(parts_->activity);
     }
@@ -332,7 +353,7 @@ class AsyncMessenger final : public Messenger {
   std::unique_ptr<Parts> parts_;
   std::atomic<Stage> stage_ = Stage::created;
   std::mutex mutex_;
-  BindOptions bind_options_;
+  BindPlan bind_plan_;
   AsyncConnection::Ref loopback_;
 };
 

@@ -4,6 +4,8 @@ target_sources(msgr_objects PRIVATE
   AsyncConnection.cc
   AsyncMessenger.cc
   AsyncWorkerPool.cc
+  BindPlan.cc
+  BindRetry.cc
   ConnectionAccept.cc
   ConnectionClose.cc
   ConnectionDial.cc
@@ -13,6 +15,7 @@ target_sources(msgr_objects PRIVATE
   ConnectionTraffic.cc
   DispatchQueue.cc
   Greeter.cc
+  Interfaces.cc
   Link.cc
   Listeners.cc
   OwnAddresses.cc

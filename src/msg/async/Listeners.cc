@@ -64,20 +64,30 @@ Error check_bindable(const AddressList& addresses) {
   return {};
 }
 
+AddressList with_ports_of(const AddressList& bound, const AddressList& addresses) {
+  AddressList filled;
+  for (const Address& address : addresses) {
+    const Address& behind = bound[std::min(filled.size(), bound.size() - 1)];
+    const uint16_t port = address.socket.port() != 0 ? address.socket.port() : behind.socket.port();
+    filled.push_back({address.socket.with_port(port), address.nonce});
+  }
+  return filled;
+}
+
 }  // namespace
 
-Result<std::unique_ptr<Listeners>> Listeners::open(Core& core, const BindOptions& options,
+Result<std::unique_ptr<Listeners>> Listeners::open(Core& core, const BindPlan& plan,
                                                    const std::vector<uint16_t>& avoid_ports) {
-  if (options.addresses.empty()) {
+  if (plan.listen.empty()) {
     return Error(Errc::invalid_argument, "bind() needs at least one address");
   }
-  for (const AddressList* addresses : {&options.addresses, &options.public_addresses}) {
+  for (const AddressList* addresses : {&plan.listen, &plan.publish}) {
     if (Error error = check_bindable(*addresses)) {
       return error;
     }
   }
   std::unique_ptr<Listeners> listeners(new Listeners);
-  for (const Address& address : options.addresses) {
+  for (const Address& address : plan.listen) {
     ListenResult socket = listen_on(core, address.socket, avoid_ports);
     if (!socket) {
       return socket.error();
@@ -87,14 +97,8 @@ Result<std::unique_ptr<Listeners>> Listeners::open(Core& core, const BindOptions
     listeners->sockets_.push_back(*std::move(socket));
   }
   const AddressList& bound = listeners->bound_;
-  for (const Address& address : options.public_addresses) {
-    const Address& behind = bound[std::min(listeners->published_.size(), bound.size() - 1)];
-    const uint16_t port = address.socket.port() != 0 ? address.socket.port() : behind.socket.port();
-    listeners->published_.push_back({address.socket.with_port(port), address.nonce});
-  }
-  if (listeners->published_.empty()) {
-    listeners->published_ = bound;
-  }
+  listeners->published_ = plan.publish.empty() ? bound : with_ports_of(bound, plan.publish);
+  listeners->aliases_ = with_ports_of(bound, plan.aliases);
   return listeners;
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "msg/Messenger.h"
+#include "msg/async/BindPlan.h"
 #include "msg/async/Core.h"
 
 namespace msgr {
@@ -9,7 +9,7 @@ namespace msgr {
 class Listeners {
  public:
   /// Takes every address or none.
-  static Result<std::unique_ptr<Listeners>> open(Core& core, const BindOptions& options,
+  static Result<std::unique_ptr<Listeners>> open(Core& core, const BindPlan& plan,
                                                  const std::vector<uint16_t>& avoid_ports);
 
   Listeners(const Listeners&) = delete;
@@ -19,6 +19,7 @@ class Listeners {
 
   const AddressList& bound() const { return bound_; }
   const AddressList& published() const { return published_; }
+  const AddressList& aliases() const { return aliases_; }
 
   void start(std::shared_ptr<Activity> activity);
 
@@ -27,6 +28,7 @@ class Listeners {
 
   AddressList bound_;
   AddressList published_;
+  AddressList aliases_;
   std::vector<std::unique_ptr<ServerSocket>> sockets_;
   std::shared_ptr<Activity> activity_;
 };

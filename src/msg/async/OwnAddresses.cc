@@ -158,6 +158,9 @@ Result<AddressList> OwnAddresses::answer_to(const Address& target, const SocketE
   }
   View view;
   view.translated = is_translated(ends.local, target.socket);
+  if (view.translated && std::ranges::find(configured_, nearest) == configured_.end()) {
+    return AddressList{target};  // An alias outside a NAT, where our other addresses do not hold.
+  }
   if (!view.translated) {  // Otherwise only the port that was dialled is known to lead here.
     view.host = unmapped(target.socket);
     view.on_one_host = ends.on_one_host();
@@ -181,7 +184,7 @@ bool OwnAddresses::contains_any(const AddressList& addresses) const {
     const auto matches = [&](const Address& own) { return differences(own, given).empty(); };
     const Address plain{unmapped(given.socket), given.nonce, given.kind};
     return std::ranges::find(published_, plain) != published_.end() ||
-           (this_host && std::ranges::any_of(answered_, matches));
+           (this_host && std::ranges::any_of(configured_, matches));
   });
 }
 

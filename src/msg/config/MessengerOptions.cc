@@ -23,12 +23,27 @@ std::span<const Option> messenger_options() {
       {"ms_admin_socket", text, "",
        "A Unix socket to make for msgr stats; $pid stands for the process id. Empty means none."},
 
+      // These are text and are read at bind(), where a bad value is only a warning.
+      {"public_addr", text, "",
+       "The address that peers dial, for a public messenger that binds a wildcard."},
+      {"public_addrv", text, "", "A list in brackets, used in place of public_addr."},
+      {"public_bind_addr", text, "", "Where it listens, if public_addr is forwarded from elsewhere."},
+      {"public_network", text, "",
+       "Without those, it listens on this host's address in one of these networks, such as 192.0.2.0/24."},
+      {"cluster_addr", text, "", "As public_addr, for a cluster messenger."},
+      {"cluster_network", text, "",
+       "As public_network, for a cluster messenger; empty means public_network."},
+      {"ms_bind_retry_count", text, "3",
+       "How many tries a bind has for a tentative IPv6 address. If this or the delay is set, also "
+       "for a missing address or a busy port."},
+      {"ms_bind_retry_delay", text, "5", "The seconds that each try after the first may wait."},
+
       {"ms_bind_port_min", integer, "0",
        "The first port tried for an address with port 0. If 0, the kernel chooses.", 0, 65535},
       {"ms_bind_port_max", integer, "65535", "The last port tried from ms_bind_port_min on.", 1, 65535},
       {"ms_bind_before_connect", boolean, "false", "Dial from the IP address that is bound."},
       {"ms_learn_addr_from_peer", boolean, "true",
-       "Take an unknown own IP address from the first peer, and not from the socket."},
+       "With no IP address of its own, go by the one that a dialled peer sees, and not the socket's."},
       {"ms_tcp_nodelay", boolean, "true", "Turn off Nagle's algorithm."},
       {"ms_tcp_rcvbuf", size, "0", "The socket's receive buffer; 0 lets the kernel tune it.", 0, kGiB},
       {"ms_tcp_listen_backlog", integer, "4096", "Connections that may wait to be accepted.", 1, 1e6},

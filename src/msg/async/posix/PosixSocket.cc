@@ -7,6 +7,7 @@
 #include <cstring>
 
 #include "msg/Assert.h"
+#include "msg/async/AddressScope.h"
 #include "msg/async/SystemError.h"
 
 namespace msgr {
@@ -157,7 +158,7 @@ void PosixSocket::finish_dial() {
   if (number == 0 || number == EISCONN) {
     local_ = handle_.local_address();
     // Dialling an unused port of this host can, by chance, connect the socket to itself.
-    number = local_ == peer_ ? ECONNREFUSED : 0;
+    number = unmapped(local_) == destination_of(peer_) ? ECONNREFUSED : 0;
   }
   if (number == 0) {
     become_open();
@@ -390,6 +391,9 @@ void PosixSocket::end(Error reason) {
 }
 
 void PosixSocket::close() {
+  if (state_ == State::dialling && handle_) {
+    handle_.disconnect();  // It may have reached itself, on the port of a server that restarts.
+  }
   if (std::exchange(state_, State::closed) == State::open && commons_->latest_reader == this) {
     commons_->latest_reader = nullptr;
   }

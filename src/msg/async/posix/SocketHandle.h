@@ -48,6 +48,12 @@ class SocketHandle {
     }
   }
 
+  /// Resets the connection, so that its port does not stay in TIME-WAIT.
+  void disconnect() const {
+    const sockaddr nowhere{.sa_family = AF_UNSPEC, .sa_data = {}};
+    static_cast<void>(::connect(descriptor_, &nowhere, sizeof nowhere));
+  }
+
  private:
   int descriptor_;
 };

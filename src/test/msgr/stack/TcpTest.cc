@@ -64,12 +64,17 @@ TEST_F(Tcp, ADialWithoutDescriptorsSaysSo) {
   EXPECT_TRUE(mentions(dialled.reason(), "ulimit -n"));
 }
 
-TEST_F(Tcp, ASocketThatReachesItselfIsRefused) {
-  const SocketAddress address = private_test_address();
-  Probe& dialled = client.make_socket({.peer = address, .source = address});
-  dialled.start();
-  ASSERT_TRUE(dialled.await_closed());
-  EXPECT_EQ(dialled.reason().code(), Errc::refused);
+TEST_F(Tcp, ASocketThatReachesItselfIsRefusedAndLeavesThePortFree) {
+  for (const bool by_wildcard : {false, true}) {
+    const SocketAddress address = private_test_address();
+    const SocketAddress wildcard = SocketAddress::parse("0.0.0.0")->with_port(address.port());
+    Probe& dialled =
+        client.make_socket({.peer = by_wildcard ? wildcard : address, .source = address});
+    dialled.start();
+    ASSERT_TRUE(dialled.await_closed());
+    EXPECT_EQ(dialled.reason().code(), Errc::refused);
+    EXPECT_EQ(server.stack().listen(address).error().message(), "");
+  }
 }
 
 TEST_F(Tcp, AnIpv6ListenerLeavesThePortOfIpv4Free) {
