@@ -63,6 +63,14 @@ void Admission::release() {
   }
 }
 
+protocol::Demand Admission::demand() const {
+  if (taken_ < steps_.size()) {
+    return {};
+  }
+  const protocol::Demand for_budget = steps_.back() ? steps_.back()->demand() : protocol::Demand();
+  return !for_budget.awaited && account_ && account_->type ? account_->type->demand() : for_budget;
+}
+
 std::string Admission::name_of(Obstacle obstacle, const Policy& policy) {
   const auto fields = [](const std::string& stem, uint64_t bytes, uint64_t messages) {
     return bytes == 0 ? stem + "messages"

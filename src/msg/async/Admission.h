@@ -40,6 +40,9 @@ class Admission {
     }
   }
 
+  /// For what the message in hand holds of the limits that other connections share.
+  protocol::Demand demand() const;
+
   /// The Policy field behind an obstacle, or the option.
   static std::string name_of(Obstacle obstacle, const Policy& policy);
 

@@ -17,10 +17,12 @@ AsyncConnection::AsyncConnection(std::shared_ptr<Core> core, WorkerSlot& slot, C
       owner_(&slot),
       session_id_(id_),
       worker_index_(core_->index_of(slot)),
+      send_account_(core_->send_budget, core_->settings.send_queue_bytes),
       info_(std::move(info)),
       slot_(&slot),
-      sender_(*this, *core_),
-      receiver_(*this, *core_, inbox_) {}
+      sender_(*this, send_account_),
+      receiver_(*this, *core_, inbox_),
+      send_watch_(core_->settings.send_stall_timeout) {}
 
 AsyncConnection::Ref AsyncConnection::make_closed(const std::shared_ptr<Core>& core,
                                                   EntityType type, AddressList addresses,
@@ -121,9 +123,8 @@ void AsyncConnection::attend() {
   if (phase_ == Phase::closed) {
     return;
   }
-  if (sender_.take_room_news(weak_from_this())) {
-    report_send_room();
-  }
+  look_for_room();
+  check_flushed();
   if (loopback_) {
     pump_loopback();
   } else if (phase_ == Phase::ready) {
@@ -139,6 +140,33 @@ void AsyncConnection::attend() {
 }
 
 // Sending.
+
+void AsyncConnection::look_for_room() {
+  const bool was_in_line = send_account_.waits_for_others();
+  if (send_account_.finds_room(weak_from_this())) {
+    report_send_room();
+    if (was_in_line) {
+      Task pass_on = [core = core_] { core->send_budget.pass_on(); };
+      Inbox empty;
+      core_->dispatch_queue->push_event(empty, pass_on);
+    }
+  } else if (phase_ == Phase::ready && send_account_.waits_for_others()) {
+    if (send_watch_.reading() || sender_.empty()) {
+      core_->send_budget.note_shortage(worker().now());
+    }
+    watch_sending();
+  }
+}
+
+/// For a peer that has long taken nothing. One that we have `heard` from may be merely throttled,
+/// so it makes way only for a peer that reads, and not for another like itself.
+bool AsyncConnection::holds_wanted_room(bool heard) {
+  const SendBudget& budget = core_->send_budget;
+  return (send_account_.overdrawn() ||
+          send_account_.bytes() > budget.harmless_bytes(core_->connections.size())) &&
+         (send_watch_.is_recent(budget.last_shortage(), worker().now()) ||
+          (!heard && budget.is_awaited_by_other_than(weak_from_this())));
+}
 
 SendResult AsyncConnection::send_message(MessagePtr message, SendOptions options) {
   const auto refuse = [&message](Error error) {
@@ -163,10 +191,17 @@ SendResult AsyncConnection::send_message(MessagePtr message, SendOptions options
         {Errc::too_large, fmt::format("a message of {} bytes is over ms_max_message_bytes ({})",
                                       message->size(), core_->settings.max_message_bytes)});
   }
-  if (Error error = sender_.reserve(queue_cost(*message))) {
+  const SendAccount::Charge charge = charge_of(*message);
+  if (Error error = send_account_.take(charge)) {
     wake();
     // A close that has missed this refusal will report no room.
     return state() == ConnectionState::closed ? refuse_as_closed() : refuse(std::move(error));
+  }
+  // A flush waits for all the room that is taken. So either it sees ours, or we see it here.
+  if (refusing_) {
+    send_account_.give_back(charge);
+    wake();
+    return refuse_as_closed();
   }
 
   detail::Bookkeeping as_received = std::exchange(
@@ -183,13 +218,12 @@ SendResult AsyncConnection::send_message(MessagePtr message, SendOptions options
   }
   message.reset(raw);
   notes(*message) = std::move(as_received);
-  sender_.unreserve(queue_cost(*message));
+  send_account_.give_back(charge);
   return refuse_as_closed();
 }
 
 bool AsyncConnection::may_enqueue(const Message& message) const {
-  return phase_ != Phase::closed && !closing_.after_flush &&
-         (message.session() == 0 || message.session() == session());
+  return phase_ != Phase::closed && (message.session() == 0 || message.session() == session());
 }
 
 void AsyncConnection::enqueue(MessagePtr message) {
@@ -203,7 +237,8 @@ void AsyncConnection::enqueue(MessagePtr message) {
 }
 
 void AsyncConnection::on_messages_settled() {
-  if (sender_.awaits_room()) {
+  send_watch_.on_progress();
+  if (send_account_.awaits_room()) {
     wake();
   }
   check_flushed();

@@ -10,6 +10,7 @@
 #include "msg/async/RemoteAccess.h"
 #include "msg/async/Sender.h"
 #include "msg/async/protocol/Liveness.h"
+#include "msg/async/protocol/SendWatch.h"
 
 namespace msgr {
 
@@ -105,6 +106,8 @@ class AsyncConnection final : public Connection,
   bool may_enqueue(const Message& message) const;
   void enqueue(MessagePtr message);
   void attend();
+  void look_for_room();
+  bool holds_wanted_room(bool heard);
   void set_paused(bool paused);
   void run_due_tasks();
   void arm_task_timer();
@@ -122,6 +125,7 @@ class AsyncConnection final : public Connection,
   void run_last_event(const Closing& closing);
 
   // ConnectionDial.cc
+  void set_deadline(Duration deadline);
   void begin_dialling(Duration pause = {});
   void dial();
   void set_peer_type(EntityType type);
@@ -132,6 +136,7 @@ class AsyncConnection final : public Connection,
   Error on_goodbye(const protocol::Goodbye& goodbye);
   void on_peer_restarted(bool discard_queue);
   void on_link_failed(const Error& reason, bool hopeless) override;
+  void give_up(const Error& reason);
   void on_better_path() override;
   void fault(const Error& reason, bool told_to_wait = false);
   void back_off(Duration longest);
@@ -149,6 +154,7 @@ class AsyncConnection final : public Connection,
   void consider(const Offer& offer);
   bool settle_own_dial(const Offer& offer);
   Error check_owner(const ConnectionInfo& peer) const;
+  bool makes_way_for(const ConnectionInfo& peer) const;
   void adopt(const Offer& offer, bool peer_restarted);
   void move_to(WorkerSlot& slot, Task on_arrival);
 
@@ -165,6 +171,8 @@ class AsyncConnection final : public Connection,
   void write_signals();
   void write_messages();
   void on_written(uint64_t offset, bool stalled) override;
+  void watch_sending();
+  bool check_sending();
   void check_liveness();
   void become_loopback();
   void pump_loopback();
@@ -192,6 +200,7 @@ class AsyncConnection final : public Connection,
   std::atomic<bool> keepalive_wanted_ = false;
   std::atomic<bool> send_stalled_ = false;
   std::atomic<size_t> worker_index_;  // Of the latest owner.
+  SendAccount send_account_;
   Inbox inbox_;
   SharedCounters counters_;
   SharedLatencies latencies_;
@@ -226,6 +235,7 @@ class AsyncConnection final : public Connection,
   std::unique_ptr<Timer> task_timer_;
   std::optional<std::string> owner_name_;  // Whom the session belongs to, once it has been made.
   AddressList own_addresses_;              // As the peer has been told them.
+  bool owner_had_key_ = false;
   bool loopback_ = false;
 
   struct Dialling {
@@ -249,6 +259,7 @@ class AsyncConnection final : public Connection,
     bool remote_first = false;  // Messages and carried transfers take turns.
   } signals_;
   protocol::Liveness liveness_;
+  protocol::SendWatch send_watch_;
   uint64_t incoming_seq_ = 0;
   bool restart_is_latest_news_ = false;  // No message has come since the last one was reported.
 

@@ -122,6 +122,7 @@ class AsyncMessenger final : public Messenger {
     core_->ticks = static_cast<uint64_t>(Duration(worker.wall_clock().time_since_epoch()).count());
     core_->activity = parts_->activity = std::make_shared<Activity>(core_);
     if (parts_->listeners) {
+      core_->auth->review_listener(parts_->listeners->bound());
       parts_->listeners->start(parts_->activity);
     } else {
       core_->addresses.set({}, {{{}, static_cast<uint32_t>(worker.random()), Address::Kind::any}});
@@ -381,8 +382,10 @@ Result<std::unique_ptr<Messenger>> Messenger::create(MessengerOptions options) {
   }
   core->turn = (*pool)->turn();
   core->slots = std::vector<WorkerSlot>((*pool)->size());
+  const auto handshake_limits = HandshakeLimit::Limits::from(options.config, core->slots.size());
   for (size_t i = 0; i < core->slots.size(); ++i) {
     core->slots[i].worker = (*pool)->workers()[i];
+    core->slots[i].handshake_limit.emplace(*core->slots[i].worker, handshake_limits);
   }
 
   Result<std::shared_ptr<NetworkStack>> stack =

@@ -16,6 +16,7 @@ target_sources(msgr_objects PRIVATE
   DispatchQueue.cc
   Greeter.cc
   Interfaces.cc
+  HandshakeLimit.cc
   Link.cc
   Listeners.cc
   OwnAddresses.cc
@@ -24,6 +25,8 @@ target_sources(msgr_objects PRIVATE
   Reception.cc
   Registration.cc
   RemoteAccess.cc
+  SendAccount.cc
+  SendBudget.cc
   Sender.cc
   Stack.cc
   Throttle.cc

@@ -42,6 +42,12 @@ Error AsyncConnection::check_owner(const ConnectionInfo& peer) const {
   return {Errc::permission_denied, "the session at this address belongs to another name"};
 }
 
+/// Its owner cannot return, and must not lock out the name that has replaced it.
+bool AsyncConnection::makes_way_for(const ConnectionInfo& peer) const {
+  return owner_had_key_ && owner_name_ && *owner_name_ != peer.authenticated_name &&
+         info().peer_name.type == peer.peer_name.type && core_->auth->has_lost_key(*owner_name_);
+}
+
 /// Returns false unless the offer is this connection's own dial, which has come back to it.
 bool AsyncConnection::settle_own_dial(const Offer& offer) {
   if (!loopback_ && (owner_name_ || addresses_of(offer.request) != own_addresses_)) {
@@ -64,6 +70,11 @@ void AsyncConnection::consider(const Offer& offer) {
     return;
   }
   if (settle_own_dial(offer)) {
+    return;
+  }
+  if (makes_way_for(offer.info)) {
+    reset({Errc::replaced, "the peer's key has been removed, and another name has its address"});
+    look_again();
     return;
   }
   if (Error error = check_owner(offer.info)) {

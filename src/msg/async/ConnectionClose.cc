@@ -99,7 +99,7 @@ void AsyncConnection::close_after_flush(Completion done) {
 }
 
 void AsyncConnection::check_flushed() {
-  if (!closing_.after_flush || phase_ == Phase::closed || !sender_.empty()) {
+  if (!closing_.after_flush || phase_ == Phase::closed || send_account_.bytes() != 0) {
     return;
   }
   if (session_.lossy() && phase_ == Phase::ready && !loopback_) {
@@ -122,6 +122,7 @@ void AsyncConnection::set_phase(Phase phase) {
   if (std::exchange(phase_, phase) == Phase::standby) {
     core_->connections.leave_standby(id_);
   }
+  send_account_.set_connected(phase == Phase::ready);
   const ConnectionState shown = phase == Phase::ready     ? ConnectionState::ready
                                 : phase == Phase::standby ? ConnectionState::standby
                                 : phase == Phase::closed  ? ConnectionState::closed
@@ -165,8 +166,8 @@ void AsyncConnection::close(const Error& reason) {
   MessageQueue last_mail = mailbox_.close();
   taken_mail_.append(last_mail);
   run_taken_mail();
-  if (sender_.awaits_room()) {
-    core_->send_budget.withdraw(weak_from_this());
+  send_account_.stop_waiting(weak_from_this());
+  if (send_account_.awaits_room()) {
     report_send_room();
   }
 

@@ -17,8 +17,6 @@ using protocol::Tag;
 constexpr unsigned kMaxRequestsPerSocket = 32;
 /// A peer that accepts and then hangs up at once is redialled with a pause after this many times.
 constexpr unsigned kMaxFruitlessLinks = 8;
-/// A session in standby may always keep this fraction of the messenger's send limit.
-constexpr uint64_t kHarmlessShare = 256;
 
 AddressList diallable(AddressList addresses) {
   std::erase_if(addresses, [](const Address& address) {
@@ -60,12 +58,16 @@ AsyncConnection::Ref AsyncConnection::connect(const std::shared_ptr<Core>& core,
   // A peer may claim any address, but a key proves its type.
   const auto of_that_type = [&](const Ref& found) {
     const EntityType actual = found->info().peer_name.type;
-    return type == EntityType::any || actual == EntityType::any || actual == type
-               ? found
-               : fail(
-                     {Errc::wrong_peer,
-                      fmt::format("the peer at this address is of type {}, but was asked for as {}",
-                                  to_string(actual), to_string(type))});
+    if (type != EntityType::any && actual != EntityType::any && actual != type) {
+      return fail({Errc::wrong_peer,
+                   fmt::format("the peer at this address is of type {}, but was asked for as {}",
+                               to_string(actual), to_string(type))});
+    }
+    if (options.deadline) {
+      found->submit(
+          [self = found.get(), deadline = *options.deadline] { self->set_deadline(deadline); });
+    }
+    return found;
   };
   if (const Ref existing = options.anonymous ? nullptr : core->connections.find(addresses)) {
     if (type == EntityType::client || type == EntityType::any ||
@@ -119,6 +121,19 @@ bool AsyncConnection::has_work() const {
   return !sender_.empty() || keepalive_wanted_ || dialling_.owed || !awaiting_socket_.empty();
 }
 
+/// It can only bring the end of a dial that is under way nearer, so asking again does not put it
+/// off.
+void AsyncConnection::set_deadline(Duration deadline) {
+  dialling_.options.deadline = deadline;
+  if (phase_ == Phase::dialling || phase_ == Phase::backing_off) {
+    const TimePoint now = worker().now();
+    dialling_.owed = true;
+    dialling_.give_up_at =
+        std::min(dialling_.give_up_at, now + std::min(deadline, TimePoint::max() - now));
+    set_timer(std::min(timer_due_, dialling_.give_up_at));
+  }
+}
+
 void AsyncConnection::begin_dialling(Duration pause) {
   if (const std::optional<Duration>& deadline = dialling_.options.deadline) {
     const TimePoint now = worker().now();
@@ -169,7 +184,8 @@ void AsyncConnection::on_authenticated() {
     set_peer_type(link_->greeting().peer_type);
   }
   if (const Error error = check_owner(link_->info())) {
-    fault(error);
+    // The address's holder has another name. Only an owner whose key we hold may yet return.
+    owner_name_ && core_->auth->has_lost_key(*owner_name_) ? give_up(error) : fault(error);
     return;
   }
   send_request();
@@ -275,7 +291,7 @@ Error AsyncConnection::on_goodbye(const protocol::Goodbye& goodbye) {
   if (reason.code() != Errc::too_large && reason.code() != Errc::permission_denied) {
     return reason;
   }
-  on_link_failed(reason, true);
+  give_up(reason);
   return {};
 }
 
@@ -295,13 +311,22 @@ void AsyncConnection::on_peer_restarted(bool discard_queue) {
 // Faults.
 
 void AsyncConnection::on_link_failed(const Error& reason, bool hopeless) {
+  // A banner has no checksum, so what it says may be an accident on the way. It cannot end a
+  // session, and ends a lossless dial only by saying the same twice.
+  if (hopeless && !session_.lossy() && !link_->has_read_a_frame()) {
+    hopeless = !owner_name_ && dialling_.failures > 0 && last_error().message() == reason.message();
+  }
   if (hopeless || (reason.code() == Errc::no_device && session_.lossy())) {
-    count(&Counters::faults, 1);
-    log(LogLevel::warning, reason.message());
-    reset(reason);
+    give_up(reason);
   } else {
     fault(reason);
   }
+}
+
+void AsyncConnection::give_up(const Error& reason) {
+  count(&Counters::faults, 1);
+  log(LogLevel::warning, reason.message());
+  reset(reason);
 }
 
 void AsyncConnection::on_better_path() {
@@ -406,8 +431,7 @@ void AsyncConnection::set_standby_timer() {
 void AsyncConnection::check_standby() {
   if (worker().now() >= standby_until_) {
     reset({Errc::timed_out, "the session has been in standby for too long (ms_standby_timeout)"});
-  } else if (sender_.bytes() > core_->settings.total_send_queue_bytes / kHarmlessShare &&
-             core_->send_budget.is_awaited_by_other_than(weak_from_this())) {
+  } else if (holds_wanted_room(false)) {
     // Or a few peers that never return would keep the others from being answered.
     reset({Errc::over_limit,
            "the peer is away, and its queued messages take room that is needed "
@@ -436,9 +460,8 @@ void AsyncConnection::on_timer() {
     check_standby();
   } else if (worker().now() >= dialling_.give_up_at) {
     const Error cause = last_error();
-    on_link_failed({Errc::timed_out, "no connection within the deadline: " +
-                                         (cause ? cause.message() : "the peer has not answered")},
-                   true);
+    give_up({Errc::timed_out, "no connection within the deadline: " +
+                                  (cause ? cause.message() : "the peer has not answered")});
   } else if (phase_ == Phase::dialling) {
     fault({Errc::timed_out,
            "the peer did not finish the handshake in time (ms_connection_ready_timeout)"});

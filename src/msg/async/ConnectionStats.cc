@@ -27,7 +27,7 @@ ConnectionStats AsyncConnection::stats() const {
   stats.worker = worker_index_;
   counters_.add_to(stats.counters);
   latencies_.add_to(stats.latencies);
-  stats.send_queue_bytes = sender_.bytes();
+  stats.send_queue_bytes = send_account_.bytes();
   stats.dispatch_queue_bytes = inbox_.bytes();
   stats.send_stalled = send_stalled_;
   const std::lock_guard lock(published_mutex_);

@@ -39,6 +39,7 @@ void AsyncConnection::become_ready(const ConnectionInfo& peer, bool resumed) {
   info.features = peer.features;
   info.lossy = session_.lossy();
   owner_name_ = info.authenticated_name;
+  owner_had_key_ = !link_->dialled() || !core_->auth->has_lost_key(*owner_name_);
   link_->socket().on_session_ready({info.peer_name.type});
   if (const std::lock_guard lock(published_mutex_); true) {
     info_ = std::move(info);
@@ -63,8 +64,12 @@ void AsyncConnection::become_ready(const ConnectionInfo& peer, bool resumed) {
                        worker().now());
   liveness_.send_heartbeats_every(watched && !ours ? wanted_heartbeat_interval(settings)
                                                    : Duration());
+  send_watch_.stop();
   set_timer(liveness_.next_check());
   link_->flush_soon();
+  if (send_account_.awaits_room()) {
+    wake();  // The overdraft is open to it now.
+  }
 
   const bool dialled = link_->dialled();
   const ConnectionRef self = shared_from_this();
@@ -119,6 +124,10 @@ Error AsyncConnection::on_control(protocol::Tag tag, Bytes payload) {
 void AsyncConnection::on_keepalive(const Stamp& stamp) {
   if (stamp.seconds == Stamp::kHeartbeat && link_->agreed(protocol::kHeartbeats)) {
     liveness_.send_heartbeats_every(std::chrono::milliseconds(stamp.nanoseconds));
+    if (!sender_.empty()) {
+      // The peer lives, and what we wrote may still be crossing a slow link.
+      liveness_.on_activity(link_->input_time());
+    }
     return;
   }
   liveness_.on_activity(link_->input_time());
@@ -297,16 +306,53 @@ void AsyncConnection::on_written(uint64_t offset, bool stalled) {
   if (sender_.is_writing()) {
     count(&Counters::copied_bytes, link_->take_copied_bytes());
     liveness_.on_activity(worker().now());
+    send_watch_.on_progress();
     sender_.on_written(offset, session_.lossy());
+  }
+  if (stalled || send_account_.bytes() > core_->send_budget.floor_bytes()) {
+    watch_sending();
   }
 }
 
+void AsyncConnection::watch_sending() {
+  if (!send_watch_.watching() && phase_ == Phase::ready && !loopback_) {
+    send_watch_.start(worker().now());
+    if (send_watch_.next_look() < timer_due_) {
+      set_timer(send_watch_.next_look());
+    }
+  }
+}
+
+/// Returns false if it has ended the connection.
+bool AsyncConnection::check_sending() {
+  // While we do not read, the acknowledgements for what is written may be waiting for us.
+  if (sender_.empty() || (link_->held() && !send_stalled_)) {
+    send_watch_.on_progress();
+  }
+  if (send_watch_.look(worker().now()) == protocol::SendWatch::Peer::stalled &&
+      holds_wanted_room(!link_->held())) {
+    give_up({Errc::over_limit,
+             "the peer has taken nothing for too long (ms_send_stall_timeout), and its queued "
+             "messages take room that is needed (ms_total_send_queue_bytes)"});
+    return false;
+  }
+  if (sender_.empty() && !send_stalled_) {
+    send_watch_.stop();
+  }
+  look_for_room();
+  return true;
+}
+
 void AsyncConnection::check_liveness() {
+  if (worker().now() >= send_watch_.next_look() && !check_sending()) {
+    return;
+  }
   // The device serves the peer's transfers unseen.
   if (remote_ && remote_->has_exposures()) {
     liveness_.on_activity(worker().now());
   }
-  const Liveness::Verdict verdict = liveness_.check(worker().now(), link_->held());
+  const Liveness::Verdict verdict =
+      liveness_.check(worker().now(), link_->held(), receiver_.demand());
   if (verdict.timeout) {
     dialling_.fruitless_links = 0;
     fault(verdict.timeout);
@@ -317,7 +363,7 @@ void AsyncConnection::check_liveness() {
     signals_.heartbeat = true;
     link_->flush_soon();
   }
-  set_timer(liveness_.next_check());
+  set_timer(std::min(liveness_.next_check(), send_watch_.next_look()));
 }
 
 // The loopback connection has no socket: what is sent goes straight to the receiver.

@@ -3,13 +3,14 @@
 #include <atomic>
 #include <list>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "msg/Dispatcher.h"
 #include "msg/async/ConnectionTable.h"
 #include "msg/async/DispatchQueue.h"
 #include "msg/async/ForkGuard.h"
-#include "msg/async/memory/Headroom.h"
+#include "msg/async/HandshakeLimit.h"
 #include "msg/async/OwnAddresses.h"
 #include "msg/async/PolicyTable.h"
 #include "msg/async/SendBudget.h"
@@ -17,6 +18,7 @@
 #include "msg/async/SharedCounters.h"
 #include "msg/async/SharedLatencies.h"
 #include "msg/async/Stack.h"
+#include "msg/async/memory/Headroom.h"
 
 namespace msgr {
 
@@ -34,6 +36,7 @@ struct alignas(64) WorkerSlot {
   HeadroomMeter headroom;
   /// Passes from one FrameWriter to the next, so that none allocates and no idle one holds memory.
   Buffer spare_chunk;
+  std::optional<HandshakeLimit> handshake_limit;  // Set with `worker`.
   /// The sockets that belong to no connection, oldest first.
   std::list<std::shared_ptr<Greeter>> lobby;
   /// Those of them that have sent more than a built-in method needs.

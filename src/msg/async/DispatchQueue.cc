@@ -10,6 +10,12 @@ namespace {
 /// One pick in this many goes to another priority, so that a busy high one starves none below.
 constexpr uint64_t kAgingPeriod = 256;
 constexpr int kItemsPerWorkerTurn = 16;
+/// So many priorities of a connection stay set up while they are empty.
+constexpr size_t kKeptLanes = 4;
+
+uint8_t level_of(const Message& message) {
+  return static_cast<uint8_t>(std::min(message.priority, kPriorityHighest));
+}
 
 }  // namespace
 
@@ -66,18 +72,13 @@ bool DispatchQueue::push_event(Inbox& inbox, Task& event) {
 }
 
 void DispatchQueue::file(Inbox& inbox, MessagePtr message) {
-  const auto level = static_cast<uint8_t>(std::min(message->priority, kPriorityHighest));
-  auto lane = std::ranges::find(inbox.lanes_, level, &Inbox::Lane::level);
-  if (lane == inbox.lanes_.end()) {
-    inbox.lanes_.remove_if([](const Inbox::Lane& unused) { return unused.messages.empty(); });
-    lane = inbox.lanes_.emplace(inbox.lanes_.end());
-    lane->inbox = &inbox;
-    lane->level = level;
-  }
-  lane->messages.push_back(std::move(message));
+  const auto level = level_of(*message);
+  Inbox::Lane& lane = inbox.lanes_[level];
+  lane.inbox = &inbox;
+  lane.messages.push_back(std::move(message));
   ++inbox.in_lanes_;
-  if (!lane->is_linked() && !inbox.paused()) {
-    rings_[level].push_back(*lane);
+  if (!lane.is_linked() && !inbox.paused()) {
+    rings_[level].push_back(lane);
   }
 }
 
@@ -99,14 +100,14 @@ void DispatchQueue::set_paused(Inbox& inbox, bool paused) {
   if (inbox.paused_.exchange(paused) == paused) {
     return;
   }
-  for (Inbox::Lane& lane : inbox.lanes_) {
+  for (auto& [level, lane] : inbox.lanes_) {
     lane.unlink();
     if (!paused && !lane.messages.empty()) {
-      rings_[lane.level].push_back(lane);
+      rings_[level].push_back(lane);
     }
   }
   add_bytes(static_cast<int64_t>(inbox.bytes()) * (paused ? -1 : 1));
-  wake_waiters(lock);
+  wake_first(lock);
   signal(std::move(lock));
 }
 
@@ -114,7 +115,7 @@ void DispatchQueue::discard(Inbox& inbox) {
   MessageQueue dropped;  // Outlives the lock.
   Lock lock(mutex_);
   inbox.discarding_ = true;
-  for (Inbox::Lane& lane : inbox.lanes_) {
+  for (auto& [level, lane] : inbox.lanes_) {
     dropped.append(lane.messages);
   }
   inbox.lanes_.clear();
@@ -129,7 +130,7 @@ void DispatchQueue::discard(Inbox& inbox) {
   messages_ -= dropped.size();
   const auto bytes = static_cast<int64_t>(inbox.bytes_.exchange(0));
   add_bytes(inbox.paused() ? 0 : -bytes);
-  wake_waiters(lock);
+  wake_first(lock);
   signal(std::move(lock));
 }
 
@@ -138,22 +139,34 @@ bool DispatchQueue::has_room(const std::weak_ptr<Waiter>& waiter) {
   if (has_room(0)) {
     return true;
   }
-  std::erase_if(waiters_,
-                [&](const auto& each) { return each.expired() || same_waiter(each, waiter); });
-  waiters_.push_back(waiter);
+  line_.join({waiter});
   return false;
 }
 
+void DispatchQueue::leave_line(const std::weak_ptr<Waiter>& waiter) {
+  Lock lock(mutex_);
+  line_.leave(waiter);
+  wake_first(lock);
+}
+
 DispatchQueue::Ring* DispatchQueue::next_ring() {
-  const auto has_lanes = [](const auto& ring) { return !ring.second.empty(); };
-  const auto highest = std::ranges::find_if(rings_, has_lanes);
+  if (messages_ == 0) {
+    return nullptr;  // The ring stays, since the next message is likely to want it.
+  }
+  const auto first_in_use = [this](auto ring) {
+    while (ring != rings_.end() && ring->second.empty()) {
+      ring = rings_.erase(ring);
+    }
+    return ring;
+  };
+  const auto highest = first_in_use(rings_.begin());
   if (highest == rings_.end()) {
     return nullptr;
   }
   if (++picks_ % kAgingPeriod != 0) {
     return &highest->second;
   }
-  auto aged = std::find_if(rings_.upper_bound(last_aged_level_), rings_.end(), has_lanes);
+  auto aged = first_in_use(rings_.upper_bound(last_aged_level_));
   aged = aged == rings_.end() ? highest : aged;
   last_aged_level_ = aged->first;
   return &aged->second;
@@ -177,6 +190,8 @@ bool DispatchQueue::run_one(Lock& lock) {
   ring->pop_front();
   if (!lane.messages.empty()) {
     ring->push_back(lane);
+  } else if (inbox.lanes_.size() > kKeptLanes) {
+    inbox.lanes_.erase(level_of(*message));
   }
   const uint64_t cost = queue_cost(*message);
   inbox.set_bytes(inbox.bytes() - cost);
@@ -188,7 +203,7 @@ bool DispatchQueue::run_one(Lock& lock) {
   deliver_(std::move(message));
   lock.lock();
   add_bytes(-static_cast<int64_t>(cost));
-  wake_waiters(lock);
+  wake_first(lock);
   return true;
 }
 
@@ -239,11 +254,11 @@ void DispatchQueue::signal(Lock lock) {
   }
 }
 
-void DispatchQueue::wake_waiters(Lock& lock) {
-  if (!waiters_.empty() && has_room(0)) {
-    const std::vector<std::weak_ptr<Waiter>> waiters = std::exchange(waiters_, {});
+void DispatchQueue::wake_first(Lock& lock) {
+  if (!line_.empty() && has_room(0)) {
+    const std::weak_ptr<Waiter> first = line_.first().waiter;
     lock.unlock();
-    std::ranges::for_each(waiters, wake);
+    wake(first);
     lock.lock();
   }
 }

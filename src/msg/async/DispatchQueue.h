@@ -3,13 +3,12 @@
 #include <atomic>
 #include <boost/intrusive/list.hpp>
 #include <condition_variable>
-#include <list>
 #include <map>
 #include <mutex>
 #include <thread>
 
 #include "msg/MessageQueue.h"
-#include "msg/async/Waiter.h"
+#include "msg/async/WaitLine.h"
 #include "msg/async/Worker.h"
 
 namespace msgr {
@@ -30,11 +29,10 @@ class Inbox {
   struct Lane : boost::intrusive::list_base_hook<
                     boost::intrusive::link_mode<boost::intrusive::auto_unlink>> {
     Inbox* inbox = nullptr;
-    uint8_t level = 0;
     MessageQueue messages;
   };
 
-  std::list<Lane> lanes_;
+  std::map<uint8_t, Lane> lanes_;  // By priority.
   size_t in_lanes_ = 0;
   /// An event that must wait for the lanes to empty, and all that came after it.
   MessageQueue parked_;
@@ -70,8 +68,10 @@ class DispatchQueue : public std::enable_shared_from_this<DispatchQueue> {
   bool has_room(uint64_t pending_bytes) const {
     return max_bytes_ == 0 || bytes_.load(std::memory_order_relaxed) + pending_bytes < max_bytes_;
   }
-  /// The same for now; if there is no room, `waiter` is woken when there is.
+  /// The same for now; if there is no room, `waiter` joins the line. Only the first in line is
+  /// woken when there is room, and the next once it has called leave_line().
   bool has_room(const std::weak_ptr<Waiter>& waiter);
+  void leave_line(const std::weak_ptr<Waiter>& waiter);
 
   /// Stops once it has run what it holds; at once if it never started.
   void finish();
@@ -94,7 +94,7 @@ class DispatchQueue : public std::enable_shared_from_this<DispatchQueue> {
   void run_on_worker();
   void add_bytes(int64_t change);
   void signal(Lock lock);
-  void wake_waiters(Lock& lock);
+  void wake_first(Lock& lock);
 
   const uint64_t max_bytes_;
   Deliver deliver_;
@@ -110,12 +110,12 @@ class DispatchQueue : public std::enable_shared_from_this<DispatchQueue> {
   bool stopped_ = false;
 
   MessageQueue events_;
-  std::map<uint8_t, Ring, std::greater<>> rings_;
+  std::map<uint8_t, Ring, std::greater<>> rings_;  // An empty one goes when a pick passes it.
   uint64_t picks_ = 0;
   uint8_t last_aged_level_ = 0;
   uint64_t messages_ = 0;
   std::atomic<uint64_t> bytes_ = 0;
-  std::vector<std::weak_ptr<Waiter>> waiters_;
+  WaitLine line_;
 };
 
 }  // namespace msgr

@@ -16,11 +16,6 @@ void Offer::reply(Callback<void(Greeter&)> action) const {
 }
 
 Greeter& Greeter::enter(Core& core, WorkerSlot& slot) {
-  // The oldest makes way, so that sockets which stay silent cannot lock an honest peer out.
-  if (core.handshakes >= core.settings.max_handshakes && !slot.lobby.empty()) {
-    slot.lobby.front()->on_link_failed(
-        {Errc::over_limit, "too many handshakes are in progress (ms_max_handshakes)"}, false);
-  }
   const auto greeter = std::make_shared<Greeter>(core, slot);
   greeter->deadline_ = slot.worker->make_timer([self = greeter.get()] {
     self->on_link_failed(
@@ -28,6 +23,7 @@ Greeter& Greeter::enter(Core& core, WorkerSlot& slot) {
   });
   greeter->deadline_->set(slot.worker->now() + core.settings.ready_timeout);
   greeter->place_ = slot.lobby.insert(slot.lobby.end(), greeter);
+  greeter->turn_ = slot.handshake_limit->enter([self = greeter.get()] { return self->make_way(); });
   ++core.handshakes;
   return *greeter;
 }
@@ -35,11 +31,27 @@ Greeter& Greeter::enter(Core& core, WorkerSlot& slot) {
 void Greeter::accept(std::shared_ptr<Activity> activity, WorkerSlot& slot,
                      std::unique_ptr<ConnectedSocket> socket) {
   Core& core = *activity->core;
-  Greeter& greeter = enter(core, slot);
-  greeter.offer_.accepted_at = core.tick();
-  greeter.offer_.slot = &slot;
-  greeter.offer_.greeter = greeter.weak_from_this();
-  greeter.link_ = Link::start(std::move(activity), slot, std::move(socket), std::nullopt, greeter);
+  Task start = [&core, &slot, activity = std::move(activity),
+                socket = std::move(socket)]() mutable {
+    Greeter& greeter = enter(core, slot);
+    greeter.offer_.accepted_at = core.tick();
+    greeter.offer_.slot = &slot;
+    greeter.offer_.greeter = greeter.weak_from_this();
+    greeter.link_ =
+        Link::start(std::move(activity), slot, std::move(socket), std::nullopt, greeter);
+  };
+  if (!slot.handshake_limit->start_in_turn(std::move(start))) {
+    core.log.write(LogLevel::warning,
+                   "closed a socket: too many wait for a handshake (ms_max_connections)");
+  }
+}
+
+bool Greeter::make_way() {
+  if (link_ && link_->held()) {
+    return false;  // The peer waits for us.
+  }
+  on_link_failed({Errc::over_limit, "it is silent while others wait (ms_max_handshakes)"}, false);
+  return true;
 }
 
 void Greeter::dismiss(Core& core, WorkerSlot& slot, LinkPtr link, const Error& reason) {
@@ -53,6 +65,7 @@ void Greeter::dismiss(Core& core, WorkerSlot& slot, LinkPtr link, const Error& r
 }
 
 void Greeter::close_all(WorkerSlot& slot) {
+  slot.handshake_limit->close();
   while (!slot.lobby.empty()) {
     slot.lobby.front()->close();
   }
@@ -62,6 +75,7 @@ LinkPtr Greeter::hand_over() {
   if (deadline_) {
     deadline_.reset();
     --core_.handshakes;
+    slot_.handshake_limit->leave(turn_);
     if (long_) {
       slot_.long_handshakes.remove(this);
     }
@@ -85,7 +99,11 @@ void Greeter::log(LogLevel level, std::string_view what, const Error& reason) {
 void Greeter::on_input_done() {
   constexpr uint64_t kShortBytes = 4096;
   constexpr size_t kHandshakesPerLongOne = 32;
-  if (long_ || dismissed_ || link_->bytes_received() <= kShortBytes) {
+  if (dismissed_) {
+    return;
+  }
+  slot_.handshake_limit->on_heard(turn_);
+  if (long_ || link_->bytes_received() <= kShortBytes) {
     return;
   }
   long_ = true;
@@ -202,7 +220,9 @@ void Greeter::route() {
 
   for (Dispatcher* dispatcher : core_.dispatchers) {
     if (const Error error = dispatcher->ms_authorize(offer_.info)) {
-      send_away({Errc::permission_denied, error.message()});
+      // Only a limit is worth another try.
+      send_away({error.code() == Errc::over_limit ? Errc::over_limit : Errc::permission_denied,
+                 error.message()});
       return;
     }
   }

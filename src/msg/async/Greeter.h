@@ -41,6 +41,8 @@ class Greeter final : public std::enable_shared_from_this<Greeter>, private Link
  private:
   static Greeter& enter(Core& core, WorkerSlot& slot);
 
+  bool make_way();
+
   void on_authenticated() override {}
   Error on_control(protocol::Tag tag, Bytes payload) override;
   void on_input_done() override;
@@ -55,6 +57,7 @@ class Greeter final : public std::enable_shared_from_this<Greeter>, private Link
   Core& core_;
   WorkerSlot& slot_;
   std::list<std::shared_ptr<Greeter>>::iterator place_;
+  HandshakeLimit::Place turn_;
   LinkPtr link_;
   std::unique_ptr<Timer> deadline_;
   Offer offer_;

@@ -142,7 +142,11 @@ void Link::ask_auth(const protocol::Handshake::AuthCall& call) {
 
 void Link::on_data(Bytes bytes) {
   bytes_received_ += bytes.size();
-  guarded([&] { consume(bytes); });
+  guarded([&] {
+    if (const Bytes rest = consume(bytes); !rest.empty()) {
+      unread_.insert(unread_.end(), rest.begin(), rest.end());
+    }
+  });
 }
 
 void Link::on_placed(size_t size) {
@@ -154,7 +158,8 @@ void Link::on_placed(size_t size) {
   }
 }
 
-void Link::consume(Bytes input) {
+/// Returns what must be kept for resume().
+Bytes Link::consume(Bytes input) {
   input_time_ = slot_.worker->now();
   size_t frames = 0;
   size_t flush_at_rest_bytes = input.size() / 2;
@@ -164,7 +169,7 @@ void Link::consume(Bytes input) {
     if (handshake_) {
       if (const Error error = handshake_->on_bytes(before.first(before.size() - input.size()))) {
         fail(error);
-        return;
+        return {};
       }
     }
     if (event == FrameReader::Event::need_more) {
@@ -179,13 +184,12 @@ void Link::consume(Bytes input) {
     }
   }
   if (owner_ == nullptr) {
-    return;
+    return {};
   }
-  if (held_) {
-    unread_.insert(unread_.end(), input.begin(), input.end());
-  }
+  const Bytes rest = held_ ? input : Bytes();
   steer_socket();
   owner_->on_input_done();
+  return rest;
 }
 
 inline Error Link::handle(FrameReader::Event event) {
@@ -193,6 +197,7 @@ inline Error Link::handle(FrameReader::Event event) {
     return reader_.error();
   }
   if (handshake_) {
+    has_read_a_frame_ = event != FrameReader::Event::banner;
     after_handshake_step(event == FrameReader::Event::banner
                              ? handshake_->on_banner(reader_.banner())
                              : handshake_->on_frame(reader_.tag(), reader_.payload()));
@@ -230,8 +235,13 @@ void Link::resume() {
 void Link::end_turn() {
   if (owner_ != nullptr && std::exchange(resuming_, false) && !auth_listener_) {
     held_ = false;
-    const std::vector<std::byte> input = std::exchange(unread_, {});
-    consume(input);
+    // A throttle may let one message through at a time, so the rest is not copied each time.
+    std::vector<std::byte> input = std::exchange(unread_, {});
+    if (const Bytes rest = consume(Bytes(input).subspan(std::exchange(unread_from_, 0)));
+        !rest.empty()) {
+      unread_from_ = input.size() - rest.size();
+      unread_ = std::move(input);
+    }
   }
   scheduled_ = false;
   if (resuming_) {

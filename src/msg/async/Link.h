@@ -62,6 +62,8 @@ class Link final : private SocketEvents {
   ConnectedSocket& socket() { return *socket_; }
   bool dialled() const { return target_.has_value(); }
   bool authenticated() const { return connected_ && !handshake_; }
+  /// Until then nothing that the peer has sent has passed a checksum.
+  bool has_read_a_frame() const { return has_read_a_frame_; }
   const protocol::Greeting& greeting() const { return greeting_; }
   bool agreed(uint64_t banner_feature) const {
     return (greeting_.banner_features & banner_feature) != 0;
@@ -112,7 +114,7 @@ class Link final : private SocketEvents {
   void on_closed(Error reason) override;
   void on_better_path() override;
 
-  void consume(Bytes input);
+  Bytes consume(Bytes input);
   Error handle(protocol::FrameReader::Event event);
   void after_handshake_step(const Error& error);
   void ask_auth(const protocol::Handshake::AuthCall& call);
@@ -138,12 +140,14 @@ class Link final : private SocketEvents {
   protocol::Greeting greeting_;
 
   std::vector<std::byte> unread_;  // What had arrived when the owner said hold().
+  size_t unread_from_ = 0;
   TimePoint input_time_;
   uint64_t bytes_received_ = 0;
   size_t placing_bytes_ = 0;  // Of a receive_into() in progress.
   std::optional<protocol::Goodbye> goodbye_;
 
   bool connected_ = false;
+  bool has_read_a_frame_ = false;
   bool scheduled_ = false;
   bool held_ = false;
   bool resuming_ = false;

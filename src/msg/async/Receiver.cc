@@ -52,15 +52,18 @@ inline Dispatcher* Receiver::fast_dispatcher(const MessageHeader& header) const 
 inline Obstacle Receiver::find_obstacle(bool queued, uint64_t bytes) {
   if (inbox_.paused()) {
     admission_->abandon();
+    use_turn();
     return Obstacle::paused;
   }
   if (queued && !core_.dispatch_queue->has_room(batch_bytes_)) {
     flush();
     if (!core_.dispatch_queue->has_room(waiter_)) {
+      turn_ = Turn::awaited;
       admission_->abandon();  // Its place in a throttle's line would hold up fast dispatch too.
       return Obstacle::dispatch_queue;
     }
   }
+  use_turn();
   return admission_->admit(bytes);
 }
 
@@ -150,6 +153,7 @@ void Receiver::abandon() {
     admission_->abandon();
   }
   message_.reset();
+  use_turn();
   obstacle_.store(Obstacle::none, std::memory_order_relaxed);
 }
 
@@ -200,6 +204,10 @@ void Receiver::flush() {
   if (!batch_.empty()) {
     batch_bytes_ = 0;
     core_.dispatch_queue->push(inbox_, std::exchange(batch_, {}));
+  }
+  if (turn_ == Turn::used) {
+    turn_ = Turn::none;
+    core_.dispatch_queue->leave_line(waiter_);
   }
 }
 

@@ -24,6 +24,8 @@ class Receiver {
   Message* begin(const protocol::MessageHead& head, const protocol::SectionSizes& sizes,
                  TimePoint now);
   bool in_message() const { return message_ != nullptr; }
+  /// For the memory that the message in hand holds.
+  protocol::Demand demand() const { return message_ ? admission_->demand() : protocol::Demand(); }
   /// The message has arrived whole.
   void deliver(TimePoint now);
   /// Gives up the message in hand, or the wait for it.
@@ -41,6 +43,14 @@ class Receiver {
   Obstacle obstacle() const { return obstacle_.load(std::memory_order_relaxed); }
 
  private:
+  /// In the dispatch queue's line. The next is woken only once we have used our turn.
+  enum class Turn : uint8_t { none, awaited, used };
+
+  void use_turn() {
+    if (turn_ == Turn::awaited) {
+      turn_ = Turn::used;
+    }
+  }
   Dispatcher* fast_dispatcher(const MessageHeader& header) const;
   Obstacle find_obstacle(bool queued, uint64_t bytes);
   bool passes(Obstacle found);
@@ -62,6 +72,7 @@ class Receiver {
   Sampler sampler_;
   MessageQueue batch_;
   uint64_t batch_bytes_ = 0;
+  Turn turn_ = Turn::none;
 };
 
 }  // namespace msgr

@@ -6,29 +6,6 @@
 
 namespace msgr {
 
-Error Sender::refuse(uint64_t cost, bool by_messenger) {
-  if (by_messenger) {
-    limit_.give_back(cost);
-  }
-  wanted_bytes_ = cost;
-  return {Errc::queue_full,
-          by_messenger ? "the messenger's send queues are full (ms_total_send_queue_bytes); send "
-                         "again after ms_handle_send_room()"
-                       : "the connection's send queue is full (ms_send_queue_bytes); send again "
-                         "after ms_handle_send_room()"};
-}
-
-void Sender::unreserve(uint64_t cost) {
-  limit_.give_back(cost);
-  core_.send_budget.give_back(cost);
-}
-
-bool Sender::take_room_news(const std::weak_ptr<Waiter>& waiter) {
-  uint64_t wanted = wanted_bytes_;
-  return wanted != 0 && limit_.has_room(wanted) && core_.send_budget.has_room(wanted, waiter) &&
-         wanted_bytes_.compare_exchange_strong(wanted, 0);
-}
-
 void Sender::start_timing(const Message& message) {
   // Even asking the time shows in a quick round trip, so while those last, few are timed.
   constexpr unsigned kLongestGap = 32;
@@ -81,7 +58,7 @@ MessagePtr Sender::take_local() {
   MessagePtr message = queue_.on_written(0, true).pop_front();
   connection_.count(&Counters::messages_sent, 1);
   connection_.count(&Counters::bytes_sent, message->size());
-  unreserve(queue_cost(*message));
+  account_.give_back(charge_of(*message));
   if (message.get() == timed_) {
     end_timing(true);
   }
@@ -101,10 +78,10 @@ bool Sender::settle(MessageQueue messages, Outcome if_written) {
   if (messages.empty()) {
     return false;
   }
-  uint64_t freed = 0;
+  SendAccount::Charge freed;
   while (!messages.empty()) {
     MessagePtr message = messages.pop_front();
-    freed += queue_cost(*message);
+    freed += charge_of(*message);
     const Outcome outcome = notes(*message).written ? if_written : Outcome::not_sent;
     if (message.get() == timed_) {
       end_timing(outcome == Outcome::sent || outcome == Outcome::acknowledged);
@@ -112,11 +89,11 @@ bool Sender::settle(MessageQueue messages, Outcome if_written) {
     if (const auto report = std::move(notes(*message).on_outcome)) {
       // The callback finds the message's room and buffers free.
       message.reset();
-      unreserve(std::exchange(freed, 0));
+      account_.give_back(std::exchange(freed, {}));
       report(outcome);
     }
   }
-  unreserve(freed);
+  account_.give_back(freed);
   connection_.on_messages_settled();
   return true;
 }

@@ -1,33 +1,24 @@
 #pragma once
 
 #include "msg/async/Link.h"
+#include "msg/async/SendAccount.h"
 #include "msg/async/protocol/SendQueue.h"
 
 namespace msgr {
 
 class AsyncConnection;
 
-/// A connection's outgoing messages: their limits, their frames and their outcomes. It belongs to
-/// the connection's worker, apart from reserve(), unreserve() and bytes().
+inline SendAccount::Charge charge_of(const Message& message) {
+  const uint64_t cost = queue_cost(message);
+  return {cost, message.priority >= kPriorityHighest ? cost : 0};
+}
+
+/// A connection's outgoing messages: their frames and their outcomes. It gives back the room that
+/// each took in `account`. It belongs to the connection's worker.
 class Sender {
  public:
-  Sender(AsyncConnection& connection, Core& core)
-      : connection_(connection), core_(core), limit_(core.settings.send_queue_bytes) {}
-
-  /// Takes room for a message. After a failure, take_room_news() reports when there is some.
-  Error reserve(uint64_t cost) {
-    if (!limit_.try_take(cost)) {
-      return refuse(cost, false);
-    }
-    return core_.send_budget.try_take(cost) ? Error() : refuse(cost, true);
-  }
-  void unreserve(uint64_t cost);
-  uint64_t bytes() const { return limit_.bytes(); }
-
-  bool awaits_room() const { return wanted_bytes_.load() != 0; }
-  /// True once after a refusal, when the message would fit. Until then `waiter` is woken whenever
-  /// other connections have made room.
-  bool take_room_news(const std::weak_ptr<Waiter>& waiter);
+  Sender(AsyncConnection& connection, SendAccount& account)
+      : connection_(connection), account_(account) {}
 
   void push(MessagePtr message) {
     if (timed_ == nullptr && untimed_++ >= gap_) {
@@ -57,15 +48,12 @@ class Sender {
   void requeue() { queue_.requeue(); }
 
  private:
-  Error refuse(uint64_t cost, bool by_messenger);
   void start_timing(const Message& message);
   void end_timing(bool arrived);
   bool settle(MessageQueue messages, Outcome if_written);
 
   AsyncConnection& connection_;
-  Core& core_;
-  ByteLimit limit_;
-  std::atomic<uint64_t> wanted_bytes_ = 0;
+  SendAccount& account_;
   protocol::SendQueue queue_;
   const Message* timed_ = nullptr;  // One of the queue's at a time.
   TimePoint timed_since_;

@@ -17,6 +17,7 @@ struct Settings {
   const bool heartbeat_with_ceph = config.get_bool("ms_heartbeat_with_ceph");
   const Duration standby_timeout = config.get_duration("ms_standby_timeout");
   const Duration receive_stall_timeout = config.get_duration("ms_receive_stall_timeout");
+  const Duration send_stall_timeout = config.get_duration("ms_send_stall_timeout");
 
   const bool bind_before_connect = config.get_bool("ms_bind_before_connect");
   const bool learn_addr_from_peer = config.get_bool("ms_learn_addr_from_peer");

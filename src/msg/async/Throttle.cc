@@ -1,7 +1,5 @@
 #include "msg/async/Throttle.h"
 
-#include <algorithm>
-
 namespace msgr {
 
 bool Throttle::fits(uint64_t bytes) const {
@@ -9,20 +7,24 @@ bool Throttle::fits(uint64_t bytes) const {
                             (max_messages_ == 0 || messages_ < max_messages_));
 }
 
+void Throttle::set_limits(uint64_t max_bytes, uint64_t max_messages) {
+  std::unique_lock lock(mutex_);
+  max_bytes_ = max_bytes;
+  max_messages_ = max_messages;
+  wake_first(std::move(lock));
+}
+
 bool Throttle::try_take(uint64_t bytes, const std::weak_ptr<Waiter>& waiter) {
   std::unique_lock lock(mutex_);
-  const auto place = std::ranges::find_if(
-      line_, [&](const Place& each) { return same_waiter(each.waiter, waiter); });
-  if (place != line_.begin() || !fits(bytes)) {
-    if (place == line_.end()) {
-      line_.push_back({waiter, bytes});
-    }
+  if ((!line_.empty() && !same_waiter(line_.first().waiter, waiter)) || !fits(bytes)) {
+    line_.join({waiter, bytes});
     return false;
   }
   bytes_ += bytes;
   ++messages_;
-  if (place != line_.end()) {
-    line_.erase(place);
+  if (!line_.empty()) {
+    ++turns_;
+    line_.leave(waiter);
     wake_first(std::move(lock));
   }
   return true;
@@ -30,7 +32,7 @@ bool Throttle::try_take(uint64_t bytes, const std::weak_ptr<Waiter>& waiter) {
 
 void Throttle::leave(const std::weak_ptr<Waiter>& waiter) {
   std::unique_lock lock(mutex_);
-  line_.remove_if([&](const Place& each) { return same_waiter(each.waiter, waiter); });
+  line_.leave(waiter);
   wake_first(std::move(lock));
 }
 
@@ -41,9 +43,14 @@ void Throttle::give_back(uint64_t bytes) {
   wake_first(std::move(lock));
 }
 
+protocol::Demand Throttle::demand() const {
+  const std::lock_guard lock(mutex_);
+  return {!line_.empty() && !fits(line_.first().bytes), messages_, turns_};
+}
+
 void Throttle::wake_first(std::unique_lock<std::mutex> lock) {
-  if (!line_.empty() && fits(line_.front().bytes)) {
-    const std::weak_ptr<Waiter> first = line_.front().waiter;
+  if (!line_.empty() && fits(line_.first().bytes)) {
+    const std::weak_ptr<Waiter> first = line_.first().waiter;
     lock.unlock();
     wake(first);
   }

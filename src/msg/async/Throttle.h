@@ -1,10 +1,10 @@
 #pragma once
 
 #include <cstdint>
-#include <list>
 #include <mutex>
 
-#include "msg/async/Waiter.h"
+#include "msg/async/WaitLine.h"
+#include "msg/async/protocol/Demand.h"
 
 namespace msgr {
 
@@ -16,27 +16,28 @@ class Throttle {
   Throttle(uint64_t max_bytes, uint64_t max_messages)
       : max_bytes_(max_bytes), max_messages_(max_messages) {}
 
+  /// What is held already counts against the new limits.
+  void set_limits(uint64_t max_bytes, uint64_t max_messages);
+
   /// Takes one message's worth. If it cannot, `waiter` joins the line and is woken in its turn;
   /// it must then try again or leave().
   bool try_take(uint64_t bytes, const std::weak_ptr<Waiter>& waiter);
   void leave(const std::weak_ptr<Waiter>& waiter);
   void give_back(uint64_t bytes);
 
- private:
-  struct Place {
-    std::weak_ptr<Waiter> waiter;
-    uint64_t bytes;
-  };
+  protocol::Demand demand() const;
 
+ private:
   bool fits(uint64_t bytes) const;
   void wake_first(std::unique_lock<std::mutex> lock);
 
-  const uint64_t max_bytes_;
-  const uint64_t max_messages_;
-  std::mutex mutex_;
+  mutable std::mutex mutex_;
+  uint64_t max_bytes_;
+  uint64_t max_messages_;
   uint64_t bytes_ = 0;
   uint64_t messages_ = 0;
-  std::list<Place> line_;
+  uint64_t turns_ = 0;
+  WaitLine line_;
 };
 
 }  // namespace msgr

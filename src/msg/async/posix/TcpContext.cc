@@ -14,7 +14,10 @@ TcpContext::TcpContext(const StackContext& context, std::string reason)
       listen_backlog(static_cast<int>(context.config.get_uint("ms_tcp_listen_backlog"))),
       workers_spin(context.config.get_uint("ms_async_polling_us") > 0),
       no_delay_(context.config.get_bool("ms_tcp_nodelay")),
-      receive_buffer_bytes_(static_cast<int>(context.config.get_uint("ms_tcp_rcvbuf"))) {}
+      receive_buffer_bytes_(static_cast<int>(context.config.get_uint("ms_tcp_rcvbuf"))),
+      unsent_bytes_(static_cast<int>(context.config.get_uint("ms_tcp_notsent_lowat"))),
+      // The byte's two low bits are for congestion notices.
+      traffic_class_(static_cast<int>(context.config.get_uint("ms_tcp_dscp") << 2U)) {}
 
 Result<SocketHandle> TcpContext::open(const SocketAddress& address, std::string_view action) const {
   if (address.family() == AF_UNSPEC) {
@@ -22,9 +25,16 @@ Result<SocketHandle> TcpContext::open(const SocketAddress& address, std::string_
                  std::string(action) + ": the address is blank; give an IPv4 or IPv6 address");
   }
   SocketHandle handle(socket(address.family(), SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
-  if (!handle || (no_delay_ && !handle.set_option(IPPROTO_TCP, TCP_NODELAY, 1)) ||
-      (receive_buffer_bytes_ > 0 &&
-       !handle.set_option(SOL_SOCKET, SO_RCVBUF, receive_buffer_bytes_))) {
+  const auto set_unless_zero = [&handle](int level, int name, int value) {
+    return value == 0 || handle.set_option(level, name, value);
+  };
+  // An IPv6 socket takes IP_TOS for the IPv4 peers that it reaches by a mapped address.
+  if (!handle || !set_unless_zero(IPPROTO_TCP, TCP_NODELAY, no_delay_ ? 1 : 0) ||
+      !set_unless_zero(SOL_SOCKET, SO_RCVBUF, receive_buffer_bytes_) ||
+      !set_unless_zero(IPPROTO_TCP, TCP_NOTSENT_LOWAT, unsent_bytes_) ||
+      !set_unless_zero(IPPROTO_IP, IP_TOS, traffic_class_) ||
+      (address.family() == AF_INET6 &&
+       !set_unless_zero(IPPROTO_IPV6, IPV6_TCLASS, traffic_class_))) {
     return explain_errno(errno, action);
   }
   return handle;

@@ -41,6 +41,8 @@ class TcpContext {
  private:
   const bool no_delay_;
   const int receive_buffer_bytes_;
+  const int unsent_bytes_;
+  const int traffic_class_;
 
   std::mutex mutex_;
   std::map<const Worker*, TcpCommons> commons_;

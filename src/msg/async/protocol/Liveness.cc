@@ -29,12 +29,32 @@ void Liveness::send_heartbeats_every(Duration interval) {
 
 void Liveness::on_partial_message(TimePoint now, uint64_t total_bytes) {
   last_active_ = now;
-  if (!progress_ || total_bytes - progress_->total_bytes >= kProgressBytes) {
-    progress_ = {now, total_bytes};
+  if (!progress_ || total_bytes - progress_->bytes_then >= kProgressBytes) {
+    progress_ = {now, total_bytes, total_bytes};
   }
+  progress_->bytes_now = total_bytes;
 }
 
-Liveness::Verdict Liveness::check(TimePoint now, bool holding) {
+/// Slow peers that share one link must not all be cut, or none would ever finish. So those that
+/// hold the memory need to bring kProgressBytes only between them, as long as the line for it
+/// moves.
+Error Liveness::judge_progress(TimePoint now, const Demand& demand) {
+  const Progress past = *progress_;
+  const uint64_t brought = past.bytes_now - past.bytes_then;
+  if (brought == 0) {
+    return timeout_of("a message has made no progress", limits_.stall, "ms_receive_stall_timeout");
+  }
+  if (demand.awaited &&
+      (brought * demand.holders < kProgressBytes || past.turns_then == demand.turns)) {
+    return timeout_of("others wait for memory, and a message has made too little progress",
+                      limits_.stall, "ms_receive_stall_timeout");
+  }
+  progress_ = {now, past.bytes_now, past.bytes_now,
+               demand.awaited ? std::optional(demand.turns) : std::nullopt};
+  return {};
+}
+
+Liveness::Verdict Liveness::check(TimePoint now, bool holding, const Demand& demand) {
   // A check that comes very late means that this end stood still, and has yet to read what the
   // peer sent meanwhile. That excuse does not work twice running.
   const Duration late = now - std::min(now, next_check());
@@ -55,8 +75,7 @@ Liveness::Verdict Liveness::check(TimePoint now, bool holding) {
     verdict.timeout =
         timeout_of("the peer has been silent", limits_.silence, "ms_heartbeat_timeout");
   } else if (progress_ && now >= deadline(progress_->since, limits_.stall)) {
-    verdict.timeout = timeout_of("a message has made too little progress", limits_.stall,
-                                 "ms_receive_stall_timeout");
+    verdict.timeout = judge_progress(now, demand);
   } else if (now >= deadline(last_active_, limits_.idle)) {
     verdict.timeout =
         timeout_of("the connection has been idle", limits_.idle, "ms_connection_idle_timeout");

@@ -4,6 +4,7 @@
 
 #include "msg/Error.h"
 #include "msg/Time.h"
+#include "msg/async/protocol/Demand.h"
 
 namespace msgr::protocol {
 
@@ -38,15 +39,20 @@ class Liveness {
     Error timeout{};
     bool send_heartbeat = false;
   };
-  /// `holding` means that we are the ones who do not read, which stops the clocks.
-  Verdict check(TimePoint now, bool holding);
+  /// `holding` means that we are the ones who do not read, which stops the clocks. `demand` is for
+  /// the memory of the message that is arriving.
+  Verdict check(TimePoint now, bool holding, const Demand& demand = {});
   TimePoint next_check() const;
 
  private:
   struct Progress {
     TimePoint since;
-    uint64_t total_bytes;
+    uint64_t bytes_then;
+    uint64_t bytes_now;
+    std::optional<uint64_t> turns_then{};  // Of the line for the memory, if there was one.
   };
+
+  Error judge_progress(TimePoint now, const Demand& demand);
 
   Limits limits_;
   Duration heartbeat_interval_{};

@@ -1,19 +1,18 @@
 #include "msg/async/protocol/SendQueue.h"
 
-#include <algorithm>
-
 namespace msgr::protocol {
 
 void SendQueue::push(MessagePtr message) {
   const uint16_t priority = message->priority;
-  auto lane = std::ranges::find(lanes_, priority, &Lane::priority);
-  if (lane == lanes_.end()) {
-    std::erase_if(lanes_, [](const Lane& unused) { return unused.messages.empty(); });
-    lane =
-        lanes_.emplace(std::ranges::upper_bound(lanes_, priority, std::greater(), &Lane::priority));
-    lane->priority = priority;
+  auto lane = lanes_.begin();
+  if (lane == lanes_.end() || (lane->first != priority && waiting_ > 0)) {
+    lane = lanes_.try_emplace(priority).first;
+  } else if (lane->first != priority) {
+    auto spare = lanes_.extract(lane);
+    spare.key() = priority;
+    lane = lanes_.insert(std::move(spare)).position;
   }
-  lane->messages.push_back(std::move(message));
+  lane->second.push_back(std::move(message));
   ++waiting_;
 }
 
@@ -21,10 +20,11 @@ Message& SendQueue::begin_next() {
   if (!replay_.empty()) {
     return writing_.push_back(replay_.pop_front());
   }
-  const auto lane =
-      std::ranges::find_if(lanes_, [](const Lane& each) { return !each.messages.empty(); });
-  Message& message = writing_.push_back(lane->messages.pop_front());
-  --waiting_;
+  const auto lane = lanes_.begin();
+  Message& message = writing_.push_back(lane->second.pop_front());
+  if (--waiting_ > 0 && lane->second.empty()) {
+    lanes_.erase(lane);
+  }
   notes(message).seq = ++last_seq_;
   return message;
 }
@@ -66,9 +66,10 @@ MessageQueue SendQueue::take_tied() {
     return before - queue.size();
   };
   sift(replay_);
-  for (Lane& lane : lanes_) {
-    waiting_ -= sift(lane.messages);
+  for (auto& [priority, lane] : lanes_) {
+    waiting_ -= sift(lane);
   }
+  std::erase_if(lanes_, [](const auto& lane) { return lane.second.empty(); });
   return tied;
 }
 
@@ -76,9 +77,10 @@ MessageQueue SendQueue::take_all() {
   requeue();
   MessageQueue all;
   all.append(replay_);
-  for (Lane& lane : lanes_) {
-    all.append(lane.messages);
+  for (auto& [priority, lane] : lanes_) {
+    all.append(lane);
   }
+  lanes_.clear();
   waiting_ = 0;
   last_seq_ = 0;
   return all;

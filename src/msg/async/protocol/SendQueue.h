@@ -1,6 +1,7 @@
 #pragma once
 
-#include <vector>
+#include <functional>
+#include <map>
 
 #include "msg/MessageQueue.h"
 
@@ -32,12 +33,9 @@ class SendQueue {
   MessageQueue take_all();
 
  private:
-  struct Lane {
-    uint16_t priority = 0;
-    MessageQueue messages;
-  };
-
-  std::vector<Lane> lanes_;  // Highest priority first.
+  /// By priority. A lane is empty only if it is the only one, and is then kept for the next
+  /// message.
+  std::map<uint16_t, MessageQueue, std::greater<>> lanes_;
   size_t waiting_ = 0;
   // Seqs rise through these three, in this order.
   MessageQueue unacked_;

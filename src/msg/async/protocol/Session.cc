@@ -127,7 +127,9 @@ Verdict Session::judge_ident(const ClientIdent& ident, bool own_dial_wins,
   if (own_dial_wins) {
     return refuse_with(Wait{});
   }
-  return {.action = lossy_ ? Verdict::Action::replace : Verdict::Action::adopt};
+  // A lossy dial that has not got through has written nothing, so its queue can use this socket.
+  return {.action =
+              lossy_ && established_at_ != 0 ? Verdict::Action::replace : Verdict::Action::adopt};
 }
 
 Verdict Session::judge_reconnect(const Reconnect& reconnect, bool own_dial_wins) const {

@@ -51,7 +51,7 @@ class RdmaStack final : public NetworkStack {
     const size_t workers = context.workers.size();
     for (const std::shared_ptr<Worker>& worker : context.workers) {
       (*sites_)[worker.get()] = std::make_shared<Site>(
-          state_, *worker, (settings.max_handshakes + workers - 1) / workers);
+          state_, *worker, HandshakeLimit::Limits::from(context.config, workers));
     }
   }
 

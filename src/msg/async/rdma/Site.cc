@@ -4,8 +4,8 @@
 
 namespace msgr::rdma {
 
-Site::Site(StackState& stack, Worker& worker, size_t max_acceptances)
-    : stack_(stack), worker_(worker), max_acceptances_(max_acceptances) {}
+Site::Site(StackState& stack, Worker& worker, const HandshakeLimit::Limits& limits)
+    : stack_(stack), worker_(worker), handshake_limit_(worker, limits) {}
 
 Site::~Site() = default;
 
@@ -45,15 +45,33 @@ void Site::accept(std::unique_ptr<ConnectedSocket> tcp, std::shared_ptr<AcceptEv
   if (draining_) {
     return;
   }
-  if (acceptances_.size() >= max_acceptances_) {
+  Task start = [this, tcp = std::move(tcp), events = std::move(events)]() mutable {
+    start_accepting(std::move(tcp), std::move(events));
+  };
+  if (!handshake_limit_.start_in_turn(std::move(start))) {
     stack_.log.write(LogLevel::warning,
-                     "dropped the oldest RDMA handshake, as ms_max_handshakes are under way");
-    acceptances_.pop_front();
+                     "closed a socket: too many wait for an RDMA handshake (ms_max_connections)");
   }
+}
+
+void Site::start_accepting(std::unique_ptr<ConnectedSocket> tcp,
+                           std::shared_ptr<AcceptEvents> events) {
   const auto place = acceptances_.emplace(acceptances_.end(), *this);
+  const auto turn = std::make_shared<HandshakeLimit::Place>();
+  const auto end = [this, place, turn] {
+    handshake_limit_.leave(*turn);
+    acceptances_.erase(place);
+  };
+  *turn = handshake_limit_.enter([this, end] {
+    stack_.log.write(
+        LogLevel::warning,
+        "dropped an RDMA handshake that is silent while others wait (ms_max_handshakes)");
+    end();
+    return true;
+  });
   place->start(std::move(tcp),
-               [this, place, events = std::move(events)](std::unique_ptr<ConnectedSocket> socket) {
-                 acceptances_.erase(place);
+               [this, end, events = std::move(events)](std::unique_ptr<ConnectedSocket> socket) {
+                 end();
                  if (socket) {
                    events->on_accepted(worker_, std::move(socket));
                  }
@@ -89,6 +107,7 @@ void Site::stop_ticking() {
 void Site::drain(Task done) {
   draining_ = true;
   on_drained_ = std::move(done);
+  handshake_limit_.close();
   acceptances_.clear();
   drain_timer_ = worker_.make_timer([this] { continue_drain(); });
   drain_timer_->set(worker_.now());

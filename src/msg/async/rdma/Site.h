@@ -4,6 +4,7 @@
 #include <memory>
 #include <vector>
 
+#include "msg/async/HandshakeLimit.h"
 #include "msg/async/rdma/Link.h"
 
 namespace msgr::rdma {
@@ -14,7 +15,7 @@ class Acceptance;
 /// accepted sockets that are still in their handshake. All but tallies() is for that worker only.
 class Site {
  public:
-  Site(StackState& stack, Worker& worker, size_t max_acceptances);
+  Site(StackState& stack, Worker& worker, const HandshakeLimit::Limits& limits);
   ~Site();
 
   StackState& stack() const { return stack_; }
@@ -36,16 +37,17 @@ class Site {
   };
 
   Result<std::shared_ptr<Lane>> lane_for(const std::shared_ptr<Device>& device);
+  void start_accepting(std::unique_ptr<ConnectedSocket> tcp, std::shared_ptr<AcceptEvents> events);
   void tick();
   void stop_ticking();
   void continue_drain();
 
   StackState& stack_;
   Worker& worker_;
-  const size_t max_acceptances_;
+  HandshakeLimit handshake_limit_;
   WorkerTallies tallies_;
   std::vector<LaneEntry> lanes_;
-  std::list<Acceptance> acceptances_;  // Oldest first.
+  std::list<Acceptance> acceptances_;
   std::unique_ptr<Timer> ticker_;
   std::unique_ptr<Timer> drain_timer_;
   Task on_drained_;

@@ -117,7 +117,7 @@ TEST(Limits, AHandshakeThatStopsAnywhereIsClosedInTime) {
   EXPECT_EQ(server.history(), std::vector<Event>());
 }
 
-TEST(Limits, TheOldestHandshakeMakesWayForANewOne) {
+TEST(Limits, TheLongestSilentHandshakeMakesWayForOneThatWaits) {
   const Node server(limited("ms_max_handshakes=3 ms_async_op_threads=1"));
   Wires wires;
   std::vector<Wire*> silent;
@@ -178,9 +178,12 @@ TEST(Limits, AnAbsentPeersMessagesMakeWayForThoseOfOneThatIsThere) {
   send(harmless, numbered(1, 100));
   send(absent, numbered(1, kMegabyte - 2 * kKilobyte));
 
-  Node client({.policy = Policy::lossless_client()});
+  Node client({.policy = Policy::lossless_client(), .cable = true});
   send(client.connect_to(server), numbered(1));
   const ConnectionRef present = server.receive()->connection();
+  // One message at a time is all that is left for it.
+  client.cable().stall(Cable::Sockets::all);
+  send(present, numbered(1, 10 * kKilobyte));
   EXPECT_EQ(present->send_message(numbered(2, 10 * kKilobyte)).error.code(), Errc::queue_full);
 
   const Record reset = server.await(Event::reset);
@@ -188,6 +191,8 @@ TEST(Limits, AnAbsentPeersMessagesMakeWayForThoseOfOneThatIsThere) {
   EXPECT_TRUE(mentions(reset.reason, "ms_total_send_queue_bytes"));
   server.await(Event::send_room);
   send(present, numbered(2));
+  client.cable().stall(Cable::Sockets::none);
+  client.receive_range(1, 2, 10 * kKilobyte);
   client.receive_range(2, 3);
   await_state(harmless, ConnectionState::standby);
 }
@@ -221,20 +226,38 @@ TEST(Limits, MemoryForMessagesThatHaveNotArrivedComesFromOneBudget) {
   EXPECT_EQ(reserved.count(), 2U);
 }
 
-TEST(Limits, APeerThatTricklesLosesItsShareOfTheBudget) {
-  const Node server(limited("ms_receive_budget_bytes=16M ms_receive_stall_timeout=300ms"));
+TEST(Limits, APeerThatTricklesKeepsItsShareOfTheBudgetOnlyUntilAnotherWaits) {
+  Node server(limited("ms_receive_budget_bytes=16M ms_receive_stall_timeout=600ms"));
   Wires wires;
   Wire& slow = wires.dial(server.address().socket);
   slow.write(joining_bytes(server.address(), 1) + announcement_bytes(8 * kMegabyte));
-  await([&] {
-    slow.write("x");
-    return slow.closed();
-  });
-  EXPECT_TRUE(mentions(server.await(Event::reset).reason, "ms_receive_stall_timeout"));
+  const auto trickle_until = [&slow](const std::function<bool()>& condition) {
+    await([&] {
+      slow.write("x");
+      return condition();
+    });
+  };
+  const Tally timeouts_passed;
+  ASSERT_TRUE(server.await(Event::accept)
+                  .connection->post_after(std::chrono::milliseconds(1500), timeouts_passed));
+  trickle_until([&] { return timeouts_passed.count() > 0 || slow.closed(); });
+  ASSERT_EQ(server.count(Event::reset), 0U);
 
-  wires.dial(server.address().socket)
-      .write(joining_bytes(server.address(), 2) + announcement_bytes(8 * kMegabyte));
-  server.await(Event::reset, 2);
+  const Node honest;
+  send(honest.connect_to(server), numbered(1, kMegabyte));
+  trickle_until([&] { return slow.closed(); });
+  EXPECT_TRUE(mentions(server.await(Event::reset).reason, "others wait for memory"));
+  server.receive_range(1, 2, kMegabyte);
+}
+
+TEST(Limits, APeerThatStopsInMidMessageLosesItsShareOfTheBudget) {
+  const Node server(limited("ms_receive_budget_bytes=16M ms_receive_stall_timeout=300ms"));
+  Wires wires;
+  for (uint32_t nonce = 1; nonce <= 2; ++nonce) {
+    wires.dial(server.address().socket)
+        .write(joining_bytes(server.address(), nonce) + announcement_bytes(8 * kMegabyte));
+    EXPECT_TRUE(mentions(server.await(Event::reset, nonce).reason, "ms_receive_stall_timeout"));
+  }
   EXPECT_EQ(server.counters().receive_budget_stalls, 0U);
 }
 

@@ -9,6 +9,7 @@ msgr_test_program(msgr_messenger_tests STANDIN LIBRARIES msgr_test_fixture SOURC
   CornerTest.cc
   DispatchTest.cc
   FlowTest.cc
+  GuaranteeTest.cc
   LosslessTest.cc
   OneSidedTest.cc
   PolicyTest.cc

@@ -81,10 +81,10 @@ void interleave(Cluster& cluster, ChoiceTree& tree) {
   }
 }
 
-void race_once(ChoiceTree& tree, bool resuming) {
+void race_once(ChoiceTree& tree, bool resuming, const Policy& policy) {
   Cluster cluster(1, traces_wanted());
-  Node& low = cluster.add();
-  Node& high = cluster.add();
+  Node& low = cluster.add({.policy = policy});
+  Node& high = cluster.add({.policy = policy});
   if (resuming) {
     low.send(low.connect(high));
     cluster.settle();
@@ -110,11 +110,11 @@ void race_once(ChoiceTree& tree, bool resuming) {
   EXPECT_EQ(cluster.finish(), "");
 }
 
-void race_in_every_order(bool resuming) {
+void race_in_every_order(bool resuming, const Policy& policy = Policy::lossless_peer()) {
   ChoiceTree tree;
   int leaves = 0;
   do {
-    race_once(tree, resuming);
+    race_once(tree, resuming, policy);
     ++leaves;
   } while (!::testing::Test::HasFailure() && tree.next_leaf());
   EXPECT_GT(leaves, 50);
@@ -122,6 +122,10 @@ void race_in_every_order(bool resuming) {
 }
 
 TEST(DialRace, EveryInterleavingOfTwoFirstDialsEndsInOneSession) { race_in_every_order(false); }
+
+TEST(DialRace, NoInterleavingOfTwoLossyDialsLosesAMessage) {
+  race_in_every_order(false, Policy::lossy_client());
+}
 
 TEST(DialRace, EveryInterleavingOfTwoReconnectsEndsInOneSession) { race_in_every_order(true); }
 

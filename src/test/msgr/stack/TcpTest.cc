@@ -84,14 +84,20 @@ TEST_F(Tcp, AnIpv6ListenerLeavesThePortOfIpv4Free) {
 }
 
 TEST_F(Tcp, TheOptionsReachBothEnds) {
-  Host tuned({.options = "ms_tcp_nodelay=false ms_tcp_rcvbuf=50000"});
+  Host tuned(
+      {.options =
+           "ms_tcp_nodelay=false ms_tcp_rcvbuf=50000 ms_tcp_dscp=46 ms_tcp_notsent_lowat=1M"});
   const Link plain = link_up();
   const Link other = test::link_up(tuned, tuned.serve());
   for (Probe* end : {&plain.dialled, &plain.accepted}) {
     EXPECT_EQ(socket_option(end->info(), IPPROTO_TCP, TCP_NODELAY), 1);
+    EXPECT_EQ(socket_option(end->info(), IPPROTO_TCP, TCP_NOTSENT_LOWAT), 128 << 10);
+    EXPECT_EQ(socket_option(end->info(), IPPROTO_IP, IP_TOS) >> 2, 0);
   }
   for (Probe* end : {&other.dialled, &other.accepted}) {
     EXPECT_EQ(socket_option(end->info(), IPPROTO_TCP, TCP_NODELAY), 0);
+    EXPECT_EQ(socket_option(end->info(), IPPROTO_TCP, TCP_NOTSENT_LOWAT), 1 << 20);
+    EXPECT_EQ(socket_option(end->info(), IPPROTO_IP, IP_TOS) >> 2, 46);
     EXPECT_EQ(socket_option(end->info(), SOL_SOCKET, SO_RCVBUF), 100000);  // The kernel doubles it.
   }
 }

@@ -9,6 +9,7 @@ msgr_test_program(msgr_unit_tests SOURCES
   LivenessTest.cc
   LogTest.cc
   MemoryTest.cc
+  SendAccountTest.cc
   ThrottleTest.cc
   WireAddressTest.cc)
 msgr_test(unit LABEL native COMMAND msgr_unit_tests)

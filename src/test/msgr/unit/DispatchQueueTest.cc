@@ -91,6 +91,29 @@ TEST_F(Dispatching, DiscardingDropsMessagesButRunsEvents) {
   EXPECT_EQ(queue_->bytes(), 0U);
 }
 
+TEST_F(Dispatching, RoomWakesOneWaiterAtATimeHoweverManyWait) {
+  push(0, "a", kPriorityDefault, kLimitBytes);
+  std::vector<std::shared_ptr<CountingWaiter>> waiters;
+  while (waiters.size() < 100) {
+    ASSERT_FALSE(queue_->has_room(waiters.emplace_back(std::make_shared<CountingWaiter>())));
+  }
+  EXPECT_FALSE(queue_->has_room(waiters[0])) << "it keeps its place";
+  queue_->discard(inboxes_[0]);
+  for (size_t i = 0; i + 1 < waiters.size(); ++i) {
+    ASSERT_EQ(std::pair(waiters[i]->wakes, waiters[i + 1]->wakes), std::pair(1, 0));
+    queue_->leave_line(waiters[i]);
+  }
+}
+
+TEST_F(Dispatching, EveryPriorityKeepsItsOrder) {
+  std::string expected;
+  for (uint16_t priority = 1; priority <= 120; ++priority) {
+    push(0, std::string(1, static_cast<char>(priority)), priority);
+    expected.insert(0, 1, static_cast<char>(priority));
+  }
+  EXPECT_EQ(run(), expected);
+}
+
 TEST_F(Dispatching, APausedInboxNeitherRunsNorTakesRoomFromOthers) {
   const auto waiter = std::make_shared<CountingWaiter>();
   push(0, "ab", kPriorityHigh, kLimitBytes);

@@ -41,15 +41,37 @@ TEST(Liveness, OurOwnStandstillIsNotBlamedOnThePeerButOnlyOnce) {
   EXPECT_TRUE(liveness.check(at(200s), false).timeout);
 }
 
-TEST(Liveness, AMessageMustAdvanceByAMegabyteInEachPeriod) {
+TEST(Liveness, WhileOthersWaitAMessageMustAdvanceByAMegabyteInEachPeriod) {
+  const Demand wanted{.awaited = true, .holders = 1};
   Liveness liveness({.stall = 10s}, at(0s));
   EXPECT_EQ(liveness.next_check(), TimePoint::max());
   liveness.on_partial_message(at(0s), 0);
   liveness.on_partial_message(at(9s), 1U << 20U);
   liveness.on_partial_message(at(18s), (2U << 20U) - 1);
-  EXPECT_TRUE(names(liveness.check(at(19s), false), "ms_receive_stall_timeout"));
+  EXPECT_TRUE(names(liveness.check(at(19s), false, wanted), "ms_receive_stall_timeout"));
   liveness.on_message_end();
-  EXPECT_FALSE(liveness.check(at(19s), false).timeout);
+  EXPECT_FALSE(liveness.check(at(19s), false, wanted).timeout);
+}
+
+TEST(Liveness, WhileNobodyWaitsAnyProgressIsEnough) {
+  Liveness liveness({.stall = 10s}, at(0s));
+  liveness.on_partial_message(at(0s), 0);
+  for (uint64_t period = 1; period <= 5; ++period) {
+    liveness.on_partial_message(at(period * 10s - 1s), period);
+    ASSERT_FALSE(liveness.check(at(period * 10s), false).timeout);
+  }
+  EXPECT_TRUE(names(liveness.check(at(60s), false), "ms_receive_stall_timeout"));
+}
+
+TEST(Liveness, SlowPeersThatShareALinkAreCutOnlyIfTheLineBehindThemStandsStill) {
+  Liveness liveness({.stall = 10s}, at(0s));
+  liveness.on_partial_message(at(0s), 0);
+  for (uint64_t period = 1; period <= 5; ++period) {
+    liveness.on_partial_message(at(period * 10s - 1s), period * 20'000);
+    const Demand demand{.awaited = true, .holders = 100, .turns = std::min<uint64_t>(period, 4)};
+    ASSERT_EQ(static_cast<bool>(liveness.check(at(period * 10s), false, demand).timeout),
+              period == 5);
+  }
 }
 
 }  // namespace

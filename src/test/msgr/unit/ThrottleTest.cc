@@ -1,6 +1,5 @@
 #include <gtest/gtest.h>
 
-#include "msg/async/SendBudget.h"
 #include "msg/async/Throttle.h"
 #include "test/msgr/unit/CountingWaiter.h"
 
@@ -56,17 +55,19 @@ TEST_F(Limits, TheNextInLineIsWokenWhenTheFirstTakesOrLeaves) {
   }
 }
 
-TEST_F(Limits, TheSendBudgetWakesEachWaiterOnceWhenItsMessageFits) {
-  SendBudget budget(10);
-  EXPECT_TRUE(budget.try_take(20));
-  EXPECT_FALSE(budget.try_take(1));
-  EXPECT_FALSE(budget.has_room(8, first_));
-  EXPECT_FALSE(budget.has_room(2, second_));
-  EXPECT_FALSE(budget.has_room(2, second_));
-  budget.give_back(15);
-  EXPECT_EQ(std::pair(first_->wakes, second_->wakes), std::pair(0, 1));
-  budget.give_back(5);
-  EXPECT_EQ(std::pair(first_->wakes, second_->wakes), std::pair(1, 1));
+TEST_F(Limits, DemandShowsWhetherTheLineIsStuck) {
+  Throttle throttle(10, 0);
+  EXPECT_TRUE(throttle.try_take(10, first_));
+  EXPECT_FALSE(throttle.demand().awaited);
+  EXPECT_FALSE(throttle.try_take(5, second_));
+  const protocol::Demand before = throttle.demand();
+  EXPECT_TRUE(before.awaited);
+  throttle.set_limits(15, 0);
+  EXPECT_EQ(second_->wakes, 1);
+  EXPECT_FALSE(throttle.demand().awaited);
+  EXPECT_TRUE(throttle.try_take(5, second_));
+  EXPECT_GT(throttle.demand().turns, before.turns);
+  EXPECT_EQ(throttle.demand().holders, 2U);
 }
 
 }  // namespace

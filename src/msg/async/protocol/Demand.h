@@ -1,0 +1,14 @@
+#pragma once
+
+#include <cstdint>
+
+namespace msgr::protocol {
+
+/// How much others want the memory that a limit has given out.
+struct Demand {
+  bool awaited = false;  ///< The first in line does not fit.
+  uint64_t holders = 0;
+  uint64_t turns = 0;  ///< Grows whenever the line moves.
+};
+
+}  // namespace msgr::protocol
