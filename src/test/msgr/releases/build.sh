@@ -10,7 +10,7 @@ flock 9
 # A command that no longer starts, as after an upgrade of the system's libraries, is built again.
 [[ ! -e $old/complete ]] || ! "$old/prefix/bin/msgr" --version || exit 0
 
-git -C "$root" cat-file -e "$commit^{commit}" 2>/dev/null ||
+git -C "$root" cat-file -e "$commit^{commit}" ||
   fail "release $version is built from commit $commit, which is not in this copy's git history;" \
     "use a full clone, or run 'git fetch --unshallow'"
 rm -rf "$old"/{complete,source,prefix}
