@@ -69,7 +69,7 @@ class MSGR_API Connection {
   virtual ~Connection() = default;
 
   /// Queues a message. An empty queue admits one of any legal size, as far as the limit on all
-  /// the messenger's queues allows.
+  /// the messenger's queues allows. A full one keeps a little room for `kPriorityHighest`.
   virtual SendResult send_message(MessagePtr message, SendOptions options = {}) = 0;
   /// Asks the peer for a sign of life. It counts as activity, and wakes a session from standby.
   virtual void send_keepalive() = 0;

@@ -50,7 +50,7 @@ class MSGR_API Dispatcher {
   virtual void ms_handle_fast_connect(const ConnectionRef& /*connection*/) {}
   virtual void ms_handle_fast_accept(const ConnectionRef& /*connection*/) {}
   /// Return an error to turn away a peer that dialled, before it has a connection or touches an
-  /// existing one.
+  /// existing one. After `Errc::over_limit` it dials again; any other error ends its session.
   virtual Error ms_authorize(const ConnectionInfo& /*peer*/) { return {}; }
   /// Return exactly `incoming.data_bytes` of memory to have the data section received straight
   /// into it, or nothing to leave it to the messenger. Asked for sections of

@@ -40,7 +40,8 @@ struct BindOptions {
 };
 
 struct ConnectOptions {
-  /// Give up, with a reset callback, whenever dialling has gone on for this long.
+  /// Give up, with a reset callback, whenever dialling has gone on for this long. It replaces
+  /// that of a connection that exists, but does not put off the end of a dial that is under way.
   std::optional<Duration> deadline{};
   /// A lossy connection of its own, which is never shared or found by address.
   bool anonymous = false;
@@ -62,7 +63,8 @@ class MSGR_API Messenger {
   /// Shuts down and waits, so it must not run in a callback.
   virtual ~Messenger() = default;
 
-  /// A policy applies to the connections made after it is set. The default is lossy_client().
+  /// A policy applies to the connections made after it is set. The default is lossy_client(). Each
+  /// type of peer has one throttle, whose limits are those of its latest policy.
   virtual void set_default_policy(const Policy& policy) = 0;
   virtual void set_policy(EntityType peer, const Policy& policy) = 0;
   virtual Policy policy(EntityType peer) const = 0;

@@ -166,6 +166,13 @@ class CommandLine {
                                     [this] { return ping(settings_, ping_); });
     add_value(command, "--count", ping_.count, "N", "Pings to send");
     add_client(command, ping_.client);
+    // An option may give mon_host instead.
+    CLI::Option* address = command.get_option("address")->required(false);
+    command.parse_complete_callback([this, address] {
+      if (address->count() == 0 && settings_.config_path.empty() && settings_.options.empty()) {
+        throw CLI::RequiredError("address");
+      }
+    });
   }
 
   void add_bench() {

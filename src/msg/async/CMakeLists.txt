@@ -15,8 +15,8 @@ target_sources(msgr_objects PRIVATE
   ConnectionTraffic.cc
   DispatchQueue.cc
   Greeter.cc
-  Interfaces.cc
   HandshakeLimit.cc
+  Interfaces.cc
   Link.cc
   Listeners.cc
   OwnAddresses.cc

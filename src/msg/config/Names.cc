@@ -68,7 +68,7 @@ bool is_ceph_option(std::string_view name) {
       "ms_async_rdma_receive_queue_len", "ms_async_rdma_roce_ver", "ms_async_rdma_send_buffers",
       "ms_async_rdma_type",
       "ms_bind_ipv4", "ms_bind_ipv6", "ms_bind_msgr1", "ms_bind_msgr2", "ms_bind_prefer_ipv4",
-      "ms_bind_retry_count", "ms_bind_retry_delay", "ms_blackhole_", "ms_client_throttle_",
+      "ms_blackhole_", "ms_client_throttle_",
       "ms_compress_secure", "ms_crc_header", "ms_die_on_", "ms_dpdk_", "ms_dump_",
       "ms_inject_delay_msg_type", "ms_inject_network_congestion", "ms_max_accept_failures",
       "ms_nocrc", "ms_osd_", "ms_pq_", "ms_rwthread_stack_bytes", "ms_tcp_prefetch_max_size",

@@ -143,6 +143,12 @@ TEST_F(ConfigLoad, AuthSupportedSetsAllThreeListsOfMethods) {
   EXPECT_EQ(warnings_, Words());
 }
 
+TEST_F(ConfigLoad, AuthSupportedDoesNotSwitchAKeyringOffInSilence) {
+  EXPECT_EQ(methods_in(*load("auth supported = none\nkeyring = /srv/keys")), Words(3, "none"));
+  ASSERT_EQ(warnings_.size(), 1U);
+  EXPECT_TRUE(contains(warnings_[0], "turns authentication and encryption off"));
+}
+
 TEST_F(ConfigLoad, AListOfItsOwnOverridesAuthSupportedInAFileWithAWarning) {
   constexpr std::string_view kText = "auth cluster required = psk\n[osd]\nauth supported = none";
   EXPECT_EQ(methods_in(*load(kText)), (Words{"none", "none", "psk"}));
