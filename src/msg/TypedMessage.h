@@ -80,7 +80,8 @@ MSGR_API SendResult send_reply(const Message& request, MessagePtr&& reply,
                                SendOptions options = {});
 
 /// A Dispatcher that decodes messages and hands each to the handler for its type. Add the
-/// handlers before the messenger starts. Other types go on down the chain.
+/// handlers before the messenger starts. Other types, and those with an empty handler, go on down
+/// the chain.
 class MSGR_API TypedDispatcher : public Dispatcher {
  public:
   /// `handler(Body, MessagePtr)` runs on the dispatch thread.
@@ -111,6 +112,10 @@ class MSGR_API TypedDispatcher : public Dispatcher {
 
   template <MessageBody Body, typename Handler>
   void add(Handler handler, bool fast) {
+    if (detail::is_empty_function(std::addressof(handler))) {
+      routes_.erase(uint16_t{Body::kType});
+      return;
+    }
     auto deliver = [this, handler = std::move(handler)](MessagePtr message) mutable {
       if (Result<Body> body = decode_message<Body>(*message)) {
         handler(*std::move(body), std::move(message));

@@ -1,4 +1,6 @@
 #include <fmt/core.h>
+#include <poll.h>
+#include <unistd.h>
 
 #include <cstdio>
 
@@ -135,6 +137,10 @@ Error serve(const Settings& settings, const ServeArguments& arguments) {
   const Counters totals = messenger->stats().counters;
   messenger->shutdown();
   messenger->wait();
+  // Standard output may be the log's pipe, and a full one must not defeat the signal.
+  if (pollfd output{STDOUT_FILENO, POLLOUT, 0}; poll(&output, 1, 1000) == 0) {
+    return {};
+  }
   fmt::print("stopped: messages_received={} bytes_received={} copied_bytes={} reconnects={}\n",
              totals.messages_received, totals.bytes_received, totals.copied_bytes,
              totals.reconnects);

@@ -10,6 +10,7 @@
 #include "msg/async/Listeners.h"
 #include "msg/async/PeerAddresses.h"
 #include "msg/async/Registration.h"
+#include "msg/os/ExitHalt.h"
 #include "msg/stats/AdminSocket.h"
 
 namespace msgr {
@@ -37,6 +38,12 @@ class AsyncMessenger final : public Messenger {
     if (forked()) {
       // The descriptors are shared with the parent, whose traffic must go on.
       static_cast<void>(parts_.release());  // NOLINT(bugprone-unused-return-value)
+      return;
+    }
+    if (ExitHalt::happened_here()) {
+      parts_->admin_socket.reset();
+      ExitHalt::keep(std::move(parts_));
+      ExitHalt::keep(core_);
       return;
     }
     shutdown();
@@ -132,7 +139,7 @@ class AsyncMessenger final : public Messenger {
   }
 
   void shutdown() override {
-    if (forked()) {
+    if (threads_are_gone()) {
       return;
     }
     std::unique_lock lock(mutex_);
@@ -160,17 +167,19 @@ class AsyncMessenger final : public Messenger {
   }
 
   void wait() override {
-    if (forked()) {
+    if (threads_are_gone()) {
       return;
     }
     if (!stopped() && (core_->dispatch_queue->on_own_thread() || on_a_worker())) {
       throw std::logic_error(
           "Messenger::wait() was called from a callback, and would wait for itself");
     }
-    core_->dispatch_queue->wait_until_stopped();  // Even if it has stopped, to join its thread.
+    // A copy, since exit() on another thread may destroy a global messenger meanwhile.
+    const std::shared_ptr<DispatchQueue> queue = core_->dispatch_queue;
+    queue->wait_until_stopped();  // Even if it has stopped, to join its thread.
   }
 
-  bool stopped() const override { return forked() || core_->dispatch_queue->stopped(); }
+  bool stopped() const override { return threads_are_gone() || core_->dispatch_queue->stopped(); }
 
   ConnectionRef connect_to(EntityType type, const AddressList& addresses,
                            const ConnectOptions& options) override {
@@ -275,9 +284,11 @@ class AsyncMessenger final : public Messenger {
     std::shared_ptr<Activity> activity{};
     std::unique_ptr<Listeners> listeners{};
     AdminSocketPtr admin_socket{};
+    std::unique_ptr<ExitHalt> dispatch_halt{};
   };
 
   bool forked() const { return core_->fork_guard->in_child(); }
+  bool threads_are_gone() const { return forked() || ExitHalt::happened_here(); }
 
   Error check_running() const {
     if (forked()) {
@@ -343,6 +354,10 @@ class AsyncMessenger final : public Messenger {
   Error start_dispatching() {
     DispatchQueue::Deliver deliver = AsyncConnection::dispatch_queued;
     if (parts_->pool->has_threads()) {
+      parts_->dispatch_halt = std::make_unique<ExitHalt>(
+          [queue = core_->dispatch_queue, inbox = std::make_shared<Inbox>()](Task halt) {
+            queue->push_event(*inbox, halt);
+          });
       return core_->dispatch_queue->start(std::move(deliver));
     }
     core_->dispatch_queue->start_on(core_->slots.front().worker, std::move(deliver));

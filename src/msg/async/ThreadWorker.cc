@@ -48,6 +48,10 @@ Result<pthread_t> start_worker_thread(std::optional<unsigned> core, void* (*body
                    "; lower ms_async_op_threads, or raise the limit on tasks (ulimit -u)");
 }
 
+Task or_nothing(Task task) {
+  return task ? std::move(task) : Task([] {});
+}
+
 class LoopThread final : public ThreadWorker {
  public:
   explicit LoopThread(ThreadWorkerOptions options) : options_(std::move(options)) {}
@@ -95,7 +99,7 @@ class LoopThread final : public ThreadWorker {
 
   void post(Task task) override {
     std::unique_lock lock(mutex_);
-    if (!stopping_) {
+    if (!stopping_ && task) {
       posted_.push_back(std::move(task));
       notify(std::move(lock));
     }
@@ -122,16 +126,17 @@ class LoopThread final : public ThreadWorker {
 
   std::unique_ptr<Timer> make_timer(Task task) override {
     MSGR_ASSERT(is_current());
-    return agenda_.make_timer(std::move(task));
+    return agenda_.make_timer(or_nothing(std::move(task)));
   }
   std::unique_ptr<Deferred> make_deferred(Task task) override {
     MSGR_ASSERT(is_current());
-    return agenda_.make_deferred(std::move(task));
+    return agenda_.make_deferred(or_nothing(std::move(task)));
   }
   Result<std::unique_ptr<Watch>> watch(int descriptor, Task on_readable,
                                        Task on_writable) override {
     MSGR_ASSERT(is_current());
-    return reactor_->watch(descriptor, std::move(on_readable), std::move(on_writable));
+    return reactor_->watch(descriptor, or_nothing(std::move(on_readable)),
+                           or_nothing(std::move(on_writable)));
   }
   std::unique_ptr<PollHook> add_poller(Poller& poller) override {
     MSGR_ASSERT(is_current());

@@ -129,7 +129,8 @@ Secret join_secret(std::initializer_list<Bytes> pieces) {
 
 Result<Secret> random_secret(size_t size) {
   Secret secret(size);
-  if (RAND_priv_bytes(octets(secret.mutable_bytes()), static_cast<int>(size)) != 1) {
+  const OpenSslUse use;
+  if (!use || RAND_priv_bytes(octets(secret.mutable_bytes()), static_cast<int>(size)) != 1) {
     return openssl_error("cannot get random bytes");
   }
   return secret;

@@ -4,6 +4,8 @@
 #include <openssl/crypto.h>
 #include <openssl/hmac.h>
 
+#include "msg/os/OpenSslUse.h"
+
 namespace msgr::protocol {
 namespace {
 
@@ -15,10 +17,13 @@ constexpr size_t kTranscriptSlackBytes = size_t{16} << 10U;
 /// Empty if OpenSSL fails.
 std::string sign(const Secret& key, std::string_view transcript) {
   std::string signature(kSignatureBytes, '\0');
-  if (!key.empty() &&
-      HMAC(EVP_sha256(), key.bytes().data(), static_cast<int>(key.size()),
-           reinterpret_cast<const unsigned char*>(transcript.data()), transcript.size(),
-           reinterpret_cast<unsigned char*>(signature.data()), nullptr) == nullptr) {
+  if (key.empty()) {
+    return signature;
+  }
+  const OpenSslUse use;
+  if (!use || HMAC(EVP_sha256(), key.bytes().data(), static_cast<int>(key.size()),
+                   reinterpret_cast<const unsigned char*>(transcript.data()), transcript.size(),
+                   reinterpret_cast<unsigned char*>(signature.data()), nullptr) == nullptr) {
     return {};
   }
   return signature;

@@ -8,6 +8,8 @@
 #include "msg/async/protocol/Handshake.h"
 #include "msg/auth/Methods.h"
 
+#include "msg/os/OpenSslUse.h"
+
 namespace msgr::protocol {
 namespace {
 
@@ -171,7 +173,8 @@ Error Handshake::on_auth_request(AuthRequest& request) {
 
 Error Handshake::on_acceptor_step(AuthStep step) {
   if (step.error) {
-    return reject(step.error, EACCES);
+    // A process that is exiting cannot check keys, and its refusal would end the peer's session.
+    return OpenSslUse() ? reject(step.error, EACCES) : OpenSslUse::refusal();
   }
   if (!step.done) {
     send(AuthReplyMore{std::move(step.payload)});

@@ -1,8 +1,11 @@
 #include <gtest/gtest.h>
 
 #include <functional>
+#include <future>
 
 #include "msg/Messenger.h"
+#include "msg/TypedMessage.h"
+#include "msg/async/ThreadWorker.h"
 #include "test/msgr/support/Environment.h"
 
 namespace msgr::test {
@@ -39,6 +42,42 @@ TEST(Callback, AnEmptyFunctionStandsForNoCallback) {
   connection->close_after_flush(std::function<void(const Error&)>());
   connection->mark_down(none);
   EXPECT_TRUE(eventually([&] { return connection->state() == ConnectionState::closed; }));
+}
+
+TEST(Callback, AWorkerPassesOverEmptyTasks) {
+  std::unique_ptr<Timer> timer;
+  std::unique_ptr<Deferred> deferred;
+  const std::shared_ptr<ThreadWorker> worker = ThreadWorker::create();
+  std::promise<void> done;
+  const std::future<void> finished = done.get_future();
+  worker->post({});
+  worker->post([&] {
+    (timer = worker->make_timer({}))->set(worker->now());
+    (deferred = worker->make_deferred({}))->schedule();
+    worker->post([&] {
+      worker->post([&] {
+        timer.reset();
+        deferred.reset();
+        done.set_value();
+      });
+    });
+  });
+  worker->start().check();
+  EXPECT_EQ(finished.wait_for(kPatience), std::future_status::ready);
+  worker->stop();
+}
+
+struct Nothing {
+  static constexpr uint16_t kType = 0x100;
+  void encode(Encoder& /*out*/) const {}
+  void decode(Decoder& /*in*/) {}
+};
+
+TEST(Callback, AnEmptyHandlerLeavesItsTypeToTheNextDispatcher) {
+  TypedDispatcher dispatcher;
+  dispatcher.on<Nothing>(std::function<void(Nothing, MessagePtr)>());
+  MessagePtr message = make_message(Nothing());
+  EXPECT_FALSE(dispatcher.ms_dispatch(message));
 }
 
 TEST(WorkerPoolOptions, ANullWorkerOrStackIsRefused) {

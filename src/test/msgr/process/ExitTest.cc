@@ -40,8 +40,15 @@ TEST_P(ExitingProgram, EndsWithItsOwnStatus) {
   }
 }
 
+TEST_P(ExitingProgram, OutlivesTheExitHandlerOfAnOpenSslThatItStartedItself) {
+  for (const char* holder : {"global", "leaked"}) {
+    expect_own_status(holder, true);
+  }
+}
+
 INSTANTIATE_TEST_SUITE_P(Ending, ExitingProgram,
-                         testing::Values("main", "quick_exit", "thread"),
+                         testing::Values("main", "quick_exit", "thread", "dispatch", "worker",
+                                         "workers"),
                          [](const auto& ending) { return std::string(ending.param); });
 
 }  // namespace

@@ -145,5 +145,22 @@ TEST(ServeWithAFullPipe, StillServesAndObeysSigterm) {
   close(pipe);
 }
 
+TEST(ServeWithAFullPipe, ObeysSigtermThoughItsOutputGoesThereToo) {
+  const TempFolder folder;
+  const std::string path = folder.path("pipe");
+  ASSERT_EQ(mkfifo(path.c_str(), 0600), 0);
+  const int pipe = open(path.c_str(), O_RDWR | O_NONBLOCK | O_CLOEXEC);
+  Process server(Words{"/bin/sh", "-c", R"(exec "$@" >&2)", "sh"} +
+                     command("serve", {"--bind", test_ip().to_string()}),
+                 {.error_path = path});
+  ASSERT_TRUE(eventually([&] { return occurrences(read_available(pipe), "listening on") > 0; }));
+  const std::string filling(4096, '.');
+  while (write(pipe, filling.data(), filling.size()) > 0) {
+  }
+  server.signal(SIGTERM);
+  EXPECT_EQ(server.wait().status, 0);
+  close(pipe);
+}
+
 }  // namespace
 }  // namespace msgr::test
