@@ -5,15 +5,32 @@
 #include <new>
 #include <stdexcept>
 
+#include "msg/BufferAccess.h"
+#include "msg/Heap.h"
+
 namespace msgr {
 namespace {
 
 /// The bytes follow it in the same allocation.
 struct alignas(std::max_align_t) InlineStorage : detail::Storage {};
 
+/// A smaller buffer is freed unnoticed, since its message is noticed and is the larger.
+constexpr size_t kNoticedBytes = 256;
+
+void free_small_storage(detail::Storage* storage) { ::operator delete(storage); }
+
+void free_noticed_storage(detail::Storage* storage) {
+  FreedBytes::add(storage->size_bytes);
+  ::operator delete(storage);
+}
+
 struct LentStorage : detail::Storage {
-  LentStorage(Buffer lender, Task release)
+  /// `size` and `overhead` describe the memory that is held until `release` runs.
+  LentStorage(Buffer lender, Task release, size_t size, size_t overhead)
       : inner(std::move(lender)), on_release(std::move(release)) {
+    constexpr size_t kTypicalTaskBytes = 32;
+    BufferAccess::set_footprint(*this, size,
+                                overhead + heap_bytes(sizeof(LentStorage)) + kTypicalTaskBytes);
     registration = inner.registration();
     destroy = [](Storage* storage) {
       std::unique_ptr<LentStorage> self(static_cast<LentStorage*>(storage));
@@ -63,7 +80,8 @@ Buffer Buffer::allocate(size_t size) {
     throw std::bad_alloc();
   }
   auto* storage = new (::operator new(sizeof(InlineStorage) + size)) InlineStorage;
-  storage->destroy = [](detail::Storage* self) { ::operator delete(self); };
+  storage->destroy = size < kNoticedBytes ? free_small_storage : free_noticed_storage;
+  BufferAccess::set_footprint(*storage, size, heap_bytes(sizeof(InlineStorage) + size) - size);
   return {storage, {reinterpret_cast<std::byte*>(storage + 1), size}};
 }
 
@@ -74,11 +92,16 @@ Buffer Buffer::copy_of(Bytes bytes) {
 }
 
 Buffer Buffer::wrap(MutableBytes memory, Task on_release) {
-  return {new LentStorage({}, std::move(on_release)), memory};
+  const size_t held_bytes = on_release ? memory.size() : 0;
+  return {new LentStorage({}, std::move(on_release), held_bytes, 0), memory};
 }
 
 Buffer Buffer::with_release(Task on_release) const {
-  return {new LentStorage(*this, std::move(on_release)), bytes_};
+  const size_t overhead = BufferAccess::overhead_of(*this);
+  // The bytes of a shared buffer are not held for the result's sake, so its slices do not count
+  // them.
+  const size_t held_bytes = storage_ != nullptr && BufferAccess::is_sole_owner(*this) ? size() : 0;
+  return {new LentStorage(*this, std::move(on_release), held_bytes, overhead), bytes_};
 }
 
 Buffer Buffer::slice(size_t offset, size_t size) const {

@@ -45,6 +45,9 @@ struct Storage {
   void (*destroy)(Storage*) = nullptr;
   Registration* registration = nullptr;
   std::atomic<size_t> references = 1;
+  // For the queues' limits: the bytes that it gives out, and what else it takes to do so.
+  uint32_t size_bytes = 0;
+  uint32_t overhead_bytes = 0;
 };
 
 }  // namespace detail

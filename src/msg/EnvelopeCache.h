@@ -4,6 +4,8 @@
 #include <cstddef>
 #include <new>
 
+#include "msg/Heap.h"
+
 #ifdef __has_feature
 #if __has_feature(address_sanitizer)
 #define MSGR_CLANG_ASAN
@@ -16,7 +18,8 @@ namespace msgr {
 /// which overflows the allocator's own cache and takes its slow path for nearly every message.
 class EnvelopeCache {
  public:
-  static constexpr size_t kBlockBytes = 384;
+  /// With the heap's own word, a multiple of 16.
+  static constexpr size_t kBlockBytes = 392;
 
   static void* take() {
     Shelf& shelf = shelf_;
@@ -28,6 +31,7 @@ class EnvelopeCache {
     if (shelf.count < shelf.capacity || (!shelf.opened && open())) {
       shelf.blocks[shelf.count++] = block;
     } else {
+      FreedBytes::add(kBlockBytes);
       ::operator delete(block);
     }
   }

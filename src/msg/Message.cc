@@ -3,6 +3,7 @@
 
 #include "msg/BufferAccess.h"
 #include "msg/EnvelopeCache.h"
+#include "msg/Heap.h"
 #include "msg/MessageAccess.h"
 
 namespace msgr {
@@ -10,7 +11,7 @@ namespace {
 
 /// Starts the allocation that holds a Message and then its inline sections. The Message counts as
 /// one reference, so a section may outlive it.
-struct alignas(std::max_align_t) Envelope : detail::Storage {
+struct Envelope : detail::Storage {
   void refund() {
     if (account) {
       std::exchange(account, nullptr)->refund(charged_bytes);
@@ -21,17 +22,46 @@ struct alignas(std::max_align_t) Envelope : detail::Storage {
   uint64_t charged_bytes = 0;
 };
 
+static_assert(sizeof(Envelope) % alignof(Message) == 0);
+
 Envelope& envelope_of(void* message) { return *(static_cast<Envelope*>(message) - 1); }
 
 template <bool Cached>
 void destroy_envelope(detail::Storage* storage) {
   auto* envelope = static_cast<Envelope*>(storage);
   envelope->refund();
+  if (!Cached) {
+    FreedBytes::add(envelope->size_bytes + envelope->overhead_bytes);
+  }
   envelope->~Envelope();
   Cached ? EnvelopeCache::give_back(envelope) : ::operator delete(envelope);
 }
 
 constexpr size_t word_aligned(size_t size) { return (size + 7) & ~size_t{7}; }
+
+/// What a piece holds beyond its bytes, and beyond the envelope, which is counted by itself.
+inline size_t piece_overhead(const Buffer& piece, const Envelope& envelope) {
+  return BufferAccess::storage_of(piece) == &envelope ? 0 : BufferAccess::overhead_of(piece);
+}
+
+[[gnu::noinline]] size_t pieces_overhead(const BufferList& section, const Envelope& envelope) {
+  // They are kept in a vector, which may be half empty.
+  size_t bytes = (2 * section.buffers().size() + 2) * sizeof(Buffer);
+  for (const Buffer& piece : section.buffers()) {
+    bytes += piece_overhead(piece, envelope);
+  }
+  return bytes;
+}
+
+[[gnu::always_inline]] inline size_t section_overhead(const BufferList& section,
+                                                      const Envelope& envelope) {
+  if (section.empty()) {
+    return 0;
+  }
+  const std::span<const Buffer> pieces = section.buffers();
+  return pieces.size() == 1 ? piece_overhead(pieces[0], envelope)
+                            : pieces_overhead(section, envelope);
+}
 
 }  // namespace
 
@@ -41,7 +71,13 @@ MessagePtr MessageAccess::make(size_t front_bytes, size_t middle_bytes, size_t d
   const bool cached = size <= EnvelopeCache::kBlockBytes;
   auto* envelope = new (cached ? EnvelopeCache::take() : ::operator new(size)) Envelope;
   envelope->destroy = cached ? destroy_envelope<true> : destroy_envelope<false>;
+  // Inline sections are small, so these fit.
+  const size_t section_bytes = front_bytes + middle_bytes + data_bytes;
+  envelope->size_bytes = static_cast<uint32_t>(section_bytes);
+  envelope->overhead_bytes = static_cast<uint32_t>(
+      (cached ? heap_bytes(EnvelopeCache::kBlockBytes) : heap_bytes(size)) - section_bytes);
   MessagePtr message(::new (envelope + 1) Message);
+  message->overhead_bytes_ = envelope->overhead_bytes;
 
   size_t references = 1;
   auto* next = reinterpret_cast<std::byte*>(message.get() + 1);
@@ -57,6 +93,14 @@ MessagePtr MessageAccess::make(size_t front_bytes, size_t middle_bytes, size_t d
   carve(message->data, data_bytes);
   envelope->references.store(references, std::memory_order_relaxed);
   return message;
+}
+
+uint64_t MessageAccess::weigh(Message& message) {
+  const Envelope& envelope = envelope_of(&message);
+  message.overhead_bytes_ = envelope.overhead_bytes + section_overhead(message.front, envelope) +
+                            section_overhead(message.middle, envelope) +
+                            section_overhead(message.data, envelope);
+  return message.overhead_bytes_ + message.size();
 }
 
 void MessageAccess::charge(Message& message, std::shared_ptr<Account> account, uint64_t bytes) {
@@ -83,7 +127,8 @@ void Message::release_throttle() { envelope_of(this).refund(); }
 
 void Message::operator delete(void* message) { envelope_of(message).release(); }
 
-MessagePtr make_message(uint16_t type) {
+// Flattened, so that all that concerns inline sections folds away.
+[[gnu::flatten]] MessagePtr make_message(uint16_t type) {
   MessagePtr message = MessageAccess::make(0, 0, 0);
   message->type = type;
   return message;

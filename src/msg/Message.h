@@ -95,6 +95,7 @@ class MSGR_API Message final : public MessageHeader, private detail::Bookkeeping
   ConnectionRef connection_;
   TimePoint received_at_;
   TimePoint dispatched_at_;
+  uint64_t overhead_bytes_ = 0;  // What it counts for in a queue, beyond size().
 };
 
 using MessagePtr = std::unique_ptr<Message>;

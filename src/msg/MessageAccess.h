@@ -24,6 +24,11 @@ struct MessageAccess {
   static void charge(Message& message, std::shared_ptr<Account> account, uint64_t bytes);
   static BufferList share_charge(Message& message, BufferList section);
 
+  /// Works out the memory that the message holds, for queue_cost(), and returns that cost. Call it
+  /// before the message enters a queue, and not while it is in one.
+  static uint64_t weigh(Message& message);
+  static uint64_t overhead_bytes(const Message& message) { return message.overhead_bytes_; }
+
   static void set_connection(Message& message, ConnectionRef connection) {
     message.connection_ = std::move(connection);
   }
@@ -33,7 +38,9 @@ struct MessageAccess {
 
 inline detail::Bookkeeping& notes(Message& message) { return MessageAccess::notes(message); }
 
-/// What a message counts for in a queue. Empty ones cost memory too.
-inline uint64_t queue_cost(const Message& message) { return sizeof(Message) + message.size(); }
+/// What a message counts for in a queue: its sections, and what else it held when it was weighed.
+inline uint64_t queue_cost(const Message& message) {
+  return MessageAccess::overhead_bytes(message) + message.size();
+}
 
 }  // namespace msgr

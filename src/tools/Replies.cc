@@ -9,7 +9,12 @@ namespace {
 /// that the client has already written. So there we read on for a long way before we pause.
 constexpr uint64_t kLosslessBacklogBytes = 256 << 20;
 
-uint64_t memory_of(const Message& reply) { return sizeof(Message) + reply.size(); }
+/// A small reply holds its own envelope and the request's, and a page-aligned section takes a page
+/// more for its alignment.
+uint64_t memory_of(const Message& reply) {
+  constexpr uint64_t kEnvelopesBytes = 800;
+  return kEnvelopesBytes + reply.size() + (reply.size() >= kPageBytes ? kPageBytes : 0);
+}
 
 /// Returns the reply if the queue is full. After any other refusal nobody is left to answer.
 MessagePtr try_to_send(Connection& connection, MessagePtr reply, SessionId session) {

@@ -191,6 +191,7 @@ SendResult AsyncConnection::send_message(MessagePtr message, SendOptions options
         {Errc::too_large, fmt::format("a message of {} bytes is over ms_max_message_bytes ({})",
                                       message->size(), core_->settings.max_message_bytes)});
   }
+  MessageAccess::weigh(*message);
   const SendAccount::Charge charge = charge_of(*message);
   if (Error error = send_account_.take(charge)) {
     wake();

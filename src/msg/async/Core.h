@@ -18,13 +18,13 @@
 #include "msg/async/SharedCounters.h"
 #include "msg/async/SharedLatencies.h"
 #include "msg/async/Stack.h"
-#include "msg/async/memory/Headroom.h"
 
 namespace msgr {
 
 class AuthRegistry;
 class Greeter;
 struct Core;
+struct HeadroomMeter {};
 
 /// One messenger's state on one worker.
 struct alignas(64) WorkerSlot {

@@ -2,6 +2,8 @@
 
 #include <new>
 
+#include "msg/async/memory/Reserve.h"
+
 namespace msgr {
 namespace {
 
@@ -160,6 +162,9 @@ void Link::on_placed(size_t size) {
 
 /// Returns what must be kept for resume().
 Bytes Link::consume(Bytes input) {
+  if (!Reserve::allows(Reserve::Use::socket)) {
+    throw std::bad_alloc();
+  }
   input_time_ = slot_.worker->now();
   size_t frames = 0;
   size_t flush_at_rest_bytes = input.size() / 2;

@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 
 #include "msg/async/AsyncConnection.h"
-#include "msg/async/memory/Pages.h"
+#include "msg/async/memory/Reserve.h"
 
 namespace msgr {
 namespace {
@@ -101,10 +101,7 @@ Message* Receiver::begin(const protocol::MessageHead& head, const protocol::Sect
 inline void Receiver::allocate(const IncomingMessage& incoming) {
   const auto inline_part = [](size_t size) { return size <= kInlineSectionBytes ? size : 0; };
   const bool aligned = incoming.data_bytes >= core_.settings.aligned_data_bytes;
-  // Larger sections are checked where they are allocated.
-  const size_t small_bytes = std::min(
-      incoming.front_bytes + incoming.middle_bytes + incoming.data_bytes, kProbedPagesBytes);
-  if (!connection_.headroom().allows(aligned ? small_bytes : small_bytes + incoming.data_bytes)) {
+  if (!Reserve::allows(Reserve::Use::new_message)) {
     throw std::bad_alloc();
   }
   message_ =
@@ -185,7 +182,7 @@ inline void Receiver::dispatch(MessagePtr message, TimePoint now) {
     sampler_.due(now) ? dispatch_timed(std::move(message))
                       : fast_->ms_fast_dispatch(std::move(message));
   } else {
-    batch_bytes_ += queue_cost(*message);
+    batch_bytes_ += MessageAccess::weigh(*message);
     batch_.push_back(std::move(message));
   }
 }

@@ -1,12 +1,10 @@
 #include "msg/async/Reception.h"
 
 #include "msg/async/Greeter.h"
+#include "msg/async/memory/Reserve.h"
 
 namespace msgr {
 namespace {
-
-/// What a handshake and a connection may come to, before the first large message.
-constexpr size_t kSocketBytes = size_t{256} << 10U;
 
 class Reception final : public AcceptEvents {
  public:
@@ -20,7 +18,7 @@ class Reception final : public AcceptEvents {
       if (slot.worker.get() != &worker || !activity || core_->stopping) {
         continue;
       }
-      if (slot.headroom.allows(kSocketBytes)) {
+      if (Reserve::allows(Reserve::Use::socket)) {
         Greeter::accept(std::move(activity), slot, std::move(socket));
       } else {
         core_->log.write(LogLevel::warning, "turned a peer away: out of memory");

@@ -19,6 +19,7 @@
 
 namespace msgr {
 
+class BlockCache;
 class RemoteMemory;
 
 /// What a socket tells its user: on the socket's worker, one call at a time, and never from
@@ -166,8 +167,7 @@ class MSGR_API NetworkStack {
   virtual StackStats stats() const { return {}; }
 
  private:
-  class PageCache;
-  std::shared_ptr<PageCache> pages_;
+  std::shared_ptr<BlockCache> blocks_;
 };
 
 /// The stacks of this build, by their `ms_type`. Where RDMA is left out, `async+rdma` says so.

@@ -14,6 +14,8 @@
 #include "msg/async/Agenda.h"
 #include "msg/async/QuietThread.h"
 #include "msg/async/Reactor.h"
+#include "msg/async/memory/Housekeeping.h"
+#include "msg/async/memory/Reserve.h"
 
 namespace msgr {
 namespace {
@@ -62,6 +64,7 @@ class LoopThread final : public ThreadWorker {
     if (thread_ || stopping_) {
       return {Errc::wrong_state, "a worker starts only once; make a new one"};
     }
+    Reserve::install();
     Result<std::shared_ptr<Reactor>> reactor = Reactor::create();
     if (!reactor) {
       return reactor.error();
@@ -163,6 +166,11 @@ class LoopThread final : public ThreadWorker {
   void run() {
     thread_id_ = std::this_thread::get_id();
     pthread_setname_np(pthread_self(), options_.name.substr(0, kMaxThreadNameBytes).c_str());
+    housekeeping_ = agenda_.make_timer([this] {
+      keep_house(now());
+      housekeeping_->set(now() + kHousekeepingInterval);
+    });
+    housekeeping_->set(now() + kHousekeepingInterval);
     const bool spins = options_.polling > Duration::zero();
     TimePoint last_work;
     TimePoint last_check;
@@ -241,6 +249,7 @@ class LoopThread final : public ThreadWorker {
 
   // The worker's own.
   Agenda agenda_;
+  std::unique_ptr<Timer> housekeeping_;
   std::vector<Task> running_;
   bool pollers_busy_ = false;
   bool finished_ = false;

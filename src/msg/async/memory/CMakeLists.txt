@@ -1,1 +1,1 @@
-target_sources(msgr_objects PRIVATE Headroom.cc Pages.cc)
+target_sources(msgr_objects PRIVATE BlockCache.cc Housekeeping.cc Reserve.cc)

@@ -1,5 +1,4 @@
 target_sources(msgr_objects PRIVATE
-  BlockCache.cc
   CmConnection.cc
   CompletionQueues.cc
   CreditBudget.cc

@@ -6,8 +6,7 @@
 namespace msgr::rdma {
 namespace {
 
-// Idle blocks are freed by age while a worker ticks, and otherwise only by this bound.
-constexpr size_t kIdleBytesWithoutTicks = size_t{48} << 20U;
+// Pinning is slow, so more blocks may lie idle while there are connections to use them.
 constexpr size_t kIdleBytesWithTicks = size_t{512} << 20U;
 
 /// CAP_IPC_LOCK lifts the limit, but not from within a user namespace, so only trying tells. The
@@ -54,9 +53,7 @@ Region::~Region() {
 }
 
 PinnedMemory::PinnedMemory(Config config, size_t workers, Logger log)
-    : config_(std::move(config)), workers_(workers), log_(std::move(log)) {
-  blocks_->set_idle_limit(kIdleBytesWithoutTicks);
-}
+    : config_(std::move(config)), workers_(workers), log_(std::move(log)) {}
 
 Result<MemoryPlan> PinnedMemory::plan(Device& device) {
   const std::lock_guard lock(mutex_);
@@ -165,12 +162,14 @@ void PinnedMemory::start_ticking() {
   const std::lock_guard lock(mutex_);
   ++tickers_;
   blocks_->set_idle_limit(kIdleBytesWithTicks);
+  blocks_->set_aged_by_owner(true);
 }
 
 void PinnedMemory::stop_ticking() {
   const std::lock_guard lock(mutex_);
   if (--tickers_ == 0) {
-    blocks_->set_idle_limit(kIdleBytesWithoutTicks);
+    blocks_->set_idle_limit(BlockCache::kDefaultIdleBytes);
+    blocks_->set_aged_by_owner(false);
     blocks_->clear();
     refused_bytes_ = SIZE_MAX;
   }

@@ -8,7 +8,7 @@
 
 #include "msg/Log.h"
 #include "msg/async/Registration.h"
-#include "msg/async/rdma/BlockCache.h"
+#include "msg/async/memory/BlockCache.h"
 #include "msg/async/rdma/Device.h"
 #include "msg/async/rdma/Settings.h"
 

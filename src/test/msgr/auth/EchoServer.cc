@@ -5,25 +5,9 @@
 #include <unistd.h>
 
 #include <cstdio>
-#include <cstdlib>
 #include <deque>
-#include <new>
 
 #include "test/msgr/messenger/fixture/Node.h"
-
-// Large buffers come from these. The sanitizers' own versions end the process when memory runs
-// out, where the standard ones throw.
-void* operator new(size_t size, std::align_val_t alignment) {
-  void* memory = nullptr;
-  if (posix_memalign(&memory, static_cast<size_t>(alignment), size) != 0) {
-    throw std::bad_alloc();
-  }
-  return memory;
-}
-void operator delete(void* memory, std::align_val_t /*alignment*/) noexcept { std::free(memory); }
-void operator delete(void* memory, size_t /*size*/, std::align_val_t /*alignment*/) noexcept {
-  std::free(memory);
-}
 
 namespace {
 

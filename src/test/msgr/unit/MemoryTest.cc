@@ -2,8 +2,11 @@
 
 #include <random>
 
+#include "msg/MessageAccess.h"
 #include "msg/async/Registration.h"
 #include "msg/async/Stack.h"
+#include "msg/async/memory/BlockCache.h"
+#include "msg/async/memory/Housekeeping.h"
 #include "test/msgr/support/Pattern.h"
 
 namespace msgr::test {
@@ -20,7 +23,7 @@ class BareStack final : public NetworkStack {
   }
 };
 
-TEST(PageCache, EverySizeClassIsAlignedAndAsLargeAsAsked) {
+TEST(BlockCache, EverySizeClassIsAlignedAndAsLargeAsAsked) {
   BareStack stack;
   for (size_t step = kPageBytes; step <= size_t{4} << 20U; step *= 2) {
     for (size_t size = step; size <= 8 * step; size += step) {
@@ -36,7 +39,7 @@ TEST(PageCache, EverySizeClassIsAlignedAndAsLargeAsAsked) {
   EXPECT_THROW(stack.allocate(SIZE_MAX), std::bad_alloc);
 }
 
-TEST(PageCache, ABlockIsReusedOnlyAfterItsLastSlice) {
+TEST(BlockCache, ABlockIsReusedOnlyAfterItsLastSlice) {
   BareStack stack;
   Buffer slice = stack.allocate(100'000).slice(0, 1);
   const std::byte* block = slice.data();
@@ -45,7 +48,7 @@ TEST(PageCache, ABlockIsReusedOnlyAfterItsLastSlice) {
   EXPECT_EQ(stack.allocate(99'999).data(), block);
 }
 
-TEST(PageCache, LiveBuffersNeverOverlapAndOutliveTheStack) {
+TEST(BlockCache, LiveBuffersNeverOverlapAndOutliveTheStack) {
   std::mt19937 random(4);
   std::vector<Buffer> live(32);
   {
@@ -59,6 +62,86 @@ TEST(PageCache, LiveBuffersNeverOverlapAndOutliveTheStack) {
   for (size_t slot = 0; slot < live.size(); ++slot) {
     EXPECT_TRUE(live[slot].text() == pattern(live[slot].size(), slot).text()) << slot;
   }
+}
+
+TEST(BlockCache, ABlockGoesWhenItHasBeenIdleForTwoWholeIntervals) {
+  const auto cache = std::make_shared<BlockCache>();
+  const auto leave_idle = [&](int intervals) {
+    cache->allocate(5000);
+    while (intervals-- > 0) {
+      cache->age();
+    }
+    return cache->clear();
+  };
+  EXPECT_TRUE(leave_idle(2));
+  EXPECT_FALSE(leave_idle(3));
+}
+
+TEST(TrimSchedule, ItWaitsForTheEndOfABurstButNotForEver) {
+  constexpr size_t kMuch = size_t{100} << 20U;
+  TrimSchedule schedule;
+  EXPECT_FALSE(schedule.is_due(1000));
+  EXPECT_FALSE(schedule.is_due(0)) << "too little";
+  EXPECT_FALSE(schedule.is_due(kMuch));
+  EXPECT_TRUE(schedule.is_due(kMuch / 10));
+  EXPECT_FALSE(schedule.is_due(0));
+  int trims = 0;
+  for (int interval = 0; interval < 30; ++interval) {
+    trims += schedule.is_due(kMuch) ? 1 : 0;
+  }
+  EXPECT_EQ(trims, 3);
+}
+
+MessagePtr weighed_with(Buffer data) {
+  MessagePtr message = make_message(1);
+  message->data = std::move(data);
+  MessageAccess::weigh(*message);
+  return message;
+}
+
+TEST(QueueCost, ABlockCountsWholeForItsSoleOwner) {
+  BareStack stack;
+  Buffer slice = stack.allocate(100'000).slice(0, 8);
+  EXPECT_GT(queue_cost(*weighed_with(std::move(slice))), 100'000U);
+  Buffer watched = stack.allocate(64).with_release([] {});
+  EXPECT_GT(queue_cost(*weighed_with(std::move(watched))), 2 * kPageBytes);
+}
+
+TEST(QueueCost, ASmallBlockCountsWholeWhileItsSenderStillHasIt) {
+  BareStack stack;
+  const Buffer block = stack.allocate(64);
+  EXPECT_GT(queue_cost(*weighed_with(block)), 2 * kPageBytes);
+}
+
+TEST(QueueCost, SlicesAndCopiesOfOneBlockCountLittleMoreThanTheirBytes) {
+  constexpr size_t kMessages = 1000;
+  BareStack stack;
+  const uint64_t envelope = queue_cost(*make_message(1));
+  for (const auto& [block_bytes, slice_bytes] :
+       {std::pair<size_t, size_t>{64, 64}, {9'000'000, 1000}, {9'000'000, 9'000'000}}) {
+    const Buffer block = stack.allocate(block_bytes);
+    std::vector<MessagePtr> queue;
+    uint64_t total = 0;
+    while (queue.size() < kMessages) {
+      total += queue_cost(*queue.emplace_back(weighed_with(block.slice(0, slice_bytes))));
+    }
+    EXPECT_LT(total, kMessages * (envelope + slice_bytes) * 6 / 5) << slice_bytes;
+  }
+}
+
+TEST(QueueCost, ItStaysTheSameWhenOtherOwnersLetGo) {
+  BareStack stack;
+  Buffer block = stack.allocate(100'000);
+  const MessagePtr message = weighed_with(block.slice(0, 8));
+  const uint64_t cost = queue_cost(*message);
+  block = {};
+  EXPECT_EQ(queue_cost(*message), cost);
+}
+
+TEST(QueueCost, InlineSectionsCountOnce) {
+  const MessagePtr message = MessageAccess::make(1000, 1000, 1000);
+  EXPECT_GT(MessageAccess::weigh(*message), 3000 + sizeof(Message));
+  EXPECT_LT(queue_cost(*message), 3100 + sizeof(Message));
 }
 
 struct TracedPin final : Registration::Pin {

@@ -1,0 +1,236 @@
+#include "msg/async/memory/BlockCache.h"
+
+#include <pthread.h>
+
+#include <algorithm>
+#include <bit>
+#include <cstdlib>
+#include <new>
+
+#include "msg/BufferAccess.h"
+#include "msg/Heap.h"
+#include "msg/async/Registration.h"
+#include "msg/async/memory/Reserve.h"
+
+namespace msgr {
+namespace {
+
+/// The heap skips up to a page to align a block, and the records of a block take the rest.
+constexpr size_t kBlockOverheadBytes = kPageBytes + 384;
+
+/// Four sizes for each doubling, so that at most a fifth of a block is wasted.
+size_t size_step(size_t size) { return std::max(kPageBytes, std::bit_ceil(size) / 8); }
+
+size_t capacity_for(size_t size) {
+  const size_t step = size_step(size);
+  return (size + step - 1) & ~(step - 1);
+}
+
+size_t shelf_for(size_t capacity) {
+  const auto shift = static_cast<unsigned>(std::countr_zero(size_step(capacity)));
+  return size_t{4} * (shift - std::countr_zero(kPageBytes)) + (capacity >> shift) - 1;
+}
+
+/// Empty if there is no room. It does not use `new`, which would spend the reserve on a block.
+Buffer allocate_pages(size_t size) {
+  const auto free_pages = [size](std::byte* pages) {
+    std::free(pages);
+    FreedBytes::add(size);
+  };
+  std::unique_ptr<std::byte, decltype(free_pages)> pages(
+      static_cast<std::byte*>(std::aligned_alloc(kPageBytes, size)), free_pages);
+  if (!pages) {
+    return {};
+  }
+  const MutableBytes bytes(pages.get(), size);
+  return Registration::attach(Buffer::wrap(bytes, [owned = std::move(pages)] {}));
+}
+
+struct AllCaches {
+  std::mutex mutex;
+  boost::intrusive::list<BlockCache, boost::intrusive::constant_time_size<false>> caches;
+};
+
+/// It is never destroyed, since workers may still run while the process exits.
+AllCaches& all_caches() {
+  static AllCaches* const kAll = [] {
+    auto* all = new AllCaches;
+    // A forked child must leave its parent's caches be: their locks may be held, and their pins
+    // are the parent's.
+    pthread_atfork([] { all_caches().mutex.lock(); }, [] { all_caches().mutex.unlock(); },
+                   [] {
+                     all_caches().caches.clear();
+                     all_caches().mutex.unlock();
+                   });
+    return all;
+  }();
+  return *kAll;
+}
+
+}  // namespace
+
+struct BlockCache::Block : detail::Storage {
+  Block(Buffer pages, std::weak_ptr<BlockCache> cache)
+      : memory(std::move(pages)), home(std::move(cache)) {
+    registration = memory.registration();
+    destroy = [](Storage* storage) {
+      std::unique_ptr<Block> self(static_cast<Block*>(storage));
+      if (const std::shared_ptr<BlockCache> owner = self->home.lock()) {
+        owner->take_back(std::move(self));
+      }
+    };
+  }
+
+  Buffer memory;
+  std::weak_ptr<BlockCache> home;
+  // While it is idle.
+  Block* below = nullptr;
+  uint64_t idle_since = 0;
+};
+
+BlockCache::Shelf::~Shelf() {
+  while (pop()) {
+  }
+}
+
+void BlockCache::Shelf::push(std::unique_ptr<Block> block) {
+  block->below = top_;
+  top_ = block.release();
+}
+
+std::unique_ptr<BlockCache::Block> BlockCache::Shelf::pop() {
+  return std::unique_ptr<Block>(top_ == nullptr ? nullptr : std::exchange(top_, top_->below));
+}
+
+size_t BlockCache::Shelf::move_idle_before(uint64_t epoch, Shelf& to) {
+  Block** place = &top_;
+  while (*place != nullptr && (*place)->idle_since >= epoch) {
+    place = &(*place)->below;
+  }
+  size_t bytes = 0;
+  while (*place != nullptr) {
+    bytes += (*place)->memory.size();
+    to.push(std::unique_ptr<Block>(std::exchange(*place, (*place)->below)));
+  }
+  return bytes;
+}
+
+BlockCache::BlockCache() {
+  const std::lock_guard lock(all_caches().mutex);
+  all_caches().caches.push_back(*this);
+}
+
+BlockCache::~BlockCache() {
+  const std::lock_guard lock(all_caches().mutex);
+  unlink();
+}
+
+Buffer BlockCache::allocate(size_t size) {
+  if (size > PTRDIFF_MAX / 2) {
+    throw std::bad_alloc();
+  }
+  const size_t capacity = capacity_for(size);
+  std::unique_ptr<Block> block;
+  if (const std::lock_guard lock(mutex_); (block = shelves_[shelf_for(capacity)].pop())) {
+    idle_bytes_ -= capacity;
+    lent_bytes_ += capacity;
+  }
+  if (!block) {
+    block = make_block(capacity);
+  }
+  if (!block && clear()) {
+    block = make_block(capacity);
+  }
+  if (!block) {
+    throw std::bad_alloc();
+  }
+  block->references.store(1, std::memory_order_relaxed);
+  BufferAccess::set_footprint(*block, size, capacity - size + kBlockOverheadBytes);
+  const MutableBytes bytes = block->memory.bytes().first(size);
+  return BufferAccess::adopt(block.release(), bytes);
+}
+
+/// Null if there is no room. Large blocks leave some memory to other uses, or peers that announce
+/// large messages would shut out those that send small ones. The margin grows with what is lent,
+/// so a cache that has all its blocks back is refused only what really does not fit.
+std::unique_ptr<BlockCache::Block> BlockCache::make_block(size_t capacity) {
+  constexpr size_t kLargeBytes = size_t{16} << 10U;
+  constexpr size_t kMaxMarginBytes = size_t{32} << 20U;
+  std::unique_lock lock(mutex_);
+  const size_t margin = std::min(lent_bytes_ / 4, kMaxMarginBytes);
+  lock.unlock();
+  if (capacity >= kLargeBytes && !leaves_margin(capacity, margin)) {
+    return nullptr;
+  }
+  Buffer pages = allocate_pages(capacity);
+  if (pages.empty()) {
+    return nullptr;
+  }
+  auto block = std::make_unique<Block>(std::move(pages), weak_from_this());
+  lock.lock();
+  lent_bytes_ += capacity;
+  return block;
+}
+
+void BlockCache::take_back(std::unique_ptr<Block> block) {
+  Shelf evicted;
+  const std::lock_guard lock(mutex_);
+  const size_t capacity = block->memory.size();
+  lent_bytes_ -= capacity;
+  if (capacity > idle_limit_bytes_) {
+    evicted.push(std::move(block));
+    return;
+  }
+  // Starting afresh lets the cache follow a workload whose sizes change.
+  if (idle_bytes_ + capacity > idle_limit_bytes_) {
+    evict_idle_before(UINT64_MAX, evicted);
+  }
+  block->idle_since = epoch_;
+  idle_bytes_ += capacity;
+  shelves_[shelf_for(capacity)].push(std::move(block));
+}
+
+void BlockCache::evict_idle_before(uint64_t epoch, Shelf& evicted) {
+  for (Shelf& shelf : shelves_) {
+    idle_bytes_ -= shelf.move_idle_before(epoch, evicted);
+  }
+}
+
+void BlockCache::age() {
+  Shelf evicted;
+  const std::lock_guard lock(mutex_);
+  evict_idle_before(epoch_++ - 1, evicted);
+}
+
+bool BlockCache::clear() {
+  Shelf evicted;
+  const std::lock_guard lock(mutex_);
+  const bool any = idle_bytes_ > 0;
+  evict_idle_before(UINT64_MAX, evicted);
+  return any;
+}
+
+void BlockCache::set_idle_limit(size_t bytes) {
+  const std::lock_guard lock(mutex_);
+  idle_limit_bytes_ = bytes;
+}
+
+void BlockCache::age_all() {
+  const std::lock_guard lock(all_caches().mutex);
+  for (BlockCache& cache : all_caches().caches) {
+    if (!cache.aged_by_owner_) {
+      cache.age();
+    }
+  }
+}
+
+bool BlockCache::clear_all() {
+  const std::lock_guard lock(all_caches().mutex);
+  bool any = false;
+  for (BlockCache& cache : all_caches().caches) {
+    any |= cache.clear();
+  }
+  return any;
+}
+
+}  // namespace msgr

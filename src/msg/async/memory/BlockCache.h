@@ -1,0 +1,77 @@
+#pragma once
+
+#include <array>
+#include <boost/intrusive/list.hpp>
+#include <memory>
+#include <mutex>
+
+#include "msg/Buffer.h"
+
+namespace msgr {
+
+/// Recycles page-aligned blocks for a stack. The heap would hand large ones back to the kernel, and
+/// each message would pay for faulting its pages in again. A block carries a Registration: a device
+/// pins it when it first needs it, and the pin lasts until the block is freed. Thread-safe.
+class BlockCache : public std::enable_shared_from_this<BlockCache>,
+                   public boost::intrusive::list_base_hook<
+                       boost::intrusive::link_mode<boost::intrusive::auto_unlink>> {
+ public:
+  static constexpr size_t kDefaultIdleBytes = size_t{48} << 20U;
+
+  BlockCache();
+  ~BlockCache();
+
+  /// `size` is not 0. The result may outlive the cache. Throws std::bad_alloc.
+  Buffer allocate(size_t size);
+
+  /// Frees the blocks that have been idle since the call before last.
+  void age();
+  /// Frees every idle block, and returns whether there was one.
+  bool clear();
+  /// What is idle beyond this is freed at once.
+  void set_idle_limit(size_t bytes);
+  /// While true, the owner calls age() by its own clock, and age_all() leaves the cache alone.
+  void set_aged_by_owner(bool by_owner) { aged_by_owner_ = by_owner; }
+
+  // For every cache in the process.
+  static void age_all();
+  static bool clear_all();
+
+ private:
+  struct Block;
+  /// A stack of blocks, newest first. It never allocates, since blocks come back in destructors.
+  class Shelf {
+   public:
+    Shelf() = default;
+    Shelf(const Shelf&) = delete;
+    Shelf& operator=(const Shelf&) = delete;
+    ~Shelf();
+
+    void push(std::unique_ptr<Block> block);
+    /// Null if it is empty.
+    std::unique_ptr<Block> pop();
+    /// Returns the bytes moved.
+    size_t move_idle_before(uint64_t epoch, Shelf& to);
+
+   private:
+    Block* top_ = nullptr;
+  };
+
+  /// Four sizes for each doubling from a page up to the largest size_t.
+  static constexpr size_t kShelves = size_t{4} * 52;
+
+  std::unique_ptr<Block> make_block(size_t capacity);
+  void take_back(std::unique_ptr<Block> block);
+  /// The caller frees them, once it has let go of the lock.
+  void evict_idle_before(uint64_t epoch, Shelf& evicted);
+
+  std::atomic<bool> aged_by_owner_ = false;
+  std::mutex mutex_;
+  std::array<Shelf, kShelves> shelves_;
+  size_t idle_bytes_ = 0;
+  size_t lent_bytes_ = 0;
+  size_t idle_limit_bytes_ = kDefaultIdleBytes;
+  uint64_t epoch_ = 1;
+};
+
+}  // namespace msgr

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+
+namespace msgr {
+
+/// A few MiB of untouched memory for the moment when the process runs out. Whichever `new` fails
+/// first, on any thread, is given a piece of it and succeeds, so closing, logging and destructors
+/// need no way to fail. What peers ask for is then refused until the pieces can be had again.
+/// Running out concerns the whole process, so there is one. Thread-safe.
+class Reserve {
+ public:
+  static constexpr size_t kPieces = 24;
+  static constexpr size_t kPieceBytes = size_t{128} << 10U;
+
+  /// Each value is the number of pieces that may be missing. Work that can free memory stops last.
+  enum class Use : uint8_t {
+    new_message = 0,
+    socket = kPieces / 2,  ///< Acknowledgements come through sockets.
+    queued_message = kPieces * 3 / 4,
+  };
+
+  /// Fills the reserve and sets the process's new-handler, the first time that it is called. A
+  /// handler that was set before is called once the reserve is spent. Under a tight limit on
+  /// memory, it also has new threads share one heap.
+  static void install();
+
+  /// Whether there is memory for `use`.
+  static bool allows(Use use) { return has_enough_for(use) || refill_for(use); }
+
+ private:
+  static bool has_enough_for(Use use) {
+    return missing_.load(std::memory_order_relaxed) <= static_cast<size_t>(use);
+  }
+  static bool refill_for(Use use);
+  static void refill();
+  static void on_failed_new();
+
+  static inline std::atomic<size_t> missing_ = 0;
+};
+
+/// Whether the process's limits, if it has any, leave `margin` bytes after `size` are allocated.
+bool leaves_margin(size_t size, size_t margin);
+
+}  // namespace msgr

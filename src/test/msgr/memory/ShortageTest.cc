@@ -1,0 +1,91 @@
+// Servers with less memory than their peers ask for.
+
+#include "test/msgr/messenger/fixture/Node.h"
+#include "test/msgr/tools/Command.h"
+#include "tools/Requests.h"
+
+namespace msgr::test {
+namespace {
+
+TEST(QueuedHandler, ThatRunsOutOfMemoryCostsOnlyItsConnection) {
+  Pair pair;
+  pair.server.set_hooks({.message = [](MessagePtr& message) {
+    if (message->tid == 13) {
+      throw std::bad_alloc();
+    }
+  }});
+  send(pair.dialled, numbered(13));
+  pair.client.await(Event::reset);
+  await([&] { return pair.server.logged("out of memory"); });
+  pair.client.round_trip(pair.client.connect_to(pair.server));
+}
+
+/// Its parameter is what `ulimit` is given.
+class Shortage : public testing::TestWithParam<std::string> {
+ protected:
+  Shortage()
+      : server_(Words{"/bin/sh", "-c", "ulimit " + GetParam() + " && exec \"$@\"", "sh"} +
+                command("serve", {"--queued", "--bind", test_ip().to_string()})),
+        address_(server_.await_line("listening on ")) {}
+
+  Finished bench(const std::string& size, const std::string& depth, const std::string& count,
+                 const std::string& connections) {
+    return run(client_command("bench", address_,
+                              {"--verify", "--size", size, "--depth", depth, "--count", count,
+                               "--connections", connections, "--timeout", "5"}));
+  }
+
+  /// Asks for echoes and reads none, so the server is sure to run out.
+  void exhaust(size_t size) {
+    Node client({.options = "ms_send_queue_bytes=4M"});
+    const ConnectionRef connection = client->connect_to(EntityType::osd, *Address::parse(address_));
+    connection->pause_delivery();
+    const Buffer data = pattern(size, 0);
+    await([&] {
+      for (int i = 0; i < 2000; ++i) {
+        MessagePtr message = make_message(tool::kEchoType);
+        message->data = data;
+        std::ignore = connection->send_message(std::move(message));
+      }
+      return connection->state() == ConnectionState::closed || !server_.running();
+    });
+    EXPECT_NE(server_.err().find("out of memory"), std::string::npos);
+  }
+
+  /// Three connections reach all three workers.
+  void expect_recovery() {
+    const bool roomier = GetParam().starts_with("-d");
+    for (const char* size : {"64", "4K", roomier ? "2M" : "256K"}) {
+      Finished last;
+      ASSERT_TRUE(eventually(
+          [&] { return !server_.running() || (last = bench(size, "2", "12", "3")).status == 0; },
+          std::chrono::seconds(15)))
+          << last;
+      ASSERT_TRUE(server_.running()) << server_.wait();
+    }
+  }
+
+  Process server_;
+  std::string address_;
+};
+
+TEST_P(Shortage, TheServerOutlastsABurstOfBench) {
+  bench("3000", "10000", "30000", "3");
+  ASSERT_NO_FATAL_FAILURE(expect_recovery());
+  bench("1M", "100", "400", "4");
+  expect_recovery();
+}
+
+TEST_P(Shortage, WhatOneConnectionTookServesEveryWorkerAfterwards) {
+  for (const size_t size : {3000, 100, 4096, 100'000}) {
+    SCOPED_TRACE(size);
+    exhaust(size);
+    ASSERT_NO_FATAL_FAILURE(expect_recovery());
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Ulimit, Shortage, testing::Values("-v 60000", "-d 80000"),
+                         [](const auto& limit) { return limit.param.substr(1, 1); });
+
+}  // namespace
+}  // namespace msgr::test
