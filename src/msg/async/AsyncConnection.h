@@ -84,7 +84,6 @@ class AsyncConnection final : public Connection,
   /// Any thread.
   void record(Latency latency, Duration duration);
   Worker& worker() const { return *slot_->worker; }
-  HeadroomMeter& headroom() const { return slot_->headroom; }
   void on_messages_settled();
 
  private:
@@ -174,6 +173,7 @@ class AsyncConnection final : public Connection,
   void watch_sending();
   bool check_sending();
   void check_liveness();
+  void offer_to_dispatchers(MessagePtr message);
   void become_loopback();
   void pump_loopback();
 

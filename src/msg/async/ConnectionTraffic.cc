@@ -3,8 +3,10 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <new>
 
 #include "msg/async/AsyncConnection.h"
+#include "msg/async/memory/Reserve.h"
 
 namespace msgr {
 namespace {
@@ -223,24 +225,40 @@ void AsyncConnection::on_input_done() {
 void AsyncConnection::dispatch_queued(MessagePtr message) {
   // It outlives the message, since its last event comes later on this thread.
   auto& self = static_cast<AsyncConnection&>(*message->connection());
-  const Worker& clock = *self.core_->slots.front().worker;
+  try {
+    if (Reserve::allows(Reserve::Use::queued_message)) {
+      self.offer_to_dispatchers(std::move(message));
+      return;
+    }
+  } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): it is handled below.
+  }
+  // Handlers allocate too, so a long queue could spend the whole reserve. Rather than that, or lose
+  // one message from the middle of a session, the session ends.
+  self.core_->dispatch_queue->discard(self.inbox_);
+  self.log(LogLevel::error, "dropped the messages that await dispatch: out of memory");
+  self.submit([&self] {
+    self.reset({Errc::no_resources, "messages that awaited dispatch were dropped: out of memory"});
+  });
+}
+
+void AsyncConnection::offer_to_dispatchers(MessagePtr message) {
+  const Worker& clock = *core_->slots.front().worker;
   const TimePoint now = clock.now();
   MessageAccess::set_dispatched_at(*message, now);
-  const bool timed = self.queued_sampler_.due(now);
+  const bool timed = queued_sampler_.due(now);
   if (timed) {
-    self.record(&Latencies::receive, now - message->received_at());
+    record(&Latencies::receive, now - message->received_at());
   }
-  const bool claimed = std::ranges::any_of(self.core_->dispatchers, [&](Dispatcher* dispatcher) {
+  const bool claimed = std::ranges::any_of(core_->dispatchers, [&](Dispatcher* dispatcher) {
     return dispatcher->ms_dispatch(message) || !message;
   });
   if (timed) {
     const TimePoint ended = clock.now();
-    self.record(&Latencies::handler, ended - now);
-    self.queued_sampler_.timed(now, ended);
+    record(&Latencies::handler, ended - now);
+    queued_sampler_.timed(now, ended);
   }
   if (!claimed) {
-    self.log(
-        LogLevel::warning,
+    log(LogLevel::warning,
         fmt::format("dropped a message of type {:#x} that no dispatcher claimed", message->type));
   }
 }

@@ -24,7 +24,6 @@ namespace msgr {
 class AuthRegistry;
 class Greeter;
 struct Core;
-struct HeadroomMeter {};
 
 /// One messenger's state on one worker.
 struct alignas(64) WorkerSlot {
@@ -33,7 +32,6 @@ struct alignas(64) WorkerSlot {
   SharedLatencies latencies;
 
   // Only the worker touches the rest.
-  HeadroomMeter headroom;
   /// Passes from one FrameWriter to the next, so that none allocates and no idle one holds memory.
   Buffer spare_chunk;
   std::optional<HandshakeLimit> handshake_limit;  // Set with `worker`.

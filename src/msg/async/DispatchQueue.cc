@@ -1,11 +1,8 @@
 #include "msg/async/DispatchQueue.h"
 
 #include <algorithm>
-#include <new>
 
-#include "msg/Connection.h"
 #include "msg/async/QuietThread.h"
-#include "msg/async/memory/Reserve.h"
 
 namespace msgr {
 namespace {
@@ -18,22 +15,6 @@ constexpr size_t kKeptLanes = 4;
 
 uint8_t level_of(const Message& message) {
   return static_cast<uint8_t>(std::min(message.priority, kPriorityHighest));
-}
-
-/// Handlers allocate too, so a long queue could spend the whole reserve. Rather than that, or
-/// lose one message from the middle of a session, the session ends.
-void deliver_or_shed(const DispatchQueue::Deliver& deliver, MessagePtr message) {
-  // It outlives the message, since its last event comes later on this thread.
-  Connection* connection = message->connection().get();
-  try {
-    if (Reserve::allows(Reserve::Use::queued_message)) {
-      deliver(std::move(message));
-      return;
-    }
-  } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): it is handled below.
-  }
-  connection->mark_down();
-  connection->log(LogLevel::error, "closed with messages still to dispatch: out of memory");
 }
 
 }  // namespace
@@ -219,7 +200,7 @@ bool DispatchQueue::run_one(Lock& lock) {
     unpark(inbox);
   }
   lock.unlock();
-  deliver_or_shed(deliver_, std::move(message));
+  deliver_(std::move(message));
   lock.lock();
   add_bytes(-static_cast<int64_t>(cost));
   wake_first(lock);

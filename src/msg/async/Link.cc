@@ -72,6 +72,7 @@ void Link::guarded(Work work) {
   try {
     work();
   } catch (const std::bad_alloc&) {
+    core_.send_budget.note_shortage(slot_.worker->now());  // Absent peers' queues may hold it.
     fail({Errc::no_resources, "out of memory"});
   }
 }

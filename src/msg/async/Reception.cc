@@ -21,6 +21,7 @@ class Reception final : public AcceptEvents {
       if (Reserve::allows(Reserve::Use::socket)) {
         Greeter::accept(std::move(activity), slot, std::move(socket));
       } else {
+        core_->send_budget.note_shortage(worker.now());
         core_->log.write(LogLevel::warning, "turned a peer away: out of memory");
       }
       return;

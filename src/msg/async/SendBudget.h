@@ -92,7 +92,7 @@ class SendBudget {
   void pass_on() { give_back(0); }
   bool is_awaited_by_other_than(const std::weak_ptr<Waiter>& waiter) const;
 
-  /// When a connection whose peer reads last had to wait for room.
+  /// When a connection whose peer reads last had to wait for room, or found no memory.
   TimePoint last_shortage() const { return last_shortage_.load(std::memory_order_relaxed); }
   void note_shortage(TimePoint now) { last_shortage_.store(now, std::memory_order_relaxed); }
 

@@ -16,6 +16,7 @@ TEST(QueuedHandler, ThatRunsOutOfMemoryCostsOnlyItsConnection) {
   }});
   send(pair.dialled, numbered(13));
   pair.client.await(Event::reset);
+  EXPECT_EQ(pair.server.await(Event::reset).reason.code(), Errc::no_resources);
   await([&] { return pair.server.logged("out of memory"); });
   pair.client.round_trip(pair.client.connect_to(pair.server));
 }
