@@ -152,7 +152,8 @@ void AsyncConnection::look_for_room() {
     }
   } else if (phase_ == Phase::ready && send_account_.waits_for_others()) {
     if (send_watch_.reading() || sender_.empty()) {
-      core_->send_budget.note_shortage(worker().now());
+      own_shortage_ = worker().now();
+      core_->send_budget.note_shortage(own_shortage_);
     }
     watch_sending();
   }
@@ -164,7 +165,8 @@ bool AsyncConnection::holds_wanted_room(bool heard) {
   const SendBudget& budget = core_->send_budget;
   return (send_account_.overdrawn() ||
           send_account_.bytes() > budget.harmless_bytes(core_->connections.size())) &&
-         (send_watch_.is_recent(budget.last_shortage(), worker().now()) ||
+         ((budget.last_shortage() != own_shortage_ &&
+           send_watch_.is_recent(budget.last_shortage(), worker().now())) ||
           (!heard && budget.is_awaited_by_other_than(weak_from_this())));
 }
 

@@ -260,6 +260,7 @@ class AsyncConnection final : public Connection,
   } signals_;
   protocol::Liveness liveness_;
   protocol::SendWatch send_watch_;
+  TimePoint own_shortage_{};  // The latest that it noted in the send budget itself.
   uint64_t incoming_seq_ = 0;
   bool restart_is_latest_news_ = false;  // No message has come since the last one was reported.
 

@@ -118,7 +118,9 @@ bool AsyncConnection::can_dial() const {
 }
 
 bool AsyncConnection::has_work() const {
-  return !sender_.empty() || keepalive_wanted_ || dialling_.owed || !awaiting_socket_.empty();
+  // A refused message is work too, since only a socket opens the overdraft to it.
+  return !sender_.empty() || send_account_.awaits_room() || keepalive_wanted_ || dialling_.owed ||
+         !awaiting_socket_.empty();
 }
 
 /// It can only bring the end of a dial that is under way nearer, so asking again does not put it

@@ -126,10 +126,6 @@ Error AsyncConnection::on_control(protocol::Tag tag, Bytes payload) {
 void AsyncConnection::on_keepalive(const Stamp& stamp) {
   if (stamp.seconds == Stamp::kHeartbeat && link_->agreed(protocol::kHeartbeats)) {
     liveness_.send_heartbeats_every(std::chrono::milliseconds(stamp.nanoseconds));
-    if (!sender_.empty()) {
-      // The peer lives, and what we wrote may still be crossing a slow link.
-      liveness_.on_activity(link_->input_time());
-    }
     return;
   }
   liveness_.on_activity(link_->input_time());
@@ -346,6 +342,7 @@ bool AsyncConnection::check_sending() {
   // While we do not read, the acknowledgements for what is written may be waiting for us.
   if (sender_.empty() || (link_->held() && !send_stalled_)) {
     send_watch_.on_progress();
+    send_account_.end_overdraft();  // That excuse has no end, so it cannot keep others from it.
   }
   if (send_watch_.look(worker().now()) == protocol::SendWatch::Peer::stalled &&
       holds_wanted_room(!link_->held())) {
@@ -366,7 +363,11 @@ void AsyncConnection::check_liveness() {
     return;
   }
   // The device serves the peer's transfers unseen.
-  if (remote_ && remote_->has_exposures()) {
+  const bool exposed = remote_ && remote_->has_exposures();
+  // What we wrote may still be crossing a slow link, and heartbeats will find a peer that is dead.
+  const bool in_transit = !sender_.empty() && link_->agreed(protocol::kHeartbeats) &&
+                          core_->settings.heartbeat_timeout != Duration::zero();
+  if (exposed || in_transit) {
     liveness_.on_activity(worker().now());
   }
   const Liveness::Verdict verdict =

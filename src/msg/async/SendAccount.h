@@ -50,6 +50,8 @@ class SendAccount {
 
   /// Only a connection with a socket may use the overdraft, so dead peers cannot use it up.
   void set_connected(bool connected);
+  /// What it holds stays in the budget, but no longer keeps others from the overdraft.
+  void end_overdraft();
 
   /// True once after a refusal, when the message would fit; the budget must then be told to
   /// pass_on(). Until then `waiter` is woken when other connections have made room.
@@ -74,7 +76,6 @@ class SendAccount {
   Error take_urgent(uint64_t bytes);
   Error overdraw_or_refuse(uint64_t held, Wanted wanted);
   Error refuse(Wanted wanted, bool by_messenger);
-  void end_overdraft();
   bool fits_regardless(Wanted wanted, uint64_t held) const;
 
   SendBudget& budget_;
