@@ -112,6 +112,10 @@ AddressList OwnAddresses::as_seen_in(const View& view) const {
     if (any_host && own.socket.family() == view.host.family()) {
       add_once(addresses, {view.host.with_port(own.socket.port()), own.nonce, own.kind});
     }
+    // Or a neighbour that dials loopback would make a second session, which ends the first.
+    if (any_host && view.on_one_host && own.socket.family() == view.host.family()) {
+      add_once(addresses, {destination_of(configured_[i].socket), own.nonce, own.kind});
+    }
   }
   return addresses;
 }
@@ -134,7 +138,11 @@ AddressList OwnAddresses::introduce(const SocketEnds& ends, const SocketAddress&
   if (bound_.empty()) {
     learn(view.host);
     const Address& own = published_.front();
-    return {is_global(own.socket) ? own : undiallable_name(own, view.host)};
+    // A daemon on this host that has known us by loopback must recognise us when we return.
+    const bool by_loopback = scope_of(view.host) == AddressScope::loopback;
+    named_by_loopback_ |= by_loopback && !is_global(own.socket);
+    const bool global = is_global(own.socket) && !(by_loopback && named_by_loopback_);
+    return {global ? own : undiallable_name(own, view.host)};
   }
   if (!view.translated) {
     learn(local);

@@ -41,6 +41,7 @@ class OwnAddresses {
   AddressList configured_;  // As published, before any host was learnt.
   AddressList published_;
   AddressList answered_;  // `configured_` and the aliases.
+  bool named_by_loopback_ = false;
 };
 
 }  // namespace msgr
