@@ -4,15 +4,22 @@ endif()
 
 add_library(msgr_simulator STATIC
   Cluster.cc
+  Endpoint.cc
+  Hosts.cc
   Network.cc
   Node.cc
   Oracle.cc
   OracleDebts.cc
+  OracleResets.cc
   Process.cc
+  ResetCauses.cc
   Scenario.cc
+  Siege.cc
   SimWorker.cc
   Simulation.cc
-  Wire.cc)
+  Troubles.cc
+  Wire.cc
+  World.cc)
 target_link_libraries(msgr_simulator PUBLIC msgr_test_support)
 if(MSGR_SANITIZE)
   # Unoptimised, the simulator would take longer than the code that it tests.
@@ -32,8 +39,8 @@ foreach(first 1 1001)
 endforeach()
 
 msgr_test_program(msgr_sim_tests
-  SOURCES CutTest.cc IdentTest.cc LivenessTest.cc RaceTest.cc ReconnectTest.cc RecoveryTest.cc
-          Script.cc
+  SOURCES BudgetTest.cc CutTest.cc IdentTest.cc LivenessTest.cc RaceTest.cc ReconnectTest.cc
+          RecoveryTest.cc Script.cc
   LIBRARIES msgr_simulator)
 msgr_test(sim_cuts LABEL native COMMAND msgr_sim_tests --gtest_filter=*CutAtEveryByte*)
 msgr_test(sim_sessions LABEL native COMMAND msgr_sim_tests --gtest_filter=-*CutAtEveryByte*)

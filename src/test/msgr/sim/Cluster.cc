@@ -9,10 +9,10 @@ Node& Cluster::add(NodeSpec spec) {
   return *latest_.emplace_back(&lives_.emplace_back(network, oracle, size(), 0, std::move(spec)));
 }
 
-Node& Cluster::revive(Host host) {
-  const auto life = static_cast<size_t>(std::ranges::count(lives_, host, &Node::host));
-  latest_[host] = &lives_.emplace_back(network, oracle, host, life, latest_.at(host)->spec());
-  return *latest_[host];
+Node& Cluster::revive(NodeId id) {
+  const auto life = static_cast<size_t>(std::ranges::count(lives_, id, &Node::id));
+  latest_[id] = &lives_.emplace_back(network, oracle, id, life, latest_.at(id)->spec());
+  return *latest_[id];
 }
 
 void Cluster::settle(Duration patience) {

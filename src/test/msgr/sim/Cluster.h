@@ -4,7 +4,7 @@
 
 namespace msgr::sim {
 
-/// One run: a clock, a network, an oracle and the nodes, each on a host of its own.
+/// One run: a clock, a network, an oracle and the nodes.
 class Cluster {
  public:
   explicit Cluster(uint64_t seed, bool tracing = false) : simulation(seed, tracing) {}
@@ -12,10 +12,10 @@ class Cluster {
 
   Node& add(NodeSpec spec = {});
   size_t size() const { return latest_.size(); }
-  /// The latest life on that host.
-  Node& operator[](Host host) { return *latest_.at(host); }
-  /// Starts the next life on the host of a node that was killed or has stopped.
-  Node& revive(Host host);
+  /// The latest life of that node.
+  Node& operator[](NodeId id) { return *latest_.at(id); }
+  /// Starts the next life of a node that was killed or has stopped.
+  Node& revive(NodeId id);
 
   /// Runs until the oracle is owed nothing. If that takes longer than `patience`, the run fails.
   void settle(Duration patience = 5min);

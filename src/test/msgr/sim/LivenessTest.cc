@@ -147,6 +147,18 @@ TEST_F(Liveness, TrafficPutsOffTheIdleTimeoutWhichThenEndsALossyConnection) {
   EXPECT_EQ(client.seen().resets.size(), 1U);
 }
 
+TEST_F(Liveness, ASenderIsNotIdleWhileItsMessageCrossesASlowLink) {
+  Node& sender = cluster.add({.options = "ms_connection_idle_timeout=1"});
+  Node& receiver = cluster.add();
+  const ConnectionRef connection = establish(sender, receiver);
+  network.slow_down(sender.host(), receiver.host(), 1000);
+  const MessageId id = sender.send(connection, {.data_bytes = 5000});
+  simulation.run_for(4s);
+  EXPECT_EQ(cluster.oracle.outcome_of(id), std::nullopt);
+  cluster.settle(2s);
+  EXPECT_EQ(network.dials().size(), 1U);
+}
+
 TEST_F(Liveness, AHandshakeThatStallsEndsAtTheReadyTimeoutOnEitherSide) {
   Node& dialler = cluster.add({.options = "ms_connection_ready_timeout=5"});
   Node& acceptor = cluster.add({.options = "ms_connection_ready_timeout=3"});
@@ -229,12 +241,6 @@ TEST_F(AbsentPeer, ADeadlineEndsTheDialsWithAResetWhetherRefusedOrUnanswered) {
 
 class Standby : public SimTest {
  protected:
-  Node& add_server(std::string options) {
-    NodeSpec spec = server_spec(std::move(options));
-    spec.may_reset = true;
-    return cluster.add(std::move(spec));
-  }
-
   /// The server's connection to a client that came and went.
   ConnectionRef strand_session(Node& server) {
     Node& client = cluster.add(client_spec());
@@ -247,7 +253,7 @@ class Standby : public SimTest {
 };
 
 TEST_F(Standby, BeyondTheLimitTheOldestSessionIsReset) {
-  Node& server = add_server("ms_max_standby_sessions=2");
+  Node& server = cluster.add(server_spec("ms_max_standby_sessions=2"));
   const std::vector sessions{strand_session(server), strand_session(server),
                              strand_session(server)};
   EXPECT_EQ(sessions[0]->state(), ConnectionState::closed);
@@ -259,7 +265,7 @@ TEST_F(Standby, BeyondTheLimitTheOldestSessionIsReset) {
 }
 
 TEST_F(Standby, AServerKeepsItsQueueWithoutDiallingUntilTheTimeout) {
-  Node& server = add_server("ms_standby_timeout=100");
+  Node& server = cluster.add(server_spec("ms_standby_timeout=100"));
   const MessageId id = server.send(strand_session(server));
   simulation.run_for(98s);
   EXPECT_EQ(cluster.oracle.outcome_of(id), std::nullopt);

@@ -6,220 +6,25 @@
 #include "test/msgr/sim/Process.h"
 
 namespace msgr::sim {
-namespace {
 
-constexpr uint32_t kFirstHostIp = 0xc0000201;
-
-Host host_of(const SocketAddress& address) {
-  return ntohl(reinterpret_cast<const sockaddr_in*>(address.native())->sin_addr.s_addr) -
-         kFirstHostIp;
-}
-
-Error broken_stream() { return {Errc::connection_lost, "the simulated stream broke"}; }
-
-}  // namespace
-
-SocketAddress host_address(Host host, uint16_t port) {
-  sockaddr_in native{};
-  native.sin_family = AF_INET;
-  native.sin_port = htons(port);
-  native.sin_addr.s_addr = htonl(kFirstHostIp + host);
-  return SocketAddress::from_native(reinterpret_cast<const sockaddr*>(&native), sizeof native);
-}
-
-std::string Endpoint::name() const {
-  return fmt::format("{} s{}", process_ != nullptr ? process_->name() : "nobody", stream_);
-}
-
-size_t Endpoint::count(Tag tag) const { return std::ranges::count(frames_, tag, &WireFrame::tag); }
-
-void Endpoint::cut() {
-  for (Endpoint* end : {this, peer_}) {
-    end->lose_after(end->arrived_);
-    end->fail(broken_stream());
-  }
-}
-
-void Endpoint::cut_after(size_t bytes) {
-  cut_at_ = bytes;
-  cut_if_due();
-}
-
-void Endpoint::cut_if_due() {
-  if (cut_at_ && consumed_ >= *cut_at_ && peer_->connected_) {
-    cut_at_.reset();
-    cut();
-  }
-}
-
-void Endpoint::cut_this_end(std::optional<Duration> delay) {
-  if (!ending_) {
-    ending_due_ = delay ? network_.simulation_.now() + *delay : TimePoint::max();
-    end_with(broken_stream());
-  }
-  fail(broken_stream());
-}
-
-void Endpoint::stall(Duration span) {
-  stalled_until_ = std::max(stalled_until_, network_.simulation_.now() + span);
-}
-
-void Endpoint::lose_after(size_t bytes) {
-  lost_from_ = std::max(arrived_, std::min(lost_from_, bytes));
-  ending_due_ = TimePoint::max();
-}
-
-void Endpoint::release() {
-  holds_.pop_front();
-  transmit();
-}
-
-size_t Endpoint::room() const {
-  const size_t window = network_.weather.window_bytes;
-  return ending_ || error_ ? 0 : window - std::min(window, bytes_.size() - consumed_);
-}
-
-void Endpoint::write(std::string_view bytes) {
-  bytes_ += bytes;
-  while (auto frame = read_frame(bytes_, frames_.empty() ? 0 : frames_.back().end)) {
-    if (network_.simulation_.tracing()) {
-      network_.simulation_.trace("  {} writes {}", name(), frame->describe());
-    }
-    if (network_.on_written) {
-      network_.on_written(*this, *frame);
-    }
-    offer_hold(*frame);
-    if (frame->tag == Tag::message && network_.simulation_.one_in(network_.weather.repeat_one_in)) {
-      bytes_.insert(frame->end, bytes_.substr(frame->begin, frame->end - frame->begin));
-    }
-    frames_.push_back(*std::move(frame));
-  }
-  transmit();
-}
-
-std::string Endpoint::read(size_t size) {
-  Endpoint& writer = *peer_;
-  const bool was_full = writer.room() == 0;
-  std::string bytes = writer.bytes_.substr(writer.consumed_, size);
-  writer.consumed_ += size;
-  for (size_t& next = writer.frames_consumed_;
-       next < writer.frames_.size() && writer.frames_[next].end <= writer.consumed_; ++next) {
-    if (network_.simulation_.tracing()) {
-      network_.simulation_.trace("  {} reads {}", name(), writer.frames_[next].describe());
-    }
-    if (network_.on_read) {
-      network_.on_read(*this, writer.frames_[next]);
-    }
-  }
-  if (was_full) {
-    writer.notify();
-  }
-  writer.cut_if_due();
-  return bytes;
-}
-
-void Endpoint::shutdown() { end_with({Errc::end_of_stream, "the peer closed the stream"}); }
-
-void Endpoint::close() {
-  if (std::exchange(closed_, true)) {
-    return;
-  }
-  if (network_.simulation_.tracing()) {
-    network_.simulation_.trace("  {} closes", name());
-  }
-  notify_ = {};
-  // As in TCP, closing on unread bytes resets the stream.
-  if (readable() > 0) {
-    end_with(broken_stream());
-  }
-  shutdown();
-}
-
-void Endpoint::notify() const {
-  if (notify_) {
-    notify_();
-  }
-}
-
-void Endpoint::fail(Error error) {
-  if (!error_ && !closed_) {
-    if (network_.simulation_.tracing()) {
-      network_.simulation_.trace("  {} fails: {}", name(), error.message());
-    }
-    error_ = std::move(error);
-    notify();
-  }
-}
-
-void Endpoint::end_with(Error ending) {
-  if (!ending_) {
-    ending_ = std::move(ending);
-    offer_hold({.tag = Tag::end, .begin = bytes_.size()});
-    transmit();
-  }
-}
-
-void Endpoint::offer_hold(const WireFrame& frame) {
-  if (network_.hold && network_.hold(*this, frame)) {
-    holds_.push_back(frame.begin);
-  }
-}
-
-size_t Endpoint::deliverable() const {
-  const size_t limit = std::min(
-      {bytes_.size(), lost_from_, cut_at_.value_or(SIZE_MAX), held() ? holds_.front() : SIZE_MAX});
-  return limit - std::min(limit, arrived_);
-}
-
-bool Endpoint::has_cargo() const {
-  if (opening_) {
-    return !held() || holds_.front() > 0;
-  }
-  if (!peer_->open() || !peer_->connected_) {
-    return false;
-  }
-  return deliverable() > 0 ||
-         (ending_ && !ending_arrived_ && !held() && ending_due_ != TimePoint::max());
-}
-
-void Endpoint::transmit() {
-  if (in_transit_ || !has_cargo() || network_.blocked_.contains({host_, peer_->host_})) {
-    return;
-  }
-  in_transit_ = true;
-  Simulation& simulation = network_.simulation_;
-  TimePoint due = std::max(simulation.now(), stalled_until_);
-  if (!opening_ && deliverable() == 0) {
-    due = std::max(due, ending_due_);
-  }
-  simulation.at(due + simulation.up_to(network_.weather.max_latency), [this] {
-    in_transit_ = false;
-    if (has_cargo() && network_.simulation_.now() >= stalled_until_ &&
-        !network_.blocked_.contains({host_, peer_->host_})) {
-      arrive();
-    }
-    transmit();
+const Endpoint* Network::find(const Process& process, const SocketAddress& local,
+                              const SocketAddress& peer) const {
+  const auto found = std::find_if(endpoints_.rbegin(), endpoints_.rend(), [&](const Endpoint& end) {
+    return end.process_ == &process && end.address_ == local && end.peer_->address_ == peer;
   });
+  return found == endpoints_.rend() ? nullptr : &*found;
 }
 
-void Endpoint::arrive() {
-  Simulation& simulation = network_.simulation_;
-  if (std::exchange(opening_, false)) {
-    if (dialler_) {
-      network_.answer(*this);
-    } else if (process_ == nullptr) {
-      peer_->fail({Errc::refused, "nothing listens at " + address_.to_string()});
-    } else {
-      peer_->connected_ = true;
-      cut_if_due();
+std::vector<Endpoint*> Network::ends_of(const Process& process) const {
+  std::vector<Endpoint*> ends;
+  for (Endpoint* dialler : dials_) {
+    for (Endpoint* end : {dialler, dialler->peer_}) {
+      if (end->process_ == &process) {
+        ends.push_back(end);
+      }
     }
-  } else if (const size_t size = deliverable(); size > 0) {
-    arrived_ +=
-        simulation.one_in(network_.weather.split_one_in) ? 1 + simulation.below(size) : size;
-  } else {
-    ending_arrived_ = simulation.now() >= ending_due_;
   }
-  peer_->notify();
+  return ends;
 }
 
 size_t Network::count(Tag tag) const {
@@ -240,10 +45,32 @@ void Network::block_dials(Host from, Host to) {
   blocked_dials_.emplace(from, to);
 }
 
+void Network::slow_down(Host from, Host to, uint64_t bytes_per_second) {
+  simulation_.trace("network: {} bytes a second pass from host {} to host {}", bytes_per_second,
+                    from, to);
+  slowed_to_[{from, to}] = bytes_per_second;
+}
+
+/// A turn is short, so that no stream waits long behind another.
+Network::Turn Network::take_turn(Host from, Host to, size_t bytes) {
+  constexpr uint64_t kTurnsPerSecond = 20;
+  const auto slowed = slowed_to_.find({from, to});
+  const uint64_t rate = slowed == slowed_to_.end() ? weather.bytes_per_second : slowed->second;
+  if (rate == 0 || from == to) {
+    return {SIZE_MAX, simulation_.now()};
+  }
+  bytes = std::min(bytes, 1 + rate / kTurnsPerSecond);
+  TimePoint& busy_until = busy_until_[{from, to}];
+  busy_until = std::max(busy_until, simulation_.now()) +
+               Duration(1s) * static_cast<int64_t>(bytes) / static_cast<int64_t>(rate);
+  return {bytes, busy_until};
+}
+
 void Network::heal() {
   simulation_.trace("network: healed");
   blocked_.clear();
   blocked_dials_.clear();
+  slowed_to_.clear();
   for (Endpoint& end : endpoints_) {
     end.transmit();
   }
@@ -252,17 +79,24 @@ void Network::heal() {
 Endpoint& Network::dial(const Process& process, const SocketAddress& target) {
   const size_t stream = dials_.size();
   Endpoint& near = endpoints_.emplace_back(*this, stream, true, process.host());
-  Endpoint& far = endpoints_.emplace_back(*this, stream, false, host_of(target));
+  Endpoint& far =
+      endpoints_.emplace_back(*this, stream, false, host_reached(process.host(), target));
   dials_.push_back(&near);
   near.peer_ = &far;
   far.peer_ = &near;
   near.process_ = &process;
-  near.address_ = host_address(near.host_, static_cast<uint16_t>(20000 + stream % 40000));
-  far.address_ = target;
+  const auto port = static_cast<uint16_t>(20000 + stream % 40000);
+  const int family = target.family();
+  near.address_ = is_host_local(target) ? loopback_address(port, family)
+                                        : host_address(near.host_, port, family);
+  // As in Linux, a dial to the wildcard goes to loopback.
+  far.address_ = target.is_wildcard() ? loopback_address(target.port(), family) : target;
   near.dialled_at_ = far.dialled_at_ = simulation_.now();
   near.opening_ =
       !unplugged_.contains(&process) && !blocked_dials_.contains({near.host_, far.host_});
-  simulation_.trace("  {} s{} dials host {}", process.name(), stream, far.host_);
+  if (simulation_.tracing()) {
+    simulation_.trace("  {} dials {} on host {}", near.name(), target.to_string(), far.host_);
+  }
   if (on_dial) {
     on_dial(near);
   }
@@ -275,7 +109,12 @@ Endpoint& Network::dial(const Process& process, const SocketAddress& target) {
 
 void Network::answer(Endpoint& dialler) {
   Endpoint& acceptor = *dialler.peer_;
-  if (const auto found = listeners_.find(acceptor.address_); found != listeners_.end()) {
+  const SocketAddress& target = acceptor.address_;
+  auto found = listeners_.find({acceptor.host_, target});
+  if (found == listeners_.end()) {
+    found = listeners_.find({acceptor.host_, wildcard_address(target.port(), target.family())});
+  }
+  if (found != listeners_.end()) {
     acceptor.process_ = found->second.process;
     acceptor.connected_ = true;
     found->second.accept(acceptor);
@@ -286,11 +125,12 @@ void Network::answer(Endpoint& dialler) {
 }
 
 bool Network::listen(const SocketAddress& address, Listener listener) {
-  return listeners_.emplace(address, std::move(listener)).second;
+  const Host host = listener.process->host();
+  return listeners_.emplace(std::pair(host, address), std::move(listener)).second;
 }
 
 void Network::stop_listening(const SocketAddress& address, const Process& process) {
-  if (const auto found = listeners_.find(address);
+  if (const auto found = listeners_.find({process.host(), address});
       found != listeners_.end() && found->second.process == &process) {
     listeners_.erase(found);
   }

@@ -45,14 +45,17 @@ struct Charge {
 
 Address node_address(Host host, uint32_t nonce) { return {host_address(host, 3300), nonce}; }
 
-Node::Node(Network& network, Oracle& oracle, Host host, size_t life, NodeSpec spec)
+Node::Node(Network& network, Oracle& oracle, NodeId id, size_t life, NodeSpec spec)
     : simulation_(network.simulation()),
       oracle_(oracle),
+      id_(id),
       spec_(std::move(spec)),
-      process_(network, host, fmt::format("{}.{}#{}", to_string(spec_.type), host, life),
-               spec_.workers, spec_.max_lag) {
-  simulation_.trace("{} starts: {} workers, nonce {}, {}", process_.name(), spec_.workers,
-                    spec_.bound ? fmt::format("{}", spec_.nonce) : "random", spec_.options);
+      process_(network, spec_.guest_on.value_or(id),
+               fmt::format("{}.{}#{}", to_string(spec_.type), id, life), spec_.workers,
+               spec_.max_lag) {
+  simulation_.trace("{} starts on host {}: {} workers, {}, {}", process_.name(), host(),
+                    spec_.workers, spec_.bound ? to_string(addresses_to_bind()) : "not bound",
+                    spec_.options);
   start_messenger();
 }
 
@@ -61,13 +64,32 @@ Node::~Node() {
   [[maybe_unused]] const Messenger* abandoned = messenger_.release();
 }
 
+Address Node::address() const {
+  const Address usual = node_address(host(), spec_.nonce);
+  // A guest leaves the usual port to the host's own node.
+  const auto port = static_cast<uint16_t>(usual.socket.port() + (spec_.guest_on ? id_ : 0));
+  return {usual.socket.with_port(port), usual.nonce};
+}
+
+AddressList Node::addresses_to_bind() const {
+  const Address own = address();
+  if (spec_.binding == Binding::own_address) {
+    return {own};
+  }
+  AddressList addresses{{wildcard_address(own.socket.port()), own.nonce}};
+  if (spec_.binding == Binding::both_wildcards) {
+    addresses.push_back({wildcard_address(own.socket.port(), AF_INET6), own.nonce});
+  }
+  return addresses;
+}
+
 void Node::start_messenger() {
   WorkerPoolOptions pool = process_.pool_options();
   pool.config = node_config(spec_.options, simulation_.tracing());
   pool.log = [this](LogLevel, std::string_view line) {
     simulation_.trace("  {} logs: {}", process_.name(), line);
   };
-  messenger_ = Messenger::create({.name = {spec_.type, static_cast<int64_t>(host())},
+  messenger_ = Messenger::create({.name = {spec_.type, static_cast<int64_t>(id_)},
                                   .config = pool.config,
                                   .log = pool.log,
                                   .workers = WorkerPool::create(pool).value()})
@@ -79,9 +101,12 @@ void Node::start_messenger() {
   }
   messenger_->add_dispatcher_tail(*this);
   if (spec_.bound) {
-    must_succeed(messenger_->bind(address()));
+    must_succeed(messenger_->bind(BindOptions{.addresses = addresses_to_bind()}));
   }
-  life_ = &oracle_.add_life(process_, *messenger_);
+  life_ = &oracle_.add_life({&process_, id_, messenger_.get(), address(), Limits(pool.config)});
+  for (const auto& worker : process_.workers()) {
+    worker->observe_with([this] { oracle_.observe(*life_); });
+  }
   must_succeed(messenger_->start());
 }
 
@@ -97,9 +122,8 @@ Oracle::Handle& Node::adopt(const ConnectionRef& connection, const EntityName& p
   const auto special = spec_.policy_for.find(peer.type);
   Oracle::Handle& handle = oracle_.add_handle(
       *life_, connection,
-      peer.number == kScriptNumber ? std::nullopt : std::optional<Host>(peer.number),
+      peer.number == kScriptNumber ? std::nullopt : std::optional<NodeId>(peer.number),
       special == spec_.policy_for.end() ? spec_.policy : special->second);
-  handle.may_reset = spec_.may_reset;
   if (simulation_.tracing()) {
     simulation_.trace(
         "{} leads to {}:{}{}{}{}", handle.name(), peer.to_string(),
@@ -111,9 +135,24 @@ Oracle::Handle& Node::adopt(const ConnectionRef& connection, const EntityName& p
 }
 
 ConnectionRef Node::connect(const Node& peer, const ConnectOptions& options) {
-  ConnectionRef connection = messenger_->connect_to(peer.spec().type, peer.address(), options);
-  adopt(connection, {peer.spec().type, static_cast<int64_t>(peer.host())}).may_reset |=
-      options.deadline.has_value();
+  return connect_at(peer, {peer.address()}, options);
+}
+
+ConnectionRef Node::connect_at(const Node& peer, const AddressList& addresses,
+                               const ConnectOptions& options) {
+  ConnectionRef connection = messenger_->connect_to(peer.spec().type, addresses, options);
+  const EntityName known = connection->info().peer_name;
+  Oracle::Handle& handle =
+      adopt(connection, connection->is_connected()
+                            ? known
+                            : EntityName{peer.spec().type, static_cast<int64_t>(peer.id())});
+  if (handle.peer != peer.id()) {
+    simulation_.fail("misdelivered: {} is not for node {}, but is what {} leads to", handle.name(),
+                     peer.id(), to_string(addresses));
+  }
+  if (options.deadline) {
+    handle.history.deadline = std::min(handle.history.deadline, *options.deadline);
+  }
   return connection;
 }
 
@@ -183,7 +222,7 @@ void Node::close_after_flush(const ConnectionRef& connection) {
 void Node::mark_disposable(const ConnectionRef& connection) {
   Oracle::Handle& handle = handle_of(connection);
   simulation_.trace("{}: mark_disposable", handle.name());
-  handle.may_reset = true;
+  handle.history.disposable = true;
   connection->mark_disposable();
 }
 
@@ -310,7 +349,12 @@ void Node::ms_handle_accept(const ConnectionRef& connection) {
   ++seen_.accepts;
 }
 
+void Node::ms_handle_fast_connect(const ConnectionRef& connection) {
+  oracle_.became_ready(handle_of(connection));
+}
+
 void Node::ms_handle_fast_accept(const ConnectionRef& connection) {
+  oracle_.became_ready(handle_of(connection));
   oracle_.called_back(handle_of(connection), "accepting");
   spring_ambush(connection);
 }
@@ -338,6 +382,7 @@ void Node::ms_handle_send_room(const ConnectionRef& connection) {
   Oracle::Handle& handle = handle_of(connection);
   oracle_.called_back(handle, "has room");
   handle.owed_room = false;
+  handle.told_of_room_at = simulation_.now();
   spring_ambush(connection);
 }
 

@@ -4,6 +4,9 @@
 
 namespace msgr::sim {
 
+/// The addresses that a bound node listens on.
+enum class Binding { own_address, wildcard, both_wildcards };
+
 /// What stays the same when a node restarts.
 struct NodeSpec {
   EntityType type = EntityType::osd;
@@ -16,14 +19,15 @@ struct NodeSpec {
   uint32_t nonce = 0;
   size_t workers = 2;
   Duration max_lag = 20us;
-  /// Its options let lossless sessions end with a reset.
-  bool may_reset = false;
+  Binding binding = Binding::own_address;
+  /// The host that it shares with another node. Without one it has the host of its own number.
+  std::optional<Host> guest_on{};
 };
 
 /// The address that a bound node has on `host`.
 Address node_address(Host host, uint32_t nonce = 0);
 
-/// The number in a scripted peer's name. A node's is its host.
+/// The number in a scripted peer's name. A node's is its NodeId.
 inline constexpr int64_t kScriptNumber = 1000;
 
 /// One life of an application with a real messenger. It tells the oracle all that it does and
@@ -41,12 +45,14 @@ class Node final : private Dispatcher {
   };
 
   /// Binds and starts.
-  Node(Network& network, Oracle& oracle, Host host, size_t life, NodeSpec spec);
+  Node(Network& network, Oracle& oracle, NodeId id, size_t life, NodeSpec spec);
   ~Node() override;
 
+  NodeId id() const { return id_; }
   Host host() const { return process_.host(); }
   const NodeSpec& spec() const { return spec_; }
-  Address address() const { return node_address(host(), spec_.nonce); }
+  /// What other hosts dial.
+  Address address() const;
   Process& process() { return process_; }
   Messenger& messenger() { return *messenger_; }
   const Seen& seen() const { return seen_; }
@@ -55,6 +61,9 @@ class Node final : private Dispatcher {
   const std::vector<ConnectionRef>& connections() const { return connections_; }
 
   ConnectionRef connect(const Node& peer, const ConnectOptions& options = {});
+  /// Fails the run if `addresses` yield the connection to another node than `peer`.
+  ConnectionRef connect_at(const Node& peer, const AddressList& addresses,
+                           const ConnectOptions& options = {});
   ConnectionRef connect_to_script(const Address& address, const ConnectOptions& options = {});
   /// Returns 0 if the message was refused. With a `request`, it is tied to that one's session.
   MessageId send(const ConnectionRef& connection, const Letter& letter = {},
@@ -88,6 +97,7 @@ class Node final : private Dispatcher {
   void ms_fast_dispatch(MessagePtr message) override;
   void ms_handle_connect(const ConnectionRef& connection) override;
   void ms_handle_accept(const ConnectionRef& connection) override;
+  void ms_handle_fast_connect(const ConnectionRef& connection) override;
   void ms_handle_fast_accept(const ConnectionRef& connection) override;
   void ms_handle_reset(const ConnectionRef& connection, const Error& reason) override;
   void ms_handle_remote_reset(const ConnectionRef& connection) override;
@@ -97,6 +107,7 @@ class Node final : private Dispatcher {
                                  const IncomingMessage& incoming) override;
 
   void start_messenger();
+  AddressList addresses_to_bind() const;
   Oracle::Handle& handle_of(const ConnectionRef& connection);
   Oracle::Handle& adopt(const ConnectionRef& connection, const EntityName& peer);
   Oracle::Handle& begin_close(const ConnectionRef& connection, std::string_view how);
@@ -107,6 +118,7 @@ class Node final : private Dispatcher {
 
   Simulation& simulation_;
   Oracle& oracle_;
+  NodeId id_;
   NodeSpec spec_;
   Process process_;
   std::unique_ptr<Messenger> messenger_;

@@ -1,4 +1,5 @@
-// What must never happen, checked as it happens. OracleDebts.cc has what must happen in the end.
+// What must never happen, checked as it happens. OracleResets.cc judges why connections end, and
+// OracleDebts.cc has what must happen in the end.
 
 #include "test/msgr/sim/Oracle.h"
 
@@ -31,7 +32,7 @@ bool Oracle::Handle::alive() const {
   return life->messenger != nullptr && held && held->state() != ConnectionState::closed;
 }
 
-Oracle::Oracle(Network& network) : simulation_(network.simulation()) {
+Oracle::Oracle(Network& network) : network_(network), simulation_(network.simulation()) {
   network.on_written = [this](const Endpoint& writer, const WireFrame& frame) {
     if (Record* record = record_of(frame)) {
       record->written = true;
@@ -55,13 +56,11 @@ Oracle::Record* Oracle::record_of(const WireFrame& frame) {
 void Oracle::check_race(const Endpoint& winner) {
   const auto own = std::ranges::find(lives_, winner.process(), &Life::process);
   const auto other = std::ranges::find(lives_, winner.peer().process(), &Life::process);
-  if (own != lives_.end() && other != lives_.end() && other->bound_to.at(0) < own->bound_to.at(0)) {
+  // On one host, each may go by its IP address or by loopback.
+  if (own != lives_.end() && other != lives_.end() && !is_host_local(winner.address()) &&
+      other->address < own->address) {
     simulation_.fail("race: {} told a lower address to wait", winner.name());
   }
-}
-
-Oracle::Life& Oracle::add_life(const Process& process, const Messenger& messenger) {
-  return lives_.emplace_back(Life{&process, process.host(), &messenger, messenger.addresses()});
 }
 
 Oracle::Handle* Oracle::find(const ConnectionRef& connection) {
@@ -70,9 +69,11 @@ Oracle::Handle* Oracle::find(const ConnectionRef& connection) {
 }
 
 Oracle::Handle& Oracle::add_handle(Life& life, const ConnectionRef& connection,
-                                   std::optional<Host> peer, const Policy& policy) {
+                                   std::optional<NodeId> peer, const Policy& policy) {
   Handle& handle = handles_.emplace_back(Handle{handles_.size(), &life, connection, peer, policy});
   by_connection_[connection] = &handle;
+  handle.history = History::from_first_sight(connection->state(), simulation_.now());
+  life.unended.push_back(&handle);
   return handle;
 }
 
@@ -138,10 +139,10 @@ void Oracle::outcome(MessageId id, Outcome outcome) {
   } else if (outcome == Outcome::sent && !record.written) {
     simulation_.fail("outcome: m{} is sent, but no socket took all of it", id);
   }
-  if (outcome == Outcome::not_sent || outcome == Outcome::unknown) {
-    record.sender->made_way = std::ranges::any_of(handles_, [&](const Handle& other) {
-      return other.life == record.sender->life && &other != record.sender && other.owed_room;
-    });
+  if (outcome == Outcome::acknowledged) {
+    record.sender->history.acknowledged_at = simulation_.now();
+  } else if (outcome != Outcome::sent) {
+    record.sender->history.discarded_at = simulation_.now();
   }
 }
 
@@ -170,12 +171,12 @@ void Oracle::dispatched(Handle& receiver, const Message& message, bool fast) {
   check_contents(record, receiver, message);
   check_order(record, receiver);
   check_session(record, receiver, message);
-  ++record.dispatches;
+  record.receiver = &receiver;
 }
 
 void Oracle::check_contents(const Record& record, const Handle& receiver, const Message& message) {
   const Letter& letter = record.letter;
-  if (record.sender->peer != receiver.life->host || receiver.peer != record.sender->life->host) {
+  if (record.sender->peer != receiver.life->node || receiver.peer != record.sender->life->node) {
     simulation_.fail("misdelivered: m{} came out of {}", record.id, receiver.name());
   }
   BufferList bytes = record.bytes;
@@ -195,7 +196,7 @@ void Oracle::check_order(const Record& record, const Handle& receiver) {
   if (record.place < next) {
     simulation_.fail("duplicate: {} dispatched m{} again, or behind a later one", receiver.name(),
                      record.id);
-  } else if (record.dispatches > 0 && (policy.lossy || policy.resetcheck)) {
+  } else if (record.receiver != nullptr && (policy.lossy || policy.resetcheck)) {
     simulation_.fail("duplicate: m{} reached a second life of its peer, {}", record.id,
                      receiver.name());
   }
@@ -264,20 +265,9 @@ void Oracle::close_done(Handle& handle) {
   }
 }
 
-void Oracle::reset(Handle& handle, const Error& reason) {
-  called_back(handle, "reset: " + reason.message());
-  if (std::exchange(handle.reset, true) || handle.closed_for_dispatch || !reason) {
-    simulation_.fail("reset: {} reported a second end, or one without a reason", handle.name());
-  }
-  const bool has_cause = handle.may_reset || (handle.made_way && reason.code() == Errc::over_limit);
-  if (handle.peer && !handle.dropped && !handle.policy.lossy && !has_cause) {
-    simulation_.fail("reset: {} is lossless, but ended: {}", handle.name(), reason.message());
-  }
-}
-
-size_t Oracle::sessions_forgotten(Host by, Host about) const {
+size_t Oracle::sessions_forgotten(NodeId by, NodeId about) const {
   return std::ranges::count_if(handles_, [&](const Handle& handle) {
-    return handle.life->host == by && handle.peer == about && !handle.alive();
+    return handle.life->node == by && handle.peer == about && !handle.alive();
   });
 }
 
@@ -292,7 +282,7 @@ void Oracle::remote_reset(Handle& handle) {
 
   const auto still_held = [](const Handle* sender) { return sender->alive(); };
   if (handle.policy.lossy || std::ranges::any_of(handle.queued_senders, still_held) ||
-      handle.restarts > sessions_forgotten(*handle.peer, handle.life->host)) {
+      handle.restarts > sessions_forgotten(*handle.peer, handle.life->node)) {
     simulation_.fail("false restart: {} reported one that did not happen", handle.name());
   }
 }

@@ -7,11 +7,15 @@
 
 #include "msg/Messenger.h"
 #include "test/msgr/sim/Process.h"
+#include "test/msgr/sim/ResetCauses.h"
 
 namespace msgr::sim {
 
 /// A message's number in its run, from 1. It travels as the tid.
 using MessageId = uint64_t;
+
+/// Nodes are numbered from 0, and keep their number when they restart.
+using NodeId = size_t;
 
 /// What an application chooses about a message. Its bytes follow from its number.
 struct Letter {
@@ -31,15 +35,19 @@ inline constexpr uint16_t kReplyTypeBit = 2;
 /// sequence numbers or any other state of the protocol.
 class Oracle {
  public:
+  struct Handle;
+
   /// One life of a messenger.
   struct Life {
     const Process* process;
-    Host host;
+    NodeId node;
     const Messenger* messenger;  ///< Null once it has been told to stop.
-    AddressList bound_to;
+    Address address;             ///< By which other hosts know it, if it is bound.
+    Limits limits;
     bool stopped = false;
     /// By peer: the latest time that a close completed.
-    std::map<Host, TimePoint> dropped_at{};
+    std::map<NodeId, TimePoint> dropped_at{};
+    std::vector<Handle*> unended{};
   };
 
   /// One Connection, with the promises that its policy makes.
@@ -55,16 +63,16 @@ class Oracle {
     Life* life;
     std::weak_ptr<Connection> connection;
     /// Empty if the peer is a script, whose behaviour the test judges itself.
-    std::optional<Host> peer;
+    std::optional<NodeId> peer;
     Policy policy;
-    bool may_reset = false;  ///< It is lossless, but a limit or a deadline may end it.
+    History history{};
     bool dropped = false;
     size_t closes_pending = 0;
     bool closed_for_dispatch = false;
     bool flushed = false;
     bool reset = false;
     bool owed_room = false;
-    bool made_way = false;  ///< Its latest discard came while a neighbour waited for room.
+    TimePoint told_of_room_at{};
     bool paused_fast = false;
     bool paused_queued = false;
     size_t restarts = 0;
@@ -79,11 +87,11 @@ class Oracle {
 
   explicit Oracle(Network& network);
 
-  Life& add_life(const Process& process, const Messenger& messenger);
+  Life& add_life(Life life) { return lives_.emplace_back(std::move(life)); }
 
   /// Null for a connection that is new to the oracle.
   Handle* find(const ConnectionRef& connection);
-  Handle& add_handle(Life& life, const ConnectionRef& connection, std::optional<Host> peer,
+  Handle& add_handle(Life& life, const ConnectionRef& connection, std::optional<NodeId> peer,
                      const Policy& policy);
 
   /// Makes the next message. `request` is what it answers, if it is tied to that one's session.
@@ -91,10 +99,16 @@ class Oracle {
   void submitted(MessageId id, const Error& refusal);
   void outcome(MessageId id, Outcome outcome);
   std::optional<Outcome> outcome_of(MessageId id) const { return records_.at(id - 1).outcome; }
+  /// Where it was last dispatched; null if it has not been.
+  const Handle* receiver_of(MessageId id) const { return records_.at(id - 1).receiver; }
   void dispatched(Handle& receiver, const Message& message, bool fast);
 
   /// Any callback about the connection.
   void called_back(const Handle& handle, std::string_view what);
+
+  /// After each task of the life's workers: notes its connections' states, and judges each change.
+  void observe(Life& life);
+  void became_ready(Handle& handle);
 
   void close_done(Handle& handle);
   void reset(Handle& handle, const Error& reason);
@@ -126,7 +140,7 @@ class Oracle {
     size_t place = 0;
     bool written = false;
     std::vector<std::pair<const Process*, TimePoint>> arrivals{};
-    size_t dispatches = 0;
+    const Handle* receiver = nullptr;
     std::optional<Outcome> outcome{};
     bool session_had_ended = false;
   };
@@ -136,13 +150,18 @@ class Oracle {
   void check_contents(const Record& record, const Handle& receiver, const Message& message);
   void check_order(const Record& record, const Handle& receiver);
   void check_session(const Record& record, Handle& receiver, const Message& message);
-  size_t sessions_forgotten(Host by, Host about) const;
+  size_t sessions_forgotten(NodeId by, NodeId about) const;
+
+  void check_change(Handle& handle, const Connection& connection);
+  void check_crowding(Life& life);
+  Scene scene_of(const Handle& handle) const;
 
   std::string debt_of(const Record& record) const;
   std::string debt_of(const Handle& handle) const;
   bool stranded(const Handle& handle) const;
   bool receiver_discarded(const Record& record) const;
 
+  Network& network_;
   Simulation& simulation_;
   std::deque<Life> lives_;
   std::deque<Handle> handles_;

@@ -31,12 +31,12 @@ std::string Oracle::debt_of(const Record& record) const {
                : fmt::format("stuck: m{} of {} has no outcome", record.id, sender.name());
   }
   if (record.outcome == Outcome::acknowledged) {
-    return record.dispatches > 0 || receiver_discarded(record)
+    return record.receiver != nullptr || receiver_discarded(record)
                ? ""
                : fmt::format("lost: m{} is acknowledged, but was never dispatched", record.id);
   }
   if (sender.policy.lossy) {
-    return record.dispatches > 0 || !sender.open()
+    return record.receiver != nullptr || !sender.open()
                ? ""
                : fmt::format("lost: m{} is missing, though {} is open", record.id, sender.name());
   }
@@ -78,17 +78,18 @@ bool Oracle::stranded(const Handle& handle) const {
   if (!handle.alive() || !handle.policy.server || handle.policy.lossy) {
     return false;
   }
-  const AddressList addresses = handle.connection.lock()->info().peer_addresses;
+  // A client that is not bound has another nonce in each life.
+  const uint32_t nonce = handle.connection.lock()->info().peer_addresses.at(0).nonce;
   return std::ranges::none_of(handles_, [&](const Handle& other) {
-    return other.life->host == handle.peer && other.peer == handle.life->host && other.alive() &&
-           other.life->messenger->addresses() == addresses;
+    return other.life->node == handle.peer && other.peer == handle.life->node && other.alive() &&
+           other.life->messenger->addresses().at(0).nonce == nonce;
   });
 }
 
 bool Oracle::receiver_discarded(const Record& record) const {
   for (const auto& [process, time] : record.arrivals) {
     const Life& life = *std::ranges::find(lives_, process, &Life::process);
-    const auto dropped = life.dropped_at.find(record.sender->life->host);
+    const auto dropped = life.dropped_at.find(record.sender->life->node);
     if (life.messenger == nullptr ||
         (dropped != life.dropped_at.end() && dropped->second >= time)) {
       return true;

@@ -1,48 +1,92 @@
-# Shows that the oracle can fail. Each planted bug is a copy of one protocol source with one piece
-# of text replaced, linked into a simulator of its own in place of the original.
+# Shows that the oracle can fail. msgr_sim_planted is the simulator with copies of some of the
+# library's sources in place of the originals. Each bug replaces one piece of text in a copy, and
+# sleeps unless MSGR_PLANTED_BUG names it. So a further bug in one of these files costs no build time.
 
-# plant_bug(NAME FILE source.cc REPLACE text WITH text CAUGHT_AS regex)
-function(plant_bug name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "FILE;REPLACE;WITH;CAUGHT_AS" "")
-  set(original ${PROJECT_SOURCE_DIR}/src/msg/async/protocol/${arg_FILE})
-  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${original})
+add_executable(msgr_sim_planted)
+target_link_libraries(msgr_sim_planted PRIVATE msgr_sim_main)
+set_target_properties(msgr_sim_planted PROPERTIES UNITY_BUILD OFF EXPORT_COMPILE_COMMANDS OFF)
+
+# Begins the bugs in a file under src/msg/async/.
+macro(begin_planting file)
+  set(original ${PROJECT_SOURCE_DIR}/src/msg/async/${file})
+  set(copy ${CMAKE_CURRENT_BINARY_DIR}/planted/${file})
   file(READ ${original} text)
+endmacro()
+
+# plant_bug(NAME REPLACE text WITH text CAUGHT_AS regex). In WITH, PLANTED is true if it is awake.
+function(plant_bug name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "REPLACE;WITH;CAUGHT_AS" "")
   string(FIND "${text}" "${arg_REPLACE}" first)
   string(FIND "${text}" "${arg_REPLACE}" last REVERSE)
   if(first EQUAL -1 OR NOT first EQUAL last)
     message(FATAL_ERROR "The planted bug ${name} needs '${arg_REPLACE}' exactly once in "
                         "${original}. Update it in ${CMAKE_CURRENT_FUNCTION_LIST_FILE}.")
   endif()
-  string(REPLACE "${arg_REPLACE}" "${arg_WITH}" text "${text}")
-  set(copy ${CMAKE_CURRENT_BINARY_DIR}/planted/${name}.cc)
-  file(CONFIGURE OUTPUT ${copy} CONTENT "@text@" @ONLY)
+  string(REPLACE PLANTED "msgr::sim::is_planted(\"${name}\")" bug "${arg_WITH}")
+  string(REPLACE "${arg_REPLACE}" "${bug}" text "${text}")
+  set(text "${text}" PARENT_SCOPE)
 
-  # The linker leaves the original in the archive only if it is an object file of its own.
-  set_source_files_properties(${original} TARGET_DIRECTORY msgr_objects
-    PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
-  add_executable(msgr_sim_${name} ${copy})
-  target_link_libraries(msgr_sim_${name} PRIVATE msgr_sim_main)
-  set_target_properties(msgr_sim_${name} PROPERTIES UNITY_BUILD OFF EXPORT_COMPILE_COMMANDS OFF)
-  msgr_test(sim_catches_${name} LABEL native COMMAND msgr_sim_${name})
+  msgr_test(sim_catches_${name} LABEL native
+    COMMAND ${CMAKE_COMMAND} -E env MSGR_PLANTED_BUG=${name} $<TARGET_FILE:msgr_sim_planted>)
   set_tests_properties(sim_catches_${name} PROPERTIES
     PASS_REGULAR_EXPRESSION "seed [0-9]+ failed: (${arg_CAUGHT_AS}):")
 endfunction()
 
-plant_bug(dropped_replay FILE SendQueue.cc
-  REPLACE "again.append(unacked_)" WITH "unacked_ = MessageQueue()"
-  CAUGHT_AS "lost|stuck|outcome")
-plant_bug(missing_duplicate_check FILE Session.cc
-  REPLACE "seq <= last_received_" WITH "false"
-  CAUGHT_AS "duplicate")
-plant_bug(flipped_race_rule FILE Session.cc
-  REPLACE "racing_address(own) <" WITH "racing_address(own) >"
-  CAUGHT_AS "race")
-plant_bug(hidden_restart FILE Session.cc
-  REPLACE "{.peer_restarted = true}" WITH "{}"
-  CAUGHT_AS "restart|session|duplicate")
-plant_bug(reply_to_the_next_life FILE SendQueue.cc
-  REPLACE "message->session() != 0" WITH "false"
-  CAUGHT_AS "session")
-plant_bug(overeager_ack FILE SendQueue.cc
-  REPLACE ".seq <= seq" WITH ".seq <= seq + 1"
-  CAUGHT_AS "lost")
+function(end_planting)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${original})
+  file(CONFIGURE OUTPUT ${copy} CONTENT "#include \"test/msgr/sim/PlantedBugs.h\"\n@text@" @ONLY)
+  target_sources(msgr_sim_planted PRIVATE ${copy})
+  # The linker leaves the original in the archive only if it is an object file of its own.
+  set_source_files_properties(${original} TARGET_DIRECTORY msgr_objects
+    PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+endfunction()
+
+begin_planting(protocol/SendQueue.cc)
+plant_bug(dropped_replay CAUGHT_AS "lost|stuck|outcome"
+  REPLACE "again.append(unacked_)"
+  WITH "PLANTED ? void(unacked_ = MessageQueue()) : again.append(unacked_)")
+plant_bug(reply_to_the_next_life CAUGHT_AS "session"
+  REPLACE "message->session() != 0" WITH "(!PLANTED && message->session() != 0)")
+plant_bug(overeager_ack CAUGHT_AS "lost"
+  REPLACE ".seq <= seq" WITH ".seq <= seq + (PLANTED ? 1 : 0)")
+end_planting()
+
+begin_planting(protocol/Session.cc)
+plant_bug(missing_duplicate_check CAUGHT_AS "duplicate"
+  REPLACE "seq <= last_received_" WITH "!PLANTED && seq <= last_received_")
+plant_bug(flipped_race_rule CAUGHT_AS "race"
+  REPLACE "racing_address(own) < racing_address(addresses_of(request))"
+  WITH "PLANTED != (racing_address(own) < racing_address(addresses_of(request)))")
+plant_bug(lossy_dial_replaced CAUGHT_AS "reset|race"
+  REPLACE "established_at_ != 0" WITH "(PLANTED || established_at_ != 0)")
+plant_bug(hidden_restart CAUGHT_AS "restart|session|duplicate"
+  REPLACE "{.peer_restarted = true}" WITH "{.peer_restarted = !PLANTED}")
+end_planting()
+
+begin_planting(protocol/Liveness.cc)
+plant_bug(cut_while_nobody_waits CAUGHT_AS "false timeout|reset"
+  REPLACE "brought == 0" WITH "brought == 0 || PLANTED")
+end_planting()
+
+begin_planting(ConnectionDial.cc)
+plant_bug(early_standby_timeout CAUGHT_AS "reset"
+  REPLACE "+ settings.standby_timeout" WITH "+ settings.standby_timeout / (PLANTED ? 2 : 1)")
+plant_bug(eviction_below_the_limit CAUGHT_AS "reset"
+  REPLACE "settings.max_standby_sessions" WITH "settings.max_standby_sessions - (PLANTED ? 1 : 0)")
+plant_bug(reset_by_a_timeout CAUGHT_AS "reset"
+  REPLACE "recovery == Recovery::close"
+  WITH "recovery == Recovery::close || (PLANTED && reason.code() == Errc::timed_out)")
+plant_bug(reset_by_a_garbled_banner CAUGHT_AS "reset"
+  REPLACE "!link_->has_read_a_frame()" WITH "!PLANTED && !link_->has_read_a_frame()")
+plant_bug(no_requeue_after_a_fault CAUGHT_AS "lost|stuck|outcome"
+  REPLACE "sender_.requeue()" WITH "PLANTED ? void() : sender_.requeue()")
+end_planting()
+
+begin_planting(ConnectionClose.cc)
+plant_bug(silent_reset CAUGHT_AS "reset|lost"
+  REPLACE "report_reset = true" WITH "report_reset = !PLANTED")
+plant_bug(no_overdraft CAUGHT_AS "starved"
+  REPLACE "set_connected(" WITH "set_connected(!PLANTED && ")
+plant_bug(flush_that_does_not_wait CAUGHT_AS "flush"
+  REPLACE "send_account_.bytes() != 0" WITH "(!PLANTED && send_account_.bytes() != 0)")
+end_planting()

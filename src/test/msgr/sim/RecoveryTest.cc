@@ -126,6 +126,28 @@ TEST_F(Recovery, APeersMarkDownLooksLikeARestart) {
   EXPECT_TRUE(connection->is_connected());
 }
 
+TEST_F(Recovery, ALocalClientKeepsItsNameAfterItHasLearntItsHostsAddress) {
+  NodeSpec daemon = server_spec();
+  daemon.binding = Binding::wildcard;
+  Node& near = cluster.add(daemon);
+  Node& far = cluster.add(daemon);
+  NodeSpec guest = client_spec();
+  guest.bound = false;
+  guest.guest_on = near.host();
+  Node& client = cluster.add(guest);
+  const Address local{loopback_address(near.address().socket.port())};
+
+  const ConnectionRef first = client.connect_at(near, {local});
+  client.send(first);
+  cluster.settle();
+  establish(client, far);
+  client.mark_down(first);
+  client.send(client.connect_at(near, {local}));
+  cluster.settle();
+  EXPECT_EQ(near.messenger().connections().size(), 1U);
+  EXPECT_EQ(near.seen().remote_resets, 1U);
+}
+
 TEST_F(Recovery, ACloseAskedForWhileTheConnectionIsEndingCompletesAfterItsReset) {
   Node& client = cluster.add({.type = EntityType::client, .policy = Policy::lossy_client()});
   const ConnectionRef connection =

@@ -124,7 +124,7 @@ void SimWorker::step() {
     for (; left_in_turn_ > 0 && !preempted; --left_in_turn_) {
       const Task task = std::move(posted_.front());
       posted_.pop_front();
-      task();
+      run(task);
       preempted = simulation_.one_in(8);
     }
     if (!preempted) {
@@ -137,6 +137,13 @@ void SimWorker::step() {
   wake();
 }
 
+void SimWorker::run(const Task& task) {
+  task();
+  if (observer_) {
+    observer_();
+  }
+}
+
 void SimWorker::run_deferred() {
   std::vector<std::weak_ptr<Slot>> next_turn;
   size_t next = 0;
@@ -146,7 +153,7 @@ void SimWorker::run_deferred() {
         next_turn.push_back(slot);
       } else {
         slot->scheduled = false;
-        slot->task();
+        run(slot->task);
       }
     }
   }

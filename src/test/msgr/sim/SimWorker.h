@@ -29,6 +29,8 @@ class SimWorker final : public Worker {
 
   /// A frozen worker runs nothing, and catches up when it thaws.
   void set_frozen(bool frozen);
+  /// `observer` runs after each task, so it sees every state that a task leaves behind.
+  void observe_with(Task observer) { observer_ = std::move(observer); }
   bool idle() const { return !in_turn_ && posted_.empty() && deferred_.empty(); }
   size_t live_handles() const { return live_handles_; }
   void require_current(std::string_view action) const;
@@ -40,10 +42,12 @@ class SimWorker final : public Worker {
   void wake();
   void step();
   void run_deferred();
+  void run(const Task& task);
 
   Simulation& simulation_;
   std::string name_;
   Duration max_lag_;
+  Task observer_;
   std::deque<Task> posted_;
   size_t left_in_turn_ = 0;
   std::vector<std::weak_ptr<Slot>> deferred_;

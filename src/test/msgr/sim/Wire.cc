@@ -72,6 +72,8 @@ std::string WireFrame::describe() const {
       return "KEEPALIVE2_ACK";
     case Tag::ack:
       return fmt::format("ACK {}", word(0));
+    case Tag::goodbye:
+      return "GOODBYE";
     case Tag::dial:
       return "dial";
     case Tag::banner:

@@ -28,6 +28,7 @@ enum class Tag : uint8_t {
   keepalive = 18,
   keepalive_ack = 19,
   ack = 20,
+  goodbye = 128,
   // Not frames, but they cross the network too.
   dial = 253,
   banner = 254,
