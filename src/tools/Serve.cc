@@ -97,14 +97,23 @@ class Responder final : public Dispatcher {
   Regions regions_;
 };
 
-/// Without --bind, a wildcard for the library to fill in from its options.
+/// Without --bind, a wildcard for the library to fill in from its options. It has their port, so
+/// that a busy one is an error.
 Result<AddressList> addresses_to_bind(const std::string& given, const Config& config) {
   if (!given.empty()) {
     return resolve_addresses(given);
   }
   for (const char* option : {"public_bind_addr", "public_addrv", "public_addr", "public_network"}) {
     if (const std::string value = config.get(option); value.find_first_of(".:") != value.npos) {
-      return parse_address_list(value.find('.') != value.npos ? "0.0.0.0" : "::");
+      Address any = *Address::parse(value.find('.') != value.npos ? "0.0.0.0" : "::");
+      const Result<AddressList> named = parse_address_list(value);
+      for (const Address& address : named ? *named : AddressList()) {
+        if (address.kind != Address::Kind::v1 && address.socket.family() == any.socket.family()) {
+          any.socket = any.socket.with_port(address.socket.port());
+          break;
+        }
+      }
+      return AddressList{any};
     }
   }
   return Error(Errc::invalid_argument,

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <stdexcept>
+#include <utility>
 
 #include "msg/Messenger.h"
 #include "msg/async/AsyncConnection.h"
@@ -40,15 +41,13 @@ class AsyncMessenger final : public Messenger {
       static_cast<void>(parts_.release());  // NOLINT(bugprone-unused-return-value)
       return;
     }
-    if (ExitHalt::happened_here()) {
-      parts_->admin_socket.reset();
-      ExitHalt::keep(std::move(parts_));
-      ExitHalt::keep(core_);
-      return;
-    }
     shutdown();
     parts_->admin_socket.reset();
     core_->dispatch_queue->wait_until_stopped();
+    if (ExitHalt::forbids_waiting()) {
+      ExitHalt::keep(std::move(parts_));
+      ExitHalt::keep(core_);
+    }
   }
 
   void set_default_policy(const Policy& policy) override { set_policy(EntityType::any, policy); }
@@ -65,14 +64,22 @@ class AsyncMessenger final : public Messenger {
       return ForkGuard::error();
     }
     const Config& config = core_->settings.config;
-    const BindPlan plan = plan_bind(options, network_, config, core_->log, interface_addresses);
+    BindPlan plan = plan_bind(options, network_, config, core_->log, interface_addresses);
     BindRetry retry(config, core_->log);
     while (true) {
       Error failure = try_to_bind(plan);
-      if (!failure || on_a_worker()) {
-        return failure;
+      if (!failure) {
+        return {};
       }
-      if (Error error = retry.wait_after(failure, plan)) {
+      Error error = on_a_worker() ? failure : retry.wait_after(failure, plan);
+      if (error.code() == Errc::address_in_use && !plan.listen_if_busy.empty()) {
+        // Several messengers of one program may share the options, and only one gets their port.
+        core_->log.write(
+            LogLevel::warning,
+            error.message() + "; only an option names that port, so a free one is taken");
+        plan.listen = std::exchange(plan.listen_if_busy, {});
+        plan.publish = std::exchange(plan.publish_if_busy, {});
+      } else if (error) {
         return error;
       }
     }
@@ -139,7 +146,11 @@ class AsyncMessenger final : public Messenger {
   }
 
   void shutdown() override {
-    if (threads_are_gone()) {
+    if (forked()) {
+      return;
+    }
+    if (ExitHalt::forbids_waiting()) {
+      core_->dispatch_queue->release_waiters();
       return;
     }
     std::unique_lock lock(mutex_);
@@ -288,7 +299,7 @@ class AsyncMessenger final : public Messenger {
   };
 
   bool forked() const { return core_->fork_guard->in_child(); }
-  bool threads_are_gone() const { return forked() || ExitHalt::happened_here(); }
+  bool threads_are_gone() const { return forked() || ExitHalt::forbids_waiting(); }
 
   Error check_running() const {
     if (forked()) {

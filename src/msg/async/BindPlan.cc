@@ -49,6 +49,10 @@ class BindPlanner {
     for (const Address& address : given) {
       add(address, plan);
     }
+    if (plan.listen_if_busy == plan.listen) {
+      plan.listen_if_busy.clear();
+      plan.publish_if_busy.clear();
+    }
     for (const auto& [option, addresses] :
          {std::pair(public_option_, &public_addresses_), {bind_option_, &bind_addresses_}}) {
       if (!addresses->empty() && !used_family_) {
@@ -132,6 +136,8 @@ class BindPlanner {
       }
       plan.listen.push_back(given);
       plan.publish.push_back(given);
+      plan.listen_if_busy.push_back(given);
+      plan.publish_if_busy.push_back(given);
       plan.aliases.push_back(outside ? at(*outside) : given);
       return;
     }
@@ -148,8 +154,25 @@ class BindPlanner {
       listen = listen.with_port(outside->port());
     }
     listen = given.socket.port() != 0 ? listen.with_port(given.socket.port()) : listen;
+
+    // Unless a port is forwarded, the one to publish is the one that is listened on.
+    const bool direct = outside && belongs_to_host(*outside, interfaces_) &&
+                        (!inside || inside->port() == outside->port());
+    if (direct && outside->port() != 0 && outside->port() != listen.port()) {
+      warn(public_option_,
+           fmt::format("is published with the port {}, which the program binds", listen.port()));
+      outside = outside->with_port(0);
+    }
+    const SocketAddress publish = outside.value_or(listen);
     plan.listen.push_back(at(listen));
-    plan.publish.push_back(at(outside.value_or(listen)));
+    plan.publish.push_back(at(publish));
+
+    // Nothing is forwarded to a port that was picked freely.
+    const SocketAddress spare = listen.with_port(given.socket.port());
+    plan.listen_if_busy.push_back(at(spare));
+    plan.publish_if_busy.push_back(at(spare == listen ? publish
+                                      : direct        ? publish.with_port(0)
+                                                      : spare));
     plan.aliases.push_back(at(given.socket.with_port(0)));
   }
 

@@ -7,14 +7,18 @@
 
 namespace msgr {
 
-/// What one bind() comes to. In the last two lists, port 0 stands for the port that the address at
-/// the same position in `listen` gets.
+/// What one bind() comes to. In `publish` and `aliases`, port 0 stands for the port that the
+/// address at the same position in `listen` gets.
 struct BindPlan {
   AddressList listen;
   /// What peers are told to dial; empty means `listen`.
   AddressList publish{};
   /// What else they may dial.
   AddressList aliases{};
+  /// What replaces `listen` and `publish` if a port that only an option asked for is busy. Empty if
+  /// there is no such port.
+  AddressList listen_if_busy{};
+  AddressList publish_if_busy{};
 };
 
 using ListInterfaces = std::function<std::vector<SocketAddress>()>;

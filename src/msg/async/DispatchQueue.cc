@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "msg/async/QuietThread.h"
+#include "msg/os/ExitHalt.h"
 
 namespace msgr {
 namespace {
@@ -280,10 +281,15 @@ bool DispatchQueue::stopped() const {
 
 void DispatchQueue::wait_until_stopped() {
   Lock lock(mutex_);
-  has_stopped_.wait(lock, [this] { return stopped_; });
-  if (thread_.joinable()) {
+  has_stopped_.wait(lock, [this] { return stopped_ || ExitHalt::forbids_waiting(); });
+  if (stopped_ && thread_.joinable()) {
     thread_.join();  // It has let go of the mutex for the last time.
   }
+}
+
+void DispatchQueue::release_waiters() {
+  const Lock lock(mutex_);
+  has_stopped_.notify_all();
 }
 
 bool DispatchQueue::on_own_thread() const {

@@ -77,6 +77,8 @@ class DispatchQueue : public std::enable_shared_from_this<DispatchQueue> {
   void finish();
   bool stopped() const;
   void wait_until_stopped();
+  /// After exit() has halted the queue's thread: ends the waits that ExitHalt forbids.
+  void release_waiters();
   bool on_own_thread() const;
 
   uint64_t bytes() const { return bytes_.load(std::memory_order_relaxed); }

@@ -75,6 +75,7 @@ void OwnAddresses::set(AddressList bound, AddressList published, AddressList ali
   answered_ = std::move(aliases);
   answered_.insert(answered_.begin(), published.begin(), published.end());
   published_ = std::move(published);
+  settled_families_.clear();
 }
 
 AddressList OwnAddresses::get() const {
@@ -82,7 +83,7 @@ AddressList OwnAddresses::get() const {
   return published_;
 }
 
-void OwnAddresses::learn(const SocketAddress& host) {
+void OwnAddresses::learn(const SocketAddress& host, bool on_one_host) {
   if (bound_.empty()) {
     // Nobody dials this address, so any will do until there is a global one.
     SocketAddress& own = published_.front().socket;
@@ -91,10 +92,18 @@ void OwnAddresses::learn(const SocketAddress& host) {
     }
     return;
   }
-  for (Address& address : published_) {
-    if (address.socket.is_wildcard() && address.socket.family() == host.family() &&
-        is_global(host)) {
-      address.socket = host.with_port(address.socket.port());
+  if (!is_global(host) || settled_families_.contains(host.family())) {
+    return;
+  }
+  // A socket within this host does not show that others reach the address, so it only fills a gap.
+  if (!on_one_host) {
+    settled_families_.insert(host.family());
+  }
+  for (size_t i = 0; i < published_.size(); ++i) {
+    SocketAddress& own = published_[i].socket;
+    if (configured_[i].socket.is_wildcard() && own.family() == host.family() &&
+        (own.is_wildcard() || !on_one_host)) {
+      own = host.with_port(own.port());
     }
   }
 }
@@ -104,8 +113,8 @@ AddressList OwnAddresses::as_seen_in(const View& view) const {
   for (size_t i = 0; i < published_.size(); ++i) {
     const Address& own = published_[i];
     const bool any_host = configured_[i].socket.is_wildcard();
-    // What was learnt on this side of a NAT may be another host's on the other side.
-    if (!own.socket.is_wildcard() && !(any_host && view.translated) &&
+    // What was learnt may be another host's too: a container bridge's, or one behind a NAT.
+    if (!own.socket.is_wildcard() && (!any_host || view.on_one_host) &&
         view.understands(own.socket)) {
       add_once(addresses, {view.spell(own.socket), own.nonce, own.kind});
     }
@@ -136,8 +145,11 @@ AddressList OwnAddresses::introduce(const SocketEnds& ends, const SocketAddress&
 
   const std::lock_guard lock(mutex_);
   if (bound_.empty()) {
-    learn(view.host);
+    learn(view.spell(local), view.on_one_host);
     const Address& own = published_.front();
+    if (view.translated) {
+      return {undiallable_name(own, view.host)};
+    }
     // A daemon on this host that has known us by loopback must recognise us when we return.
     const bool by_loopback = scope_of(view.host) == AddressScope::loopback;
     named_by_loopback_ |= by_loopback && !is_global(own.socket);
@@ -145,7 +157,7 @@ AddressList OwnAddresses::introduce(const SocketEnds& ends, const SocketAddress&
     return {global ? own : undiallable_name(own, view.host)};
   }
   if (!view.translated) {
-    learn(local);
+    learn(local, view.on_one_host);
   }
   addresses = as_seen_in(view);
   if (addresses.empty()) {
@@ -181,7 +193,7 @@ Result<AddressList> OwnAddresses::answer_to(const Address& target, const SocketE
 void OwnAddresses::on_accepted(const Address& target, const SocketEnds& ends) {
   if (!is_translated(ends.local, target.socket)) {
     const std::lock_guard lock(mutex_);
-    learn(unmapped(ends.local));
+    learn(unmapped(ends.local), ends.on_one_host());
   }
 }
 

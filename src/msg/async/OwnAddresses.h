@@ -2,13 +2,15 @@
 
 #include <mutex>
 #include <optional>
+#include <set>
 
 #include "msg/async/AddressScope.h"
 
 namespace msgr {
 
 /// The addresses by which peers know a messenger, and which of them each peer is told. A listener's
-/// wildcard is filled only from its own sockets, and only with a global address. Thread-safe.
+/// wildcard is filled only from its own sockets, and only with a global address. That address may
+/// repeat on other hosts, so a peer there is told only our end of its own socket. Thread-safe.
 class OwnAddresses {
  public:
   /// `bound` are the listening addresses, and `published` what peers dial. A dial of one of
@@ -33,14 +35,15 @@ class OwnAddresses {
  private:
   struct View;
 
-  void learn(const SocketAddress& host);
+  void learn(const SocketAddress& host, bool on_one_host);
   AddressList as_seen_in(const View& view) const;
 
   mutable std::mutex mutex_;
   AddressList bound_;
   AddressList configured_;  // As published, before any host was learnt.
   AddressList published_;
-  AddressList answered_;  // `configured_` and the aliases.
+  AddressList answered_;            // `configured_` and the aliases.
+  std::set<int> settled_families_;  // Learnt over a socket to another host, and so for good.
   bool named_by_loopback_ = false;
 };
 

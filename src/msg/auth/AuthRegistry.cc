@@ -249,6 +249,14 @@ Result<std::shared_ptr<AuthRegistry>> AuthRegistry::create(const MessengerOption
     }
     *choices = std::move(*read);
   }
+  const Config& config = options.config;
+  if (!config.get("keyring").empty() && reader.made("none") &&
+      std::ranges::count(list_words(config.get("auth_supported")), "none") > 0) {
+    log.write(LogLevel::warning,
+              fmt::format("{}: auth_supported allows peers with no authentication or encryption, "
+                          "although a keyring is set ({}); remove one of the two",
+                          config.source("auth_supported"), config.source("keyring")));
+  }
   registry->cephx_ = reader.made("cephx");
   registry->psk_keys_ = reader.made("psk") ? reader.keyring() : nullptr;
   registry->log_ = log;

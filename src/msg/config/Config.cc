@@ -99,6 +99,12 @@ std::string with_psk_for_cephx(std::string_view methods) {
   return result;
 }
 
+/// Whether a value's source has the form PATH:LINE.
+bool is_line_of_file(std::string_view source) {
+  const size_t colon = source.rfind(':');
+  return colon != std::string_view::npos && read_integer(source.substr(colon + 1));
+}
+
 }  // namespace
 
 std::string Option::allowed() const {
@@ -154,6 +160,16 @@ Error Config::set(std::string_view name, std::string_view value, std::string_vie
   if (option->name == "auth_supported" && !text.empty()) {
     for (const std::string_view each : kMethodOptions) {
       settings_[each] = {with_psk_for_cephx(text), std::string(source)};
+    }
+  }
+  if (option->name == "keyring" && !text.empty() && !is_line_of_file(source)) {
+    // Whoever gives a keyring means it to be used, whatever a shared file allows.
+    const std::string place = this->source("auth_supported");
+    if (is_line_of_file(place) &&
+        std::ranges::count(list_words(get("auth_supported")), "none") > 0) {
+      std::erase_if(settings_, [&](const auto& setting) {
+        return setting.second.source == place && setting.first.starts_with("auth_");
+      });
     }
   }
   settings_[option->name] = {std::move(text), std::string(source)};

@@ -131,14 +131,6 @@ class ConfigLoader {
     // First, so that the options that it stands for override it.
     if (const FileValues::Value* all = values.find("auth_supported"); all != nullptr && !error) {
       error = config_.set("auth_supported", all->text, all->place);
-      if (const FileValues::Value* keyring = values.find("keyring");
-          keyring != nullptr && list_words(all->text) == std::vector<std::string>{"none"}) {
-        log_.write(
-            LogLevel::warning,
-            fmt::format("{}: auth_supported turns authentication and encryption off, although "
-                        "{} names a keyring; remove one of the two",
-                        all->place, keyring->place));
-      }
     }
     for (const Option& option : Config::options()) {
       const FileValues::Value* value = values.find(option.name);

@@ -24,6 +24,7 @@ struct HaltRegistry {
 };
 
 std::atomic<bool> halt_has_happened = false;
+std::atomic<bool> halt_is_complete = false;
 thread_local bool halt_happened_here = false;
 thread_local bool exit_is_watched = false;
 
@@ -75,6 +76,10 @@ void ExitHalt::watch_this_thread(bool watch) {
 
 bool ExitHalt::happened_here() { return halt_happened_here; }
 
+bool ExitHalt::forbids_waiting() {
+  return halt_happened_here || (halt_is_complete && gettid() != getpid());
+}
+
 void ExitHalt::keep(std::shared_ptr<void> object) {
   const std::lock_guard lock(halt_registry().mutex);
   halt_registry().kept.push_back(std::move(object));
@@ -103,6 +108,7 @@ void ExitHalt::halt_other_threads() {
   while (running > 0 && std::chrono::steady_clock::now() < deadline) {
     std::this_thread::sleep_for(std::chrono::microseconds(100));
   }
+  halt_is_complete = true;
 }
 
 }  // namespace msgr

@@ -25,6 +25,9 @@ class ExitHalt {
 
   /// Whether the calling thread has halted the others, and so must not wait for them.
   static bool happened_here();
+  /// Whether threads have been halted, and the calling one must go on without them, since a
+  /// global's destructor may join it. The main thread may not: it would call exit() a second time.
+  static bool forbids_waiting();
   /// Never destroys `object`, and leak checkers do not report it.
   static void keep(std::shared_ptr<void> object);
 

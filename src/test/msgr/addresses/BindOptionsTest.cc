@@ -26,6 +26,9 @@ TEST(BindPlan, FollowsTheOptionsWhereTheProgramLeavesTheChoice) {
   const PlanCase cases[] = {
       {"public addr = 192.0.2.1", "0.0.0.0:1/7", "192.0.2.1:1/7", "192.0.2.1:0/7"},
       {"public addr = 192.0.2.1:2/24", "0.0.0.0", "192.0.2.1:2", "192.0.2.1:2"},
+      {"public addr = 192.0.2.1:2", "0.0.0.0:1", "192.0.2.1:1", "192.0.2.1", "with the port 1"},
+      {"public addr = 192.0.2.1:2\npublic bind addr = 0.0.0.0:2", "0.0.0.0:1", "0.0.0.0:1",
+       "192.0.2.1", "with the port 1"},
       {"public addr = v1:192.0.2.1:2", "0.0.0.0:1", "192.0.2.1:1", "192.0.2.1"},
       {"public addrv = [v1:192.0.2.1:2,v2:192.0.2.1:3]", "0.0.0.0", "192.0.2.1:3", "192.0.2.1:3"},
       {"public addr = 203.0.113.5:2\npublic bind addr = 192.0.2.1:3", "0.0.0.0", "192.0.2.1:3",
@@ -117,6 +120,30 @@ TEST_F(Binding, ANetworkChoosesTheInterfaceForRebindToo) {
   lan_.enter(1);
   Node client;
   client.round_trip(client.connect_to(server));
+}
+
+TEST_F(Binding, ABusyPortThatOnlyAnOptionNamesGivesWayToAFreeOne) {
+  const std::string own = "public_addr=192.0.2.2:6800";
+  Node first(unbound(own));
+  must(first->bind("0.0.0.0:0"));
+  must(first->start());
+  EXPECT_EQ(first->addresses(), list_of("192.0.2.2:6800"));
+
+  const std::string patient = own + " ms_bind_retry_count=2 ms_bind_retry_delay=0.05";
+  const std::string forwarded = "public_addr=203.0.113.5:7003 public_bind_addr=192.0.2.2:6800";
+  for (const std::string& options : {own, patient, forwarded}) {
+    Node second(unbound(options));
+    must(second->bind("0.0.0.0:0"));
+    must(second->start());
+    EXPECT_TRUE(second.logged("a free one is taken"));
+    EXPECT_EQ(static_cast<bool>(second.logged("trying again")), options == patient);
+    ASSERT_EQ(second.address().socket.host(), "192.0.2.2");
+    EXPECT_NE(second.address().socket.port(), 6800);
+    Node client;
+    client.round_trip(client.connect_to(second));
+  }
+  EXPECT_EQ(Node(unbound(own))->bind("0.0.0.0:6800").code(), Errc::address_in_use);
+  EXPECT_TRUE(failed_with(run(command("serve", {"--" + own})), "6800"));
 }
 
 /// An address stays tentative for as long as its link has no carrier.

@@ -58,6 +58,17 @@ TEST_F(Hosts, ALocalPingDoesNotChangeWhatOtherHostsAreTold) {
   }
 }
 
+TEST_F(Hosts, AnAddressThatRepeatsOnHostsStaysOnItsOwn) {
+  Node& server = daemon(2, "0.0.0.0:6800", Policy::stateful_server());
+  Lan::ip("address add 172.17.0.1/32 dev lo\n");
+  reach(client(2), "172.17.0.1:6800");
+  EXPECT_EQ(server->addresses(), list_of("172.17.0.1:6800"));
+  EXPECT_EQ(known_as(reach(client(1), "192.0.2.2:6800")), "v2:192.0.2.2:6800/0");
+  EXPECT_EQ(server->addresses(), list_of("192.0.2.2:6800"));
+  reach(client(2), "172.17.0.1:6800");
+  EXPECT_EQ(server->addresses(), list_of("192.0.2.2:6800"));
+}
+
 TEST_F(Hosts, AClientOfADaemonThatStopsIsNotAnsweredByItsOwnHostsDaemon) {
   const char* bind = "[v2:127.0.0.1:6800,v2:192.0.2.2:6800,v2:[::]:6800]";
   Node& near = daemon(1, kDualStack, Policy::stateful_server());
@@ -153,7 +164,7 @@ TEST_F(Hosts, NeitherAClaimNorARefusedPeerSetsAnAddress) {
 }
 
 TEST_F(Hosts, ASessionResumesOverTheOtherFamily) {
-  Node& server = daemon(1, kDualStack, Policy::stateful_server());
+  Node& server = daemon(1, "[v2:192.0.2.1:6800,v2:[2001:db8::1]:6800]", Policy::stateful_server());
   reach(client(3), "[2001:db8::1]:6800");
   Node& user = client(2);
   const ConnectionRef connection = reach(user, "192.0.2.1:6800");

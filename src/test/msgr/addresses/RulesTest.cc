@@ -64,12 +64,20 @@ TEST_F(Own, WhatAPeerSeesOfAListenerBehindNatIsToldToThatPeerAlone) {
   EXPECT_EQ(introduce("10.0.0.2", "10.0.0.3", "127.0.0.1"), "v2:10.0.0.2:6800/0");
 }
 
-TEST_F(Own, EachInterfacesPeersGetItsAddressAndTheOneThatIsPublished) {
+TEST_F(Own, EachInterfacesPeersGetOnlyItsAddress) {
   bind("0.0.0.0:6800");
   introduce("192.0.2.1", "192.0.2.2", "192.0.2.1");
-  EXPECT_EQ(*answer("198.51.100.2:6800", "198.51.100.2"),
-            list_of("[192.0.2.1:6800,198.51.100.2:6800]"));
+  EXPECT_EQ(*answer("198.51.100.2:6800", "198.51.100.2"), list_of("198.51.100.2:6800"));
+  EXPECT_EQ(introduce("198.51.100.2", "198.51.100.1", "198.51.100.2"), "v2:198.51.100.2:6800/0");
   EXPECT_EQ(own_.get(), list_of("192.0.2.1:6800"));
+}
+
+TEST_F(Own, WhatAPeerSeesOfAClientIsToldToThatPeerAlone) {
+  own_.set({}, {{{}, 7, Address::Kind::any}});
+  EXPECT_EQ(introduce("10.0.0.2", "198.51.100.1", "203.0.113.5"), "203.0.113.5:0/7");
+  EXPECT_EQ(to_string(own_.get()), "10.0.0.2:0/7");
+  EXPECT_EQ(introduce("10.0.0.2", "10.0.0.3", "10.0.0.2"), "10.0.0.2:0/7");
+  EXPECT_EQ(introduce("10.0.0.2", "198.51.100.1", "203.0.113.5"), "203.0.113.5:0/7");
 }
 
 TEST_F(Own, AClientThatBeganOnLoopbackKeepsThatNameOnlyForThatSession) {

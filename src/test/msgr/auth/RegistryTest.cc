@@ -49,6 +49,18 @@ TEST_F(Registry, WithAKeyringNoClaimedTypeGetsNoneOrCrc) {
   }
 }
 
+TEST_F(Registry, AuthSupportedDoesNotSwitchAKeyringOffInSilence) {
+  const auto warns = [](const std::string& options) {
+    std::string lines;
+    const Logger log([&](LogLevel /*level*/, std::string_view line) { lines += line; });
+    EXPECT_TRUE(AuthRegistry::create(options_for("osd.1", options), log));
+    return lines.find("although a keyring is set") != std::string::npos;
+  };
+  EXPECT_TRUE(warns(keyring_ + "auth_supported=none"));
+  EXPECT_FALSE(warns(keyring_ + "auth_supported=cephx"));
+  EXPECT_FALSE(warns("auth_supported=none"));
+}
+
 TEST_F(Registry, NoneIsAllowedOnlyWhereItIsNamed) {
   const auto registry = *make("osd.1", keyring_ + "auth_service_required=psk,none");
   EXPECT_EQ(describe(registry->for_accepting(client)), "psk none / secure crc");

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <atomic>
+#include <chrono>
 #include <future>
 #include <thread>
 
@@ -73,6 +75,23 @@ TEST_F(Reload, TheKeysMayBeDroppedWhileTheyAreRead) {
   }
   // The reading thread is the last owner, and lets go by itself.
   EXPECT_TRUE(eventually([&] { return sink.expired(); }));
+}
+
+TEST_F(Reload, NoReplyOutlastsItsExchange) {
+  const auto auth = registry();
+  files_.generate("all", {"client.new"});
+  auto exchange = auth->for_dialling(EntityType::mon).methods.at(0)->dial(as_newcomer_);
+  std::promise<void> replying;
+  std::future<void> reply_began = replying.get_future();
+  const auto replied = std::make_shared<std::atomic<bool>>(false);
+  exchange->step({}, false, [replying = std::move(replying), replied](const AuthStep&) mutable {
+    replying.set_value();
+    std::this_thread::sleep_for(std::chrono::milliseconds(100));  // A slow Worker::post().
+    *replied = true;
+  });
+  reply_began.wait();
+  exchange.reset();
+  EXPECT_TRUE(*replied);
 }
 
 TEST_F(Reload, AmongAHundredThousandKeysAChangeCountsAtTheNextHandshake) {

@@ -143,10 +143,17 @@ TEST_F(ConfigLoad, AuthSupportedSetsAllThreeListsOfMethods) {
   EXPECT_EQ(warnings_, Words());
 }
 
-TEST_F(ConfigLoad, AuthSupportedDoesNotSwitchAKeyringOffInSilence) {
+TEST_F(ConfigLoad, OnlyAKeyringFromAStrongerSourceOverridesAuthSupportedNone) {
   EXPECT_EQ(methods_in(*load("auth supported = none\nkeyring = /srv/keys")), Words(3, "none"));
-  ASSERT_EQ(warnings_.size(), 1U);
-  EXPECT_TRUE(contains(warnings_[0], "turns authentication and encryption off"));
+  Config config = *load("auth supported = cephx, none\nauth client required = none");
+  config.set("keyring", "/srv/keys").check();
+  EXPECT_EQ(methods_in(config), (Words{"none", "", ""}));
+
+  set_variable("MSGR_KEYRING", "/srv/keys");
+  EXPECT_EQ(methods_in(*load("auth supported = none")), Words(3, ""));
+  EXPECT_EQ(methods_in(*load("auth supported = psk")), Words(3, "psk"));
+  set_variable("MSGR_AUTH_SUPPORTED", "none");
+  EXPECT_EQ(methods_in(*load("")), Words(3, "none"));
 }
 
 TEST_F(ConfigLoad, AListOfItsOwnOverridesAuthSupportedInAFileWithAWarning) {

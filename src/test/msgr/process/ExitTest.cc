@@ -35,7 +35,7 @@ class ExitingProgram : public testing::TestWithParam<const char*> {
 };
 
 TEST_P(ExitingProgram, EndsWithItsOwnStatus) {
-  for (const char* holder : {"global", "owner", "leaked"}) {
+  for (const char* holder : {"global", "owner", "joiner", "leaked"}) {
     expect_own_status(holder, false);
   }
 }

@@ -1,7 +1,8 @@
 // exiting_program STACK ADDRESS KEYRING HOLDER ENDING [openssl-first]
 //
 // Ends with status 7 while its messengers exchange encrypted messages and keep dialling.
-//   HOLDER  global: in globals; owner: in a global that stops them itself; leaked: never destroyed
+//   HOLDER  global: in globals; owner: in a global that stops them itself; leaked: never destroyed;
+//           joiner: as owner, and it joins a thread that is in wait()
 //   ENDING  main: returns; quick_exit; thread, dispatch, worker or workers: exit() is called there
 
 #include <openssl/ssl.h>
@@ -72,12 +73,16 @@ struct Daemon {
         messenger->wait();
       }
     }
+    if (waiter.joinable()) {
+      waiter.join();
+    }
   }
 
   Echo echo;
   std::shared_ptr<msgr::WorkerPool> pool;
   std::array<std::unique_ptr<msgr::Messenger>, 3> messengers;
   bool stops_them = false;
+  std::thread waiter;
 };
 
 // They are older than OpenSSL's exit handler, and so go after it has run.
@@ -130,7 +135,10 @@ int main(int count, char** words) try {
   global = std::make_unique<Daemon>();
   Daemon& daemon = *global;
   start(daemon, words[1], words[2], words[3]);
-  daemon.stops_them = holder == "owner";
+  daemon.stops_them = holder == "owner" || holder == "joiner";
+  if (holder == "joiner") {
+    daemon.waiter = std::thread([server = daemon.messengers[0].get()] { server->wait(); });
+  }
   if (holder == "leaked") {
     leaked = global.release();
   }
@@ -144,11 +152,16 @@ int main(int count, char** words) try {
   if (ending == "quick_exit") {
     std::quick_exit(kStatus);
   }
+  msgr::Messenger& server = *daemon.messengers[0];
   if (ending == "thread") {
     std::thread([] { std::exit(kStatus); }).detach();
   } else {
     exit_on_every_thread = ending == "workers";
     exit_on_type = ending == "dispatch" ? kQueuedType : kFastType;
+  }
+  if (holder == "joiner" && ending != "thread") {
+    server.wait();
+    std::_Exit(1);  // A real program would return from main() here, in the middle of exit().
   }
   while (true) {
     pause();

@@ -32,11 +32,11 @@ class BehindNat : public ScriptTest {
   }
 };
 
-TEST_F(BehindNat, AClientTakesTheAddressThatItsPeerSees) {
-  EXPECT_EQ(host_after_a_dial(""), kOutside);
+TEST_F(BehindNat, AClientDoesNotTakeTheAddressThatItsPeerClaimsToSee) {
+  EXPECT_EQ(host_after_a_dial(""), node_address(0).socket.host());
 }
 
-TEST_F(BehindNat, OrElseThatOfItsOwnSocket) {
+TEST_F(BehindNat, NorWhenItIsToldToIgnoreThatClaim) {
   EXPECT_EQ(host_after_a_dial("ms_learn_addr_from_peer=false"), node_address(0).socket.host());
 }
 
