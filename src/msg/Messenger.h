@@ -118,7 +118,8 @@ class MSGR_API Messenger {
 
   virtual EntityName name() const = 0;
   /// As peers know this messenger. An unbound IP address is filled in at the first handshake, and
-  /// a wildcard at the first that does not run over loopback, a link-local address or NAT.
+  /// a wildcard at the first that does not run over loopback, a link-local address or NAT. The
+  /// first handshake with another host replaces what a wildcard has learnt within this one.
   virtual AddressList addresses() const = 0;
   virtual MessengerStats stats() const = 0;
 

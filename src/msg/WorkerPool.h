@@ -25,8 +25,8 @@ struct WorkerPoolOptions {
   /// More stacks, under the names by which `ms_type` chooses them.
   std::map<std::string, StackFactory> stacks{};
   /// Event loops that the application runs, in place of threads; a simulation supplies these.
-  /// The library then starts no thread: queued dispatch runs on the first of them. They must keep
-  /// running until the pool's messengers have stopped.
+  /// Queued dispatch then runs on the first of them, though reading a changed keyring still takes a
+  /// short-lived thread. They must keep running until the pool's messengers have stopped.
   std::vector<std::shared_ptr<Worker>> workers{};
 };
 
