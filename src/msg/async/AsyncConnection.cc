@@ -151,23 +151,20 @@ void AsyncConnection::look_for_room() {
       core_->dispatch_queue->push_event(empty, pass_on);
     }
   } else if (phase_ == Phase::ready && send_account_.waits_for_others()) {
-    if (send_watch_.reading() || sender_.empty()) {
-      own_shortage_ = worker().now();
-      core_->send_budget.note_shortage(own_shortage_);
-    }
+    send_watch_.on_shortage();
     watch_sending();
   }
 }
 
 /// For a peer that has long taken nothing. One that we have `heard` from may be merely throttled,
 /// so it makes way only for a peer that reads, and not for another like itself.
-bool AsyncConnection::holds_wanted_room(bool heard) {
+bool AsyncConnection::holds_wanted_room(bool heard) const {
   const SendBudget& budget = core_->send_budget;
   return (send_account_.overdrawn() ||
           send_account_.bytes() > budget.harmless_bytes(core_->connections.size())) &&
          ((budget.last_shortage() != own_shortage_ &&
            send_watch_.is_recent(budget.last_shortage(), worker().now())) ||
-          (!heard && budget.is_awaited_by_other_than(weak_from_this())));
+          (!heard && (budget.exceeded() || send_account_.other_sockets_wait())));
 }
 
 SendResult AsyncConnection::send_message(MessagePtr message, SendOptions options) {

@@ -106,7 +106,7 @@ class AsyncConnection final : public Connection,
   void enqueue(MessagePtr message);
   void attend();
   void look_for_room();
-  bool holds_wanted_room(bool heard);
+  bool holds_wanted_room(bool heard) const;
   void set_paused(bool paused);
   void run_due_tasks();
   void arm_task_timer();

@@ -122,7 +122,10 @@ void AsyncConnection::set_phase(Phase phase) {
   if (std::exchange(phase_, phase) == Phase::standby) {
     core_->connections.leave_standby(id_);
   }
-  send_account_.set_connected(phase == Phase::ready);
+  send_account_.set_connected(phase == Phase::ready, weak_from_this());
+  if (phase == Phase::dialling || phase == Phase::backing_off) {
+    send_account_.end_overdraft();  // It never makes way, so it must not keep others from it.
+  }
   const ConnectionState shown = phase == Phase::ready     ? ConnectionState::ready
                                 : phase == Phase::standby ? ConnectionState::standby
                                 : phase == Phase::closed  ? ConnectionState::closed

@@ -339,13 +339,17 @@ void AsyncConnection::watch_sending() {
 
 /// Returns false if it has ended the connection.
 bool AsyncConnection::check_sending() {
-  // While we do not read, the acknowledgements for what is written may be waiting for us.
-  if (sender_.empty() || (link_->held() && !send_stalled_)) {
-    send_watch_.on_progress();
-    send_account_.end_overdraft();  // That excuse has no end, so it cannot keep others from it.
+  const bool deaf = link_->held() && !send_stalled_;
+  const protocol::SendWatch::Finding finding =
+      send_watch_.look(worker().now(), sender_.empty(), deaf);
+  if (finding.reader_short_of_room) {
+    own_shortage_ = worker().now();
+    core_->send_budget.note_shortage(own_shortage_);
   }
-  if (send_watch_.look(worker().now()) == protocol::SendWatch::Peer::stalled &&
-      holds_wanted_room(!link_->held())) {
+  if (deaf) {
+    send_account_.end_overdraft();  // The peer has taken it, so others need not wait for our pause.
+  }
+  if (finding.stalled && holds_wanted_room(!link_->held())) {
     give_up({Errc::over_limit,
              "the peer has taken nothing for too long (ms_send_stall_timeout), and its queued "
              "messages take room that is needed (ms_total_send_queue_bytes)"});

@@ -41,8 +41,9 @@ void Greeter::accept(std::shared_ptr<Activity> activity, WorkerSlot& slot,
         Link::start(std::move(activity), slot, std::move(socket), std::nullopt, greeter);
   };
   if (!slot.handshake_limit->start_in_turn(std::move(start))) {
-    core.log.write(LogLevel::warning,
-                   "closed a socket: too many wait for a handshake (ms_max_connections)");
+    core.log.write(
+        LogLevel::warning,
+        "closed a socket: too many wait for a handshake (ms_max_connections, ulimit -n)");
   }
 }
 
@@ -102,7 +103,11 @@ void Greeter::on_input_done() {
   if (dismissed_) {
     return;
   }
-  slot_.handshake_limit->on_heard(turn_);
+  // Only whole frames count, or a byte now and then would keep a place.
+  if (const unsigned frames = link_->handshake_frames() + requests_;
+      std::exchange(frames_heard_, frames) != frames) {
+    slot_.handshake_limit->on_heard(turn_);
+  }
   if (long_ || link_->bytes_received() <= kShortBytes) {
     return;
   }

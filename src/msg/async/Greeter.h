@@ -62,6 +62,7 @@ class Greeter final : public std::enable_shared_from_this<Greeter>, private Link
   std::unique_ptr<Timer> deadline_;
   Offer offer_;
   unsigned requests_ = 0;
+  unsigned frames_heard_ = 0;
   bool dismissed_ = false;
   bool long_ = false;
 };

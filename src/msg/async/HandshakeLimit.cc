@@ -1,14 +1,23 @@
 #include "msg/async/HandshakeLimit.h"
 
+#include <sys/resource.h>
+
 #include <algorithm>
 #include <utility>
 
 namespace msgr {
 
 HandshakeLimit::Limits HandshakeLimit::Limits::from(const Config& config, size_t workers) {
-  // Each socket that waits is to become a connection, and has that connection's descriptor.
-  return {.under_way = std::max<size_t>(config.get_uint("ms_max_handshakes") / workers, 1),
-          .waiting = std::max<size_t>(config.get_uint("ms_max_connections") / workers, 1),
+  // A socket that waits is to become a connection, but it may be one of a flood, and must not take
+  // the last descriptors.
+  rlimit descriptors{RLIM_INFINITY, RLIM_INFINITY};
+  getrlimit(RLIMIT_NOFILE, &descriptors);
+  const uint64_t under_way = config.get_uint("ms_max_handshakes");
+  const uint64_t sockets = descriptors.rlim_cur - descriptors.rlim_cur / 8;
+  const uint64_t waiting =
+      std::min(config.get_uint("ms_max_connections"), sockets - std::min(sockets, under_way));
+  return {.under_way = std::max<size_t>(under_way / workers, 1),
+          .waiting = std::max<size_t>(waiting / workers, 1),
           .timeout = config.get_duration("ms_connection_ready_timeout")};
 }
 
@@ -59,30 +68,35 @@ void HandshakeLimit::close() {
   timer_.reset();
 }
 
+bool HandshakeLimit::ask_to_make_way(Place place) {
+  Callback<bool()> make_way = std::move(place->make_way);  // It outlives the place.
+  if (make_way()) {
+    return true;
+  }
+  place->make_way = std::move(make_way);
+  on_heard(place);
+  return false;
+}
+
 void HandshakeLimit::advance() {
   constexpr int kStepsPerTurn = 64;
   const TimePoint now = worker_.now();
   int steps = 0;
+  bool made_way = false;
   for (; steps < kStepsPerTurn && !waiting_.empty(); ++steps) {
-    Task start;
-    if (now - waiting_.front().since >= limits_.timeout) {
+    const Duration longest_wait = now - waiting_.front().since;
+    if (longest_wait >= limits_.timeout) {
       waiting_.pop_front();
     } else if (has_room()) {
-      start = std::move(waiting_.front().start);
-      waiting_.pop_front();
+      // The line may be a flood too, and a newcomer must not wait behind all of it.
+      const bool newest = std::exchange(made_way, false) || longest_wait >= limits_.timeout / 2;
+      const Task start = std::move((newest ? waiting_.back() : waiting_.front()).start);
+      newest ? waiting_.pop_back() : waiting_.pop_front();
+      start();
     } else if (now - under_way_.front().heard_at < allowed_silence()) {
       break;
-    } else if (Callback<bool()> make_way = std::move(under_way_.front().make_way); !make_way()) {
-      under_way_.front().make_way = std::move(make_way);
-      on_heard(under_way_.begin());
-    } else if (has_room()) {
-      // The line may be a flood of silent sockets too, and a newcomer must not wait behind them
-      // all.
-      start = std::move(waiting_.back().start);
-      waiting_.pop_back();
-    }
-    if (start) {
-      start();
+    } else {
+      made_way = ask_to_make_way(under_way_.begin());
     }
   }
   if (waiting_.empty()) {

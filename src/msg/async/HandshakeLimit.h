@@ -50,6 +50,7 @@ class HandshakeLimit {
 
   bool has_room() const { return under_way_.size() < limits_.under_way; }
   Duration allowed_silence() const;
+  bool ask_to_make_way(Place place);
   void advance();
 
   Worker& worker_;

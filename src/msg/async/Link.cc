@@ -203,7 +203,7 @@ inline Error Link::handle(FrameReader::Event event) {
     return reader_.error();
   }
   if (handshake_) {
-    has_read_a_frame_ = event != FrameReader::Event::banner;
+    handshake_frames_ += event == FrameReader::Event::banner ? 0 : 1;
     after_handshake_step(event == FrameReader::Event::banner
                              ? handshake_->on_banner(reader_.banner())
                              : handshake_->on_frame(reader_.tag(), reader_.payload()));

@@ -63,7 +63,8 @@ class Link final : private SocketEvents {
   bool dialled() const { return target_.has_value(); }
   bool authenticated() const { return connected_ && !handshake_; }
   /// Until then nothing that the peer has sent has passed a checksum.
-  bool has_read_a_frame() const { return has_read_a_frame_; }
+  bool has_read_a_frame() const { return handshake_frames_ > 0; }
+  unsigned handshake_frames() const { return handshake_frames_; }
   const protocol::Greeting& greeting() const { return greeting_; }
   bool agreed(uint64_t banner_feature) const {
     return (greeting_.banner_features & banner_feature) != 0;
@@ -143,11 +144,11 @@ class Link final : private SocketEvents {
   size_t unread_from_ = 0;
   TimePoint input_time_;
   uint64_t bytes_received_ = 0;
+  unsigned handshake_frames_ = 0;
   size_t placing_bytes_ = 0;  // Of a receive_into() in progress.
   std::optional<protocol::Goodbye> goodbye_;
 
   bool connected_ = false;
-  bool has_read_a_frame_ = false;
   bool scheduled_ = false;
   bool held_ = false;
   bool resuming_ = false;

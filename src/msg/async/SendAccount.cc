@@ -18,13 +18,10 @@ Error SendAccount::take_urgent(uint64_t bytes) {
 }
 
 Error SendAccount::overdraw_or_refuse(uint64_t held, Wanted wanted) {
-  if (uint64_t others = 0;
-      held == 0 && connected_ && budget_.overdraft().try_take(wanted.bytes, others)) {
+  if (held == 0 && connected_ &&
+      budget_.try_overdraw(wanted.bytes, overdraft_turn_.exchange(false))) {
     budget_.take_regardless(wanted.bytes);
     overdrawn_bytes_ += wanted.bytes;
-    if (!connected_) {
-      end_overdraft();  // The socket went just now.
-    }
     return {};
   }
   own_.give_back(wanted.bytes);
@@ -40,19 +37,38 @@ Error SendAccount::refuse(Wanted wanted, bool by_messenger) {
                          "after ms_handle_send_room()"};
 }
 
-void SendAccount::end_overdraft() { budget_.overdraft().give_back(overdrawn_bytes_.exchange(0)); }
-
-void SendAccount::set_connected(bool connected) {
-  connected_ = connected;
-  if (!connected && overdrawn()) {
-    end_overdraft();
+void SendAccount::end_overdraft() {
+  if (const uint64_t bytes = overdrawn_bytes_.exchange(0)) {
+    budget_.repay(bytes);
   }
 }
 
-bool SendAccount::fits_regardless(Wanted wanted, uint64_t held) const {
-  const ByteLimit& overdraft = budget_.overdraft();
-  return (wanted.urgent != 0 && urgent_bytes_ + wanted.bytes <= kUrgentBytes) ||
-         (held == 0 && connected_ && overdraft.fits(overdraft.bytes(), wanted.bytes));
+void SendAccount::set_connected(bool connected, const std::weak_ptr<Waiter>& waiter) {
+  if (connected_.exchange(connected) && waits_for_others_) {
+    budget_.leave_overdraft_line(waiter);
+  }
+  set_waiting(waits_for_others_);
+}
+
+void SendAccount::set_waiting(bool waiting) {
+  waits_for_others_ = waiting;
+  if (const bool counted = waiting && connected_; std::exchange(counted_, counted) != counted) {
+    budget_.add_connected_waiters(counted ? 1 : -1);
+  }
+}
+
+bool SendAccount::finds_shared_room(Wanted wanted, uint64_t held,
+                                    const std::weak_ptr<Waiter>& waiter) {
+  if (budget_.has_room({held, wanted.bytes}, waiter)) {
+    return true;
+  }
+  if (held != 0 || !connected_) {
+    budget_.leave_overdraft_line(waiter);
+    return false;
+  }
+  const bool found = budget_.has_overdraft_room(wanted.bytes, waiter);
+  overdraft_turn_ = found;
+  return found;
 }
 
 bool SendAccount::finds_room(const std::weak_ptr<Waiter>& waiter) {
@@ -61,12 +77,12 @@ bool SendAccount::finds_room(const std::weak_ptr<Waiter>& waiter) {
     return false;
   }
   const uint64_t held = bytes();
-  bool found = fits_regardless(wanted, held);
+  bool found = wanted.urgent != 0 && urgent_bytes_ + wanted.bytes <= kUrgentBytes;
   if (found || !own_.fits(held, wanted.bytes)) {
     stop_waiting(waiter);
   } else {
-    found = budget_.has_room({held, wanted.bytes}, waiter);
-    waits_for_others_ = !found;
+    found = finds_shared_room(wanted, held, waiter);
+    set_waiting(!found);
   }
   if (found && !refused_.compare_exchange_strong(wanted, {})) {
     budget_.pass_on();  // A later refusal has taken its place, and wakes us again.
@@ -76,7 +92,8 @@ bool SendAccount::finds_room(const std::weak_ptr<Waiter>& waiter) {
 }
 
 void SendAccount::stop_waiting(const std::weak_ptr<Waiter>& waiter) {
-  if (std::exchange(waits_for_others_, false)) {
+  if (waits_for_others_) {
+    set_waiting(false);
     budget_.withdraw(waiter);
   }
 }

@@ -49,7 +49,7 @@ class SendAccount {
   }
 
   /// Only a connection with a socket may use the overdraft, so dead peers cannot use it up.
-  void set_connected(bool connected);
+  void set_connected(bool connected, const std::weak_ptr<Waiter>& waiter);
   /// What it holds stays in the budget, but no longer keeps others from the overdraft.
   void end_overdraft();
 
@@ -58,6 +58,7 @@ class SendAccount {
   bool finds_room(const std::weak_ptr<Waiter>& waiter);
   /// Whether the latest finds_room() failed for the messenger's limit, and not for our own.
   bool waits_for_others() const { return waits_for_others_; }
+  bool other_sockets_wait() const { return budget_.connected_waiters() > (counted_ ? 1 : 0); }
   void stop_waiting(const std::weak_ptr<Waiter>& waiter);
 
  private:
@@ -76,7 +77,8 @@ class SendAccount {
   Error take_urgent(uint64_t bytes);
   Error overdraw_or_refuse(uint64_t held, Wanted wanted);
   Error refuse(Wanted wanted, bool by_messenger);
-  bool fits_regardless(Wanted wanted, uint64_t held) const;
+  bool finds_shared_room(Wanted wanted, uint64_t held, const std::weak_ptr<Waiter>& waiter);
+  void set_waiting(bool waiting);
 
   SendBudget& budget_;
   ByteLimit own_;
@@ -84,7 +86,9 @@ class SendAccount {
   std::atomic<uint64_t> overdrawn_bytes_ = 0;
   std::atomic<Wanted> refused_{};
   std::atomic<bool> connected_ = false;
+  std::atomic<bool> overdraft_turn_ = false;
   bool waits_for_others_ = false;
+  bool counted_ = false;  // Among the budget's connected_waiters().
 };
 
 }  // namespace msgr

@@ -24,9 +24,10 @@ bool SendBudget::has_room(Request request, const std::weak_ptr<Waiter>& waiter) 
   on_line_changed();
   if (bytes_.load() > fits_at) {
     lock.unlock();
-    pass_on();  // It may have been woken for room that no longer suits it, but suits the next.
+    wake_first();  // It may have been woken for room that no longer suits it, but suits the next.
     return false;
   }
+  overdraft_line_.leave(waiter);
   line_.leave(waiter);
   on_line_changed();
   return true;
@@ -35,15 +36,54 @@ bool SendBudget::has_room(Request request, const std::weak_ptr<Waiter>& waiter) 
 void SendBudget::withdraw(const std::weak_ptr<Waiter>& waiter) {
   {
     const std::lock_guard lock(mutex_);
+    overdraft_line_.leave(waiter);
     line_.leave(waiter);
     on_line_changed();
   }
   pass_on();
 }
 
-bool SendBudget::is_awaited_by_other_than(const std::weak_ptr<Waiter>& waiter) const {
+void SendBudget::pass_on() {
+  wake_first();
+  repay(0);
+}
+
+bool SendBudget::try_overdraw(uint64_t cost, bool has_turn) {
   const std::lock_guard lock(mutex_);
-  return line_.size() > (line_.contains(waiter) ? 1 : 0);
+  uint64_t others = 0;
+  return (has_turn || overdraft_line_.empty()) && overdraft_.try_take(cost, others);
+}
+
+void SendBudget::repay(uint64_t bytes) {
+  std::unique_lock lock(mutex_);
+  overdraft_.give_back(bytes);
+  if (!overdraft_line_.empty() &&
+      overdraft_.fits(overdraft_.bytes(), overdraft_line_.first().bytes)) {
+    const std::weak_ptr<Waiter> first = overdraft_line_.first().waiter;
+    lock.unlock();
+    wake(first);
+  }
+}
+
+bool SendBudget::has_overdraft_room(uint64_t cost, const std::weak_ptr<Waiter>& waiter) {
+  const std::lock_guard lock(mutex_);
+  overdraft_line_.join({waiter, cost});
+  if (!same_waiter(overdraft_line_.first().waiter, waiter) ||
+      !overdraft_.fits(overdraft_.bytes(), cost)) {
+    return false;
+  }
+  overdraft_line_.leave(waiter);
+  line_.leave(waiter);
+  on_line_changed();
+  return true;
+}
+
+void SendBudget::leave_overdraft_line(const std::weak_ptr<Waiter>& waiter) {
+  {
+    const std::lock_guard lock(mutex_);
+    overdraft_line_.leave(waiter);
+  }
+  repay(0);
 }
 
 void SendBudget::on_line_changed() { first_fits_at_ = line_.empty() ? -1 : -line_.first().rank; }

@@ -56,6 +56,7 @@ class SendBudget {
         overdraft_(max_bytes / 4) {}
 
   uint64_t bytes() const { return bytes_.load(); }
+  bool exceeded() const { return bytes_.load() > max_bytes_; }
   /// What a connection may hold whatever the others do.
   uint64_t floor_bytes() const { return max_bytes_ / kFloorsInLimit; }
   /// If most of the budget is used, at least one of so many connections holds more than this.
@@ -81,16 +82,22 @@ class SendBudget {
     }
   }
 
-  /// Counts, a second time, the one message of each connection that has a socket, holds nothing
-  /// else, and found no room.
-  ByteLimit& overdraft() { return overdraft_; }
+  // The overdraft counts, a second time, the one message of each connection that has a socket,
+  // holds nothing else, and found no room. Nobody passes its line but one that has had its turn.
+  bool try_overdraw(uint64_t cost, bool has_turn);
+  void repay(uint64_t bytes);
 
-  /// If there is no room, `waiter` is woken when there is. Waiters are woken one at a time, so one
-  /// that finds room must pass_on() once it has had its chance to use it.
+  // If there is no room, `waiter` is woken when there is. Waiters are woken one at a time, so one
+  // that finds room must pass_on() once it has had its chance to use it.
   bool has_room(Request request, const std::weak_ptr<Waiter>& waiter);
+  bool has_overdraft_room(uint64_t cost, const std::weak_ptr<Waiter>& waiter);
+  void leave_overdraft_line(const std::weak_ptr<Waiter>& waiter);
   void withdraw(const std::weak_ptr<Waiter>& waiter);
-  void pass_on() { give_back(0); }
-  bool is_awaited_by_other_than(const std::weak_ptr<Waiter>& waiter) const;
+  void pass_on();
+
+  /// The waiters that have a socket. Room that the others got would only lie idle.
+  int connected_waiters() const { return connected_waiters_.load(); }
+  void add_connected_waiters(int change) { connected_waiters_ += change; }
 
   /// When a connection whose peer reads last had to wait for room, or found no memory.
   TimePoint last_shortage() const { return last_shortage_.load(std::memory_order_relaxed); }
@@ -111,10 +118,12 @@ class SendBudget {
   std::atomic<int64_t> bytes_ = 0;
   std::atomic<int64_t> first_fits_at_ = -1;  // most_used() of the first in line.
   std::atomic<TimePoint> last_shortage_ = TimePoint::min();
-  ByteLimit overdraft_;
+  std::atomic<int> connected_waiters_ = 0;
 
   mutable std::mutex mutex_;
   WaitLine line_;  // Ranked by -most_used(), so the first is the first to fit.
+  ByteLimit overdraft_;
+  WaitLine overdraft_line_;
 };
 
 }  // namespace msgr

@@ -20,13 +20,13 @@ class WaitLine {
   };
 
   bool empty() const { return places_.empty(); }
-  size_t size() const { return places_.size(); }
   const Place& first() const { return places_.begin()->second; }
-  bool contains(const std::weak_ptr<Waiter>& waiter) const { return keys_.contains(waiter); }
 
-  /// A waiter that is in line already keeps its place.
+  /// A waiter that is in line already keeps its place, with its new `bytes`.
   void join(const Place& place) {
-    if (!contains(place.waiter)) {
+    if (const auto found = keys_.find(place.waiter); found != keys_.end()) {
+      places_.at(found->second).bytes = place.bytes;
+    } else {
       const Key key{place.rank, ++last_ticket_};
       // Both nodes are made first, so that running out of memory leaves the line whole.
       Places added{{key, place}};

@@ -10,7 +10,10 @@ namespace msgr::protocol {
 /// measuring time, so a message reads no clock, and a standstill of this end costs only one look.
 class SendWatch {
  public:
-  enum class Peer { reading, quiet, stalled };
+  struct Finding {
+    bool reader_short_of_room = false;
+    bool stalled = false;
+  };
 
   SendWatch() = default;
   /// A `timeout` of zero is never over.
@@ -22,16 +25,21 @@ class SendWatch {
   void stop() { *this = SendWatch(timeout_); }
 
   void on_progress() { progressed_ = true; }
-  bool reading() const { return progressed_; }
+  /// Room was wanted, and other connections held it.
+  void on_shortage() { short_of_room_ = true; }
 
-  Peer look(TimePoint now) {
+  /// `drained` means that nothing is queued. `deaf` means that all is written, and that this end is
+  /// not reading, so that the peer's acknowledgements may be waiting for us.
+  Finding look(TimePoint now, bool drained, bool deaf) {
     start(now);
-    fruitless_looks_ = std::exchange(progressed_, false) ? 0 : fruitless_looks_ + 1;
-    if (fruitless_looks_ == 0) {
-      return Peer::reading;
-    }
-    return timeout_ != Duration::zero() && fruitless_looks_ >= kLooksPerTimeout ? Peer::stalled
-                                                                                : Peer::quiet;
+    const bool progressed = std::exchange(progressed_, false);
+    // Buffers take some bytes even for a frozen peer, so one look with progress proves nothing.
+    const bool reading = drained || (progressed && progressed_before_);
+    progressed_before_ = progressed;
+    fruitless_looks_ = progressed || drained ? 0 : fruitless_looks_ + 1;
+    return {.reader_short_of_room = std::exchange(short_of_room_, false) && reading,
+            .stalled = timeout_ != Duration::zero() &&
+                       fruitless_looks_ >= kLooksPerTimeout * (deaf ? kTimeoutsWhileDeaf : 1)};
   }
 
   /// Whether a shortage at that time is later than any that a stalled peer has noted itself.
@@ -41,6 +49,7 @@ class SendWatch {
 
  private:
   static constexpr int kLooksPerTimeout = 4;
+  static constexpr int64_t kTimeoutsWhileDeaf = 3;
 
   Duration interval() const {
     constexpr std::chrono::seconds kWithoutTimeout{5};
@@ -51,6 +60,8 @@ class SendWatch {
   TimePoint next_look_ = TimePoint::max();
   int64_t fruitless_looks_ = 0;
   bool progressed_ = true;
+  bool progressed_before_ = false;
+  bool short_of_room_ = false;
 };
 
 }  // namespace msgr::protocol

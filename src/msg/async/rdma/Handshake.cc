@@ -126,6 +126,7 @@ Error Acceptance::answer(const Hello& hello) {
 }
 
 void Acceptance::on_record(const Record& record) {
+  heard_ = true;
   const auto* hello = std::get_if<Hello>(&record);
   if (Error error = hello != nullptr ? answer(*hello)
                                      : std::get<Refusal>(record).to_error(peer_.to_string())) {
@@ -134,6 +135,7 @@ void Acceptance::on_record(const Record& record) {
 }
 
 void Acceptance::on_foreign_bytes() {
+  heard_ = true;
   finish(site_.stack().automatic
              ? Error()
              : Error(Errc::stack_mismatch,

@@ -69,6 +69,8 @@ class Acceptance final : private Handshake {
 
   explicit Acceptance(Site& site) : Handshake(site) {}
   void start(std::unique_ptr<ConnectedSocket> tcp, Done done);
+  /// Once the dialler has spoken, the rest is up to us and the fabric.
+  bool has_heard() const { return heard_; }
 
  private:
   void on_record(const Record& record) override;
@@ -76,6 +78,7 @@ class Acceptance final : private Handshake {
   void on_finished() override;
   Error answer(const Hello& hello);
 
+  bool heard_ = false;
   bool probe_ = false;
   Done done_;
 };

@@ -49,8 +49,9 @@ void Site::accept(std::unique_ptr<ConnectedSocket> tcp, std::shared_ptr<AcceptEv
     start_accepting(std::move(tcp), std::move(events));
   };
   if (!handshake_limit_.start_in_turn(std::move(start))) {
-    stack_.log.write(LogLevel::warning,
-                     "closed a socket: too many wait for an RDMA handshake (ms_max_connections)");
+    stack_.log.write(
+        LogLevel::warning,
+        "closed a socket: too many wait for an RDMA handshake (ms_max_connections, ulimit -n)");
   }
 }
 
@@ -62,7 +63,10 @@ void Site::start_accepting(std::unique_ptr<ConnectedSocket> tcp,
     handshake_limit_.leave(*turn);
     acceptances_.erase(place);
   };
-  *turn = handshake_limit_.enter([this, end] {
+  *turn = handshake_limit_.enter([this, place, end] {
+    if (place->has_heard()) {
+      return false;
+    }
     stack_.log.write(
         LogLevel::warning,
         "dropped an RDMA handshake that is silent while others wait (ms_max_handshakes)");

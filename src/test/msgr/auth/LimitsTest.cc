@@ -131,6 +131,23 @@ TEST(Limits, TheLongestSilentHandshakeMakesWayForOneThatWaits) {
   expect_served(server);
 }
 
+TEST(Limits, AHandshakeThatTricklesMakesWayToo) {
+  const Node server(
+      limited("ms_max_handshakes=1 ms_async_op_threads=1 ms_connection_ready_timeout=1h"));
+  Wires wires;
+  Wire& slow = wires.dial(server.address().socket);
+  slow.write(opening_bytes() + preamble_bytes(Tag::auth_request, {60'000}));
+  slow.read(1);
+  const Node honest({.options = "ms_connection_ready_timeout=1h"});
+  honest.connect_to(server);
+  await([&] {
+    slow.write("x");
+    return slow.closed();
+  });
+  honest.await(Event::connect);
+  EXPECT_TRUE(mentions(server.log(), "silent while others wait"));
+}
+
 TEST(Limits, AtTheLimitOfConnectionsANewPeerWaitsAndAnOldOneResumes) {
   const Node server(limited("ms_max_connections=1", Policy::stateful_server()));
   Node first({.policy = Policy::lossless_client(), .cable = true});

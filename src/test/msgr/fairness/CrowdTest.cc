@@ -41,9 +41,6 @@ TEST(Crowd, AllGetThroughAFullDispatchQueueEvenIfSomeLeaveItsLine) {
   const std::vector<ConnectionRef> accepted = server->connections();
   std::set<ConnectionRef> staying;
   for (size_t i = 0; i < accepted.size(); ++i) {
-    if (accepted[i]->info().stack == "loopback") {
-      continue;
-    }
     await([&] { return accepted[i]->stats().waiting_for == "ms_dispatch_throttle_bytes"; });
     if (i % 3 == 0) {
       accepted[i]->mark_down();

@@ -91,12 +91,13 @@ TEST(FullQueue, StillTakesAFewMessagesOfTheHighestPriorityAndSendsThemFirst) {
 /// Lossless clients that stop reading, and so acknowledge nothing.
 class StalledReaders : public testing::Test {
  protected:
-  /// Returns the server's connection to it, with a full queue.
-  ConnectionRef add_stalled_reader() {
+  /// Returns the server's connection to it, with that many messages queued or a full queue.
+  ConnectionRef add_stalled_reader(size_t messages = SIZE_MAX) {
     const ConnectionRef connection = accept(readers_.emplace_back(NodeOptions{
         .policy = Policy::lossless_client(), .options = "ms_tcp_rcvbuf=64K", .cable = true}));
     readers_.back().cable().stall(Cable::Sockets::all);
-    send_until_full(connection, data_);
+    while (messages-- > 0 && connection->send_message(carrying(data_))) {
+    }
     return connection;
   }
 
@@ -134,10 +135,16 @@ TEST_F(StalledReaders, OneThatHarmsNobodyStaysEvenIfPaused) {
 }
 
 TEST_F(StalledReaders, TheyAreNotDroppedForEachOtherWhileTheyCouldBeHeard) {
-  add_stalled_reader();
-  const ConnectionRef second = add_stalled_reader();
-  const ConnectionRef third = add_stalled_reader();
-  let_five_timeouts_pass(third);
+  // Their buffers fill first, which might otherwise pass for reading.
+  std::vector<ConnectionRef> stalled;
+  while (stalled.size() < 3) {
+    stalled.push_back(add_stalled_reader(40));
+  }
+  let_five_timeouts_pass(stalled.back());
+  for (const ConnectionRef& connection : stalled) {
+    send_until_full(connection, data_);
+  }
+  let_five_timeouts_pass(stalled.back());
   EXPECT_EQ(server_.count(Event::reset), 0U);
 }
 

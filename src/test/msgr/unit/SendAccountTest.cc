@@ -15,6 +15,9 @@ constexpr uint64_t kBudgetBytes = uint64_t{1} << 30U;
 struct BudgetUser {
   explicit BudgetUser(SendBudget& budget) : account(budget, kBudgetBytes) {}
 
+  void set_connected(bool connected) { account.set_connected(connected, waiter); }
+  bool finds_room() { return account.finds_room(waiter); }
+
   SendAccount account;
   std::shared_ptr<CountingWaiter> waiter = std::make_shared<CountingWaiter>();
 };
@@ -46,24 +49,56 @@ TEST_F(SharedSendBudget, NoCrowdOfAbsentPeersExceedsItOrStopsOneWithASocket) {
     }
     EXPECT_LE(budget.bytes(), kBudgetBytes + absent.size() * budget.floor_bytes()) << seed;
     BudgetUser present(budget);
-    present.account.set_connected(true);
+    present.set_connected(true);
     EXPECT_FALSE(present.account.take({kBudgetBytes / 2})) << seed;
   }
 }
 
-TEST_F(SharedSendBudget, TheOverdraftIsBoundedAndALostSocketGivesItBack) {
+TEST_F(SharedSendBudget, PeersThatOverdrawAndHangUpCannotGrowItWithoutBound) {
   ASSERT_FALSE(add().account.take({kBudgetBytes}));
-  BudgetUser& frozen = add();
-  BudgetUser& next = add();
-  frozen.account.set_connected(true);
-  next.account.set_connected(true);
-  ASSERT_FALSE(frozen.account.take({kBudgetBytes / 4}));
-  EXPECT_TRUE(frozen.account.take({1 << 20}));
-  EXPECT_TRUE(next.account.take({1 << 20}));
-  EXPECT_FALSE(next.account.finds_room(next.waiter));
-  frozen.account.set_connected(false);
-  EXPECT_TRUE(next.account.finds_room(next.waiter));
-  EXPECT_FALSE(next.account.take({1 << 20}));
+  for (int count = 0; count < 100; ++count) {
+    BudgetUser& user = add();
+    user.set_connected(true);
+    std::ignore = user.account.take({kBudgetBytes / 16});
+    user.set_connected(false);
+  }
+  EXPECT_EQ(budget_.bytes(), kBudgetBytes + kBudgetBytes / 4);
+}
+
+TEST_F(SharedSendBudget, TheOverdraftGoesRoundInTurn) {
+  constexpr SendAccount::Charge kMessage{kBudgetBytes / 4};
+  ASSERT_FALSE(add().account.take({kBudgetBytes}));
+  BudgetUser* holder = &add();
+  BudgetUser* next = &add();
+  holder->set_connected(true);
+  next->set_connected(true);
+  ASSERT_FALSE(holder->account.take(kMessage));
+  ASSERT_TRUE(next->account.take(kMessage));
+  ASSERT_FALSE(next->finds_room());
+  for (int round = 0; round < 4; ++round, std::swap(holder, next)) {
+    next->waiter->wakes = 0;
+    holder->account.give_back(kMessage);
+    ASSERT_GT(next->waiter->wakes, 0);
+    ASSERT_TRUE(holder->account.take(kMessage)) << "it has just had its turn";
+    ASSERT_FALSE(holder->finds_room());
+    ASSERT_TRUE(next->finds_room());
+    ASSERT_FALSE(next->account.take(kMessage));
+  }
+}
+
+TEST_F(SharedSendBudget, OnlyAWaiterWithASocketCountsAgainstOthers) {
+  BudgetUser& holder = add();
+  BudgetUser& waiter = add();
+  ASSERT_FALSE(waiter.account.take({1 << 20}));
+  ASSERT_FALSE(holder.account.take({kBudgetBytes - (1 << 20)}));
+  ASSERT_TRUE(waiter.account.take({1 << 20}));
+  ASSERT_FALSE(waiter.finds_room());
+  EXPECT_FALSE(holder.account.other_sockets_wait());
+  waiter.set_connected(true);
+  EXPECT_TRUE(holder.account.other_sockets_wait());
+  EXPECT_FALSE(waiter.account.other_sockets_wait());
+  waiter.account.stop_waiting(waiter.waiter);
+  EXPECT_FALSE(holder.account.other_sockets_wait());
 }
 
 TEST_F(SharedSendBudget, FreedRoomWakesOneWaiterAndEachPassesItOn) {
@@ -88,18 +123,32 @@ TEST_F(SharedSendBudget, FreedRoomWakesOneWaiterAndEachPassesItOn) {
   }
 }
 
-TEST(SendWatch, OnlyAWholeTimeoutOfFruitlessLooksIsAStall) {
-  using Peer = protocol::SendWatch::Peer;
+TEST(SendWatch, AStallTakesOneTimeoutOfFruitlessLooksOrThreeIfWeAreNotListening) {
+  for (const bool deaf : {false, true}) {
+    protocol::SendWatch watch(std::chrono::seconds(20));
+    watch.start({});
+    // Our own standstill counts as one look.
+    ASSERT_FALSE(watch.look(TimePoint(std::chrono::hours(1)), false, deaf).stalled);
+    int looks = 1;
+    while (looks < 100 && !watch.look(watch.next_look(), false, deaf).stalled) {
+      ++looks;
+    }
+    EXPECT_EQ(looks, deaf ? 12 : 4);
+    watch.on_progress();
+    EXPECT_FALSE(watch.look(watch.next_look(), false, deaf).stalled);
+  }
+}
+
+TEST(SendWatch, APeerThatHasOnlyFilledItsBuffersIsNoReader) {
   protocol::SendWatch watch(std::chrono::seconds(20));
   watch.start({});
-  EXPECT_EQ(watch.look(watch.next_look()), Peer::reading);
-  // Our own standstill counts as one look.
-  EXPECT_EQ(watch.look(watch.next_look() + std::chrono::hours(1)), Peer::quiet);
-  EXPECT_EQ(watch.look(watch.next_look()), Peer::quiet);
-  EXPECT_EQ(watch.look(watch.next_look()), Peer::quiet);
-  EXPECT_EQ(watch.look(watch.next_look()), Peer::stalled);
-  watch.on_progress();
-  EXPECT_EQ(watch.look(watch.next_look()), Peer::reading);
+  for (const bool second_in_a_row : {false, true}) {
+    watch.on_progress();
+    watch.on_shortage();
+    EXPECT_EQ(watch.look(watch.next_look(), false, false).reader_short_of_room, second_in_a_row);
+  }
+  watch.on_shortage();
+  EXPECT_FALSE(watch.look(watch.next_look(), false, false).reader_short_of_room);
 }
 
 }  // namespace
