@@ -48,10 +48,6 @@ Policy World::throttled(Policy policy) {
     (dice_.one_in(2) ? policy.throttle_bytes : policy.connection_throttle_bytes) =
         dice_.up_to(2 * max_data_bytes_);
   }
-  // Slow peers that wait for one throttle are cut in turn by ms_receive_stall_timeout, for ever.
-  if (cluster_.network.weather.bytes_per_second != 0) {
-    policy.throttle_messages = policy.throttle_bytes = 0;
-  }
   return policy;
 }
 
