@@ -68,7 +68,10 @@ protocol::Demand Admission::demand() const {
     return {};
   }
   const protocol::Demand for_budget = steps_.back() ? steps_.back()->demand() : protocol::Demand();
-  return !for_budget.awaited && account_ && account_->type ? account_->type->demand() : for_budget;
+  protocol::Demand demand =
+      !for_budget.awaited && account_ && account_->type ? account_->type->demand() : for_budget;
+  demand.own_bytes = bytes_;
+  return demand;
 }
 
 std::string Admission::name_of(Obstacle obstacle, const Policy& policy) {

@@ -164,7 +164,7 @@ bool AsyncConnection::holds_wanted_room(bool heard) const {
           send_account_.bytes() > budget.harmless_bytes(core_->connections.size())) &&
          ((budget.last_shortage() != own_shortage_ &&
            send_watch_.is_recent(budget.last_shortage(), worker().now())) ||
-          (!heard && (budget.exceeded() || send_account_.other_sockets_wait())));
+          (!heard && send_account_.other_sockets_wait()));
 }
 
 SendResult AsyncConnection::send_message(MessagePtr message, SendOptions options) {

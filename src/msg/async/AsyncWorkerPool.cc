@@ -82,7 +82,7 @@ Result<std::shared_ptr<AsyncWorkerPool>> AsyncWorkerPool::create(WorkerPoolOptio
           return;
         }
         std::unique_ptr<AsyncWorkerPool> owner(pool);
-        if (ExitHalt::happened_here()) {
+        if (ExitHalt::forbids_waiting()) {
           ExitHalt::keep(std::move(owner));
         }
       });

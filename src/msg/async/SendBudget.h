@@ -56,7 +56,6 @@ class SendBudget {
         overdraft_(max_bytes / 4) {}
 
   uint64_t bytes() const { return bytes_.load(); }
-  bool exceeded() const { return bytes_.load() > max_bytes_; }
   /// What a connection may hold whatever the others do.
   uint64_t floor_bytes() const { return max_bytes_ / kFloorsInLimit; }
   /// If most of the budget is used, at least one of so many connections holds more than this.

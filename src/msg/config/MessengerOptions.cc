@@ -43,7 +43,7 @@ std::span<const Option> messenger_options() {
       {"ms_bind_port_max", integer, "65535", "The last port tried from ms_bind_port_min on.", 1, 65535},
       {"ms_bind_before_connect", boolean, "false", "Dial from the IP address that is bound."},
       {"ms_learn_addr_from_peer", boolean, "true",
-       "With no IP address of its own, go by the one that a dialled peer sees, and not the socket's."},
+       "With no IP address of its own, tell a dialled peer the one that it sees, and not the socket's."},
       {"ms_tcp_nodelay", boolean, "true", "Turn off Nagle's algorithm."},
       {"ms_tcp_rcvbuf", size, "0", "The socket's receive buffer; 0 lets the kernel tune it.", 0, kGiB},
       {"ms_tcp_notsent_lowat", size, "128K",

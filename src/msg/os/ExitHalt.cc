@@ -74,8 +74,6 @@ void ExitHalt::watch_this_thread(bool watch) {
   exit_is_watched = watch;
 }
 
-bool ExitHalt::happened_here() { return halt_happened_here; }
-
 bool ExitHalt::forbids_waiting() {
   return halt_happened_here || (halt_is_complete && gettid() != getpid());
 }

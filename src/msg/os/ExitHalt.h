@@ -23,8 +23,6 @@ class ExitHalt {
   /// Whether exit() on the calling thread halts the others. Turn it off before the thread ends.
   static void watch_this_thread(bool watch);
 
-  /// Whether the calling thread has halted the others, and so must not wait for them.
-  static bool happened_here();
   /// Whether threads have been halted, and the calling one must go on without them, since a
   /// global's destructor may join it. The main thread may not: it would call exit() a second time.
   static bool forbids_waiting();

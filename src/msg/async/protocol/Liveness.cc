@@ -8,6 +8,9 @@ namespace msgr::protocol {
 namespace {
 
 constexpr uint64_t kProgressBytes = uint64_t{1} << 20U;
+/// A message that will be whole in so many periods is left to finish. Cut, it would start again,
+/// and two that wait for one throttle would cut each other for ever.
+constexpr uint64_t kPeriodsToFinish = 16;
 /// However often a peer asks for them.
 constexpr Duration kShortestHeartbeatInterval = std::chrono::milliseconds(10);
 
@@ -44,7 +47,7 @@ Error Liveness::judge_progress(TimePoint now, const Demand& demand) {
   if (brought == 0) {
     return timeout_of("a message has made no progress", limits_.stall, "ms_receive_stall_timeout");
   }
-  if (demand.awaited &&
+  if (demand.awaited && brought * kPeriodsToFinish < demand.own_bytes &&
       (brought * demand.holders < kProgressBytes || past.turns_then == demand.turns)) {
     return timeout_of("others wait for memory, and a message has made too little progress",
                       limits_.stall, "ms_receive_stall_timeout");

@@ -33,12 +33,12 @@ TEST(Crowd, AllGetThroughAFullDispatchQueueEvenIfSomeLeaveItsLine) {
   const Node client;
   const std::vector<ConnectionRef> crowd = dial_together(client, server);
   server.await(Event::accept, kCrowdSize);
+  const std::vector<ConnectionRef> accepted = server->connections();
   const Gate gate;
   server.block_dispatch(gate);
   for (const ConnectionRef& connection : crowd) {
     send_range(connection, 0, 5);
   }
-  const std::vector<ConnectionRef> accepted = server->connections();
   std::set<ConnectionRef> staying;
   for (size_t i = 0; i < accepted.size(); ++i) {
     await([&] { return accepted[i]->stats().waiting_for == "ms_dispatch_throttle_bytes"; });

@@ -53,6 +53,16 @@ TEST(Liveness, WhileOthersWaitAMessageMustAdvanceByAMegabyteInEachPeriod) {
   EXPECT_FALSE(liveness.check(at(19s), false, wanted).timeout);
 }
 
+TEST(Liveness, AWantedMessageThatWillSoonBeWholeIsLeftToFinish) {
+  for (const uint64_t size : {1'600'000, 1'600'001}) {
+    Liveness liveness({.stall = 10s}, at(0s));
+    liveness.on_partial_message(at(0s), 0);
+    liveness.on_partial_message(at(9s), 100'000);
+    const Demand wanted{.awaited = true, .holders = 1, .own_bytes = size};
+    EXPECT_EQ(static_cast<bool>(liveness.check(at(10s), false, wanted).timeout), size > 1'600'000);
+  }
+}
+
 TEST(Liveness, WhileNobodyWaitsAnyProgressIsEnough) {
   Liveness liveness({.stall = 10s}, at(0s));
   liveness.on_partial_message(at(0s), 0);
