@@ -151,9 +151,17 @@ void AsyncConnection::look_for_room() {
       core_->dispatch_queue->push_event(empty, pass_on);
     }
   } else if (phase_ == Phase::ready && send_account_.waits_for_others()) {
+    if (sender_.empty()) {
+      note_shortage();  // Its peer has taken all that it was given.
+    }
     send_watch_.on_shortage();
     watch_sending();
   }
+}
+
+void AsyncConnection::note_shortage() {
+  own_shortage_ = worker().now();
+  core_->send_budget.note_shortage(own_shortage_);
 }
 
 /// For a peer that has long taken nothing. One that we have `heard` from may be merely throttled,

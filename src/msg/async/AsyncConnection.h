@@ -106,6 +106,7 @@ class AsyncConnection final : public Connection,
   void enqueue(MessagePtr message);
   void attend();
   void look_for_room();
+  void note_shortage();
   bool holds_wanted_room(bool heard) const;
   void set_paused(bool paused);
   void run_due_tasks();

@@ -343,8 +343,7 @@ bool AsyncConnection::check_sending() {
   const protocol::SendWatch::Finding finding =
       send_watch_.look(worker().now(), sender_.empty(), deaf);
   if (finding.reader_short_of_room) {
-    own_shortage_ = worker().now();
-    core_->send_budget.note_shortage(own_shortage_);
+    note_shortage();
   }
   if (deaf) {
     send_account_.end_overdraft();  // The peer has taken it, so others need not wait for our pause.
