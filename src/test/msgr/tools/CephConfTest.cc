@@ -81,8 +81,7 @@ TEST_F(CephConf, PingTriesEachMonitorInTurn) {
     EXPECT_EQ(ping.status, 0) << monitors << ping;
     EXPECT_TRUE(contains(ping.err, dead));
   }
-  const Finished from_file =
-      run(command("ping", conf("mon host = " + dead + ", " + live)));
+  const Finished from_file = run(command("ping", conf("mon host = " + dead + ", " + live)));
   EXPECT_EQ(from_file.status, 0) << from_file;
   EXPECT_TRUE(failed_with(run(client_command("ping", dead + " " + dead)), "none of the 2 servers"));
 }
