@@ -54,7 +54,8 @@ Error BindRetry::wait_after(const Error& failure, const BindPlan& plan) {
   constexpr std::chrono::milliseconds kPause{50};
   const bool unavailable = failure.code() == Errc::address_unavailable;
   const bool tentative = unavailable && waits_for_tentative_address(plan);
-  if (!tentative && !(asked_for_ && (unavailable || failure.code() == Errc::address_in_use))) {
+  const bool may_pass = unavailable || failure.code() == Errc::address_in_use;
+  if (const bool worth_waiting = tentative || (asked_for_ && may_pass); !worth_waiting) {
     return failure;
   }
   Error cause = failure;

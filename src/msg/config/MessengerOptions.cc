@@ -47,7 +47,7 @@ std::span<const Option> messenger_options() {
       {"ms_tcp_nodelay", boolean, "true", "Turn off Nagle's algorithm."},
       {"ms_tcp_rcvbuf", size, "0", "The socket's receive buffer; 0 lets the kernel tune it.", 0, kGiB},
       {"ms_tcp_notsent_lowat", size, "128K",
-       "Unsent bytes that the kernel may hold for a socket, where no priority overtakes them; 0 leaves it to the kernel.",
+       "Unsent bytes that the kernel may hold for a socket, or up to 2 ms of a faster link; 0 leaves it to the kernel.",
        0, kGiB},
       {"ms_tcp_dscp", integer, "0", "The DSCP of TCP packets, such as 46 for expedited forwarding.", 0, 63},
       {"ms_tcp_listen_backlog", integer, "4096", "Connections that may wait to be accepted.", 1, 1e6},

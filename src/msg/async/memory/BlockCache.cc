@@ -131,9 +131,13 @@ Buffer BlockCache::allocate(size_t size) {
   }
   const size_t capacity = capacity_for(size);
   std::unique_ptr<Block> block;
-  if (const std::lock_guard lock(mutex_); (block = shelves_[shelf_for(capacity)].pop())) {
-    idle_bytes_ -= capacity;
-    lent_bytes_ += capacity;
+  {
+    const std::lock_guard lock(mutex_);
+    block = shelves_[shelf_for(capacity)].pop();
+    if (block) {
+      idle_bytes_ -= capacity;
+      lent_bytes_ += capacity;
+    }
   }
   if (!block) {
     block = make_block(capacity);

@@ -1,5 +1,7 @@
 #include "msg/async/posix/PosixSocket.h"
 
+#include <netinet/tcp.h>
+
 #include <algorithm>
 #include <array>
 #include <cerrno>
@@ -210,7 +212,11 @@ void PosixSocket::send(BufferList& bytes) {
     }
     const size_t sent = std::max<ssize_t>(result, 0);
     bytes.drop_front(sent);
-    budget = sent < vectors.bytes() ? 0 : budget - sent;
+    if (sent < vectors.bytes()) {
+      full_since_ = worker_.now();
+      break;
+    }
+    budget -= sent;
   }
   if (!bytes.empty()) {
     awaiting_writable_ = true;
@@ -222,6 +228,10 @@ void PosixSocket::handle_writable() {
   if (state_ == State::dialling) {
     finish_dial();
   } else if (std::exchange(awaiting_writable_, false) && sending_) {
+    if (const std::optional<TimePoint> since = std::exchange(full_since_, std::nullopt);
+        since && unsent_limit_.on_drained(worker_.now() - *since)) {
+      handle_.set_option(IPPROTO_TCP, TCP_NOTSENT_LOWAT, unsent_limit_.bytes());
+    }
     events_->on_writable();
   }
 }

@@ -1,6 +1,9 @@
 #pragma once
 
+#include <optional>
+
 #include "msg/async/posix/TcpContext.h"
+#include "msg/async/posix/UnsentLimit.h"
 
 namespace msgr {
 
@@ -63,6 +66,8 @@ class PosixSocket final : public ConnectedSocket, private Poller {
   State state_;
   bool receiving_ = true;
   bool sending_ = true;
+  UnsentLimit unsent_limit_{tcp_->least_unsent_bytes};
+  std::optional<TimePoint> full_since_;
   bool awaiting_writable_ = false;
   /// Found within a method, and not yet reported.
   Error failure_;

@@ -51,7 +51,7 @@ class SocketHandle {
   /// Resets the connection, so that its port does not stay in TIME-WAIT.
   void disconnect() const {
     const sockaddr nowhere{.sa_family = AF_UNSPEC, .sa_data = {}};
-    static_cast<void>(::connect(descriptor_, &nowhere, sizeof nowhere));
+    [[maybe_unused]] const int result = ::connect(descriptor_, &nowhere, sizeof nowhere);
   }
 
  private:

@@ -13,9 +13,9 @@ TcpContext::TcpContext(const StackContext& context, std::string reason)
       stack_reason(std::move(reason)),
       listen_backlog(static_cast<int>(context.config.get_uint("ms_tcp_listen_backlog"))),
       workers_spin(context.config.get_uint("ms_async_polling_us") > 0),
+      least_unsent_bytes(static_cast<int>(context.config.get_uint("ms_tcp_notsent_lowat"))),
       no_delay_(context.config.get_bool("ms_tcp_nodelay")),
       receive_buffer_bytes_(static_cast<int>(context.config.get_uint("ms_tcp_rcvbuf"))),
-      unsent_bytes_(static_cast<int>(context.config.get_uint("ms_tcp_notsent_lowat"))),
       // The byte's two low bits are for congestion notices.
       traffic_class_(static_cast<int>(context.config.get_uint("ms_tcp_dscp") << 2U)) {}
 
@@ -31,7 +31,7 @@ Result<SocketHandle> TcpContext::open(const SocketAddress& address, std::string_
   // An IPv6 socket takes IP_TOS for the IPv4 peers that it reaches by a mapped address.
   if (!handle || !set_unless_zero(IPPROTO_TCP, TCP_NODELAY, no_delay_ ? 1 : 0) ||
       !set_unless_zero(SOL_SOCKET, SO_RCVBUF, receive_buffer_bytes_) ||
-      !set_unless_zero(IPPROTO_TCP, TCP_NOTSENT_LOWAT, unsent_bytes_) ||
+      !set_unless_zero(IPPROTO_TCP, TCP_NOTSENT_LOWAT, least_unsent_bytes) ||
       !set_unless_zero(IPPROTO_IP, IP_TOS, traffic_class_) ||
       (address.family() == AF_INET6 &&
        !set_unless_zero(IPPROTO_IPV6, IPV6_TCLASS, traffic_class_))) {

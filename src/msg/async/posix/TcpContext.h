@@ -36,12 +36,12 @@ class TcpContext {
   const std::string stack_reason;
   const int listen_backlog;
   const bool workers_spin;
+  const int least_unsent_bytes;
   std::atomic<uint64_t> copied_bytes = 0;
 
  private:
   const bool no_delay_;
   const int receive_buffer_bytes_;
-  const int unsent_bytes_;
   const int traffic_class_;
 
   std::mutex mutex_;

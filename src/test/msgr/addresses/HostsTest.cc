@@ -1,5 +1,7 @@
 // What is meant for one daemon reaches it or nobody, with messengers on several hosts.
 
+#include <fmt/core.h>
+
 #include "test/msgr/addresses/Lan.h"
 #include "test/msgr/auth/RawPeer.h"
 #include "test/msgr/messenger/fixture/Node.h"
@@ -138,7 +140,7 @@ TEST_F(Hosts, OldPeersThatClaimHostLocalAddressesAreKeptApartAndResume) {
     RawPeer over_ipv6(wires, server->addresses().at(1));
     over_ipv6.send(protocol::Reconnect{claims, ident.identity.cookie, cookie, 2, 1, 0});
     ASSERT_EQ(over_ipv6.receive().value().tag, protocol::Tag::reconnect_ok);
-    EXPECT_EQ(server.await(Event::accept, 2 * host).connection, accepted);
+    EXPECT_EQ(server.await(Event::accept, size_t{2} * host).connection, accepted);
     EXPECT_EQ(known_as(accepted), name);
   }
   EXPECT_EQ(server->connections().size(), 2U);
@@ -195,7 +197,7 @@ TEST_F(Hosts, WildcardPeersThatDialEachOtherAtOnceShareOneSession) {
   for (int round = 0; round < 5; ++round) {
     const std::string port = ":" + std::to_string(6800 + round);
     // In their own lists, the two would begin with the same address.
-    const std::string bind = "[v2:[::]" + port + ",v2:0.0.0.0" + port + "]";
+    const std::string bind = fmt::format("[v2:[::]{0},v2:0.0.0.0{0}]", port);
     Node& one = daemon(1, bind);
     Node& two = daemon(2, bind);
     send_range(one->connect_to(EntityType::osd, list_of("192.0.2.2" + port)), 0, 3);

@@ -102,6 +102,21 @@ TEST_F(Tcp, TheOptionsReachBothEnds) {
   }
 }
 
+TEST(UnsentLimit, FollowsTheLinksRateBothWays) {
+  UnsentLimit limit(128 << 10);
+  const auto settle_at = [&limit](int64_t bytes_per_microsecond) {
+    for (int stalls = 0; stalls < 8; ++stalls) {
+      limit.on_drained(std::chrono::microseconds(limit.bytes() / 2 / bytes_per_microsecond));
+    }
+    return limit.bytes();
+  };
+  EXPECT_EQ(settle_at(125), 128 << 10) << "1 Gb/s";
+  EXPECT_EQ(settle_at(12'500), 4 << 20) << "100 Gb/s";
+  EXPECT_LE(settle_at(125), 250'000);
+  EXPECT_EQ(settle_at(1), 128 << 10);
+  EXPECT_FALSE(UnsentLimit(0).on_drained({}));
+}
+
 TEST_F(Tcp, AStarvedListenerWarnsOnceDoesNotSpinAndLosesNoPeer) {
   struct TurnCounter final : Poller {
     bool poll() override { return ++turns < 0; }
