@@ -28,6 +28,14 @@ Duration HandshakeLimit::allowed_silence() const {
   return std::min<Duration>(limits_.timeout / 4, kLongest);
 }
 
+/// While other handshakes advance, a silence is likelier to come from a host that a crowd has
+/// overloaded, theirs or ours, and closing it would only add to the work.
+TimePoint HandshakeLimit::next_eviction() const {
+  const TimePoint silent_since = under_way_.front().heard_at;
+  return std::clamp(last_progress_ + allowed_silence() / 2, silent_since + allowed_silence(),
+                    silent_since + 3 * allowed_silence());
+}
+
 bool HandshakeLimit::start_in_turn(Task start) {
   if (waiting_.empty() && has_room()) {
     start();
@@ -52,6 +60,11 @@ HandshakeLimit::Place HandshakeLimit::enter(Callback<bool()> make_way) {
 }
 
 void HandshakeLimit::on_heard(Place place) {
+  last_progress_ = worker_.now();
+  restart_silence(place);
+}
+
+void HandshakeLimit::restart_silence(Place place) {
   place->heard_at = worker_.now();
   under_way_.splice(under_way_.end(), under_way_, place);
 }
@@ -74,7 +87,7 @@ bool HandshakeLimit::ask_to_make_way(Place place) {
     return true;
   }
   place->make_way = std::move(make_way);
-  on_heard(place);
+  restart_silence(place);
   return false;
 }
 
@@ -93,7 +106,7 @@ void HandshakeLimit::advance() {
       const Task start = std::move((newest ? waiting_.back() : waiting_.front()).start);
       newest ? waiting_.pop_back() : waiting_.pop_front();
       start();
-    } else if (now - under_way_.front().heard_at < allowed_silence()) {
+    } else if (now < next_eviction()) {
       break;
     } else {
       made_way = ask_to_make_way(under_way_.begin());
@@ -102,7 +115,7 @@ void HandshakeLimit::advance() {
   if (waiting_.empty()) {
     timer_.reset();
   } else {
-    timer_->set(steps == kStepsPerTurn ? now : under_way_.front().heard_at + allowed_silence());
+    timer_->set(steps == kStepsPerTurn ? now : next_eviction());
   }
 }
 

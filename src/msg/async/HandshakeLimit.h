@@ -50,12 +50,15 @@ class HandshakeLimit {
 
   bool has_room() const { return under_way_.size() < limits_.under_way; }
   Duration allowed_silence() const;
+  TimePoint next_eviction() const;
+  void restart_silence(Place place);
   bool ask_to_make_way(Place place);
   void advance();
 
   Worker& worker_;
   const Limits limits_;
   std::list<Handshake> under_way_;  // The longest silent first.
+  TimePoint last_progress_;
   std::deque<Waiting> waiting_;
   std::unique_ptr<Timer> timer_;  // Only while a socket waits.
 };
