@@ -31,13 +31,14 @@ class SendWatch {
   /// `drained` means that nothing is queued. `deaf` means that all is written, and that this end is
   /// not reading, so that the peer's acknowledgements may be waiting for us.
   Finding look(TimePoint now, bool drained, bool deaf) {
+    const bool on_time = now - interval() < next_look_;  // Or the shortage is old news.
     start(now);
     const bool progressed = std::exchange(progressed_, false);
     // Buffers take some bytes even for a frozen peer, so one look with progress proves nothing.
     const bool reading = drained || (progressed && progressed_before_);
     progressed_before_ = progressed;
     fruitless_looks_ = progressed || drained ? 0 : fruitless_looks_ + 1;
-    return {.reader_short_of_room = std::exchange(short_of_room_, false) && reading,
+    return {.reader_short_of_room = std::exchange(short_of_room_, false) && reading && on_time,
             .stalled = timeout_ != Duration::zero() &&
                        fruitless_looks_ >= kLooksPerTimeout * (deaf ? kTimeoutsWhileDeaf : 1)};
   }

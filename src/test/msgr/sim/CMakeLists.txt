@@ -39,7 +39,7 @@ foreach(first 1 1001)
 endforeach()
 
 msgr_test_program(msgr_sim_tests
-  SOURCES BudgetTest.cc CutTest.cc IdentTest.cc LivenessTest.cc RaceTest.cc ReconnectTest.cc
+  SOURCES BudgetTest.cc CutTest.cc HandshakeLimitTest.cc IdentTest.cc LivenessTest.cc RaceTest.cc ReconnectTest.cc
           RecoveryTest.cc Script.cc
   LIBRARIES msgr_simulator)
 msgr_test(sim_cuts LABEL native COMMAND msgr_sim_tests --gtest_filter=*CutAtEveryByte*)

@@ -45,7 +45,16 @@ class Scenario {
 
   void recover() {
     troubles_.heal();
-    cluster_.settle(world_.patience());
+    cluster_.settle(world_.patience() + time_to_find_unwatched_sockets());
+  }
+
+  /// A flipped bit can take heartbeats out of a banner. If the peer then vanishes, only the idle
+  /// timeout finds that out.
+  Duration time_to_find_unwatched_sockets() const {
+    const bool any = std::ranges::any_of(network_.dials(), [](const Endpoint* end) {
+      return end->garbled() && end->open() != end->peer().open();
+    });
+    return any ? Config().get_duration("ms_connection_idle_timeout") : Duration();
   }
 
   /// Whatever state the faults have left behind, each node can still reach each daemon. A lossy

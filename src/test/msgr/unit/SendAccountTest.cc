@@ -139,6 +139,16 @@ TEST(SendWatch, AStallTakesOneTimeoutOfFruitlessLooksOrThreeIfWeAreNotListening)
   }
 }
 
+TEST(SendWatch, AShortageFromBeforeOurOwnStandstillIsForgotten) {
+  for (const bool stood_still : {false, true}) {
+    protocol::SendWatch watch(std::chrono::seconds(20));
+    watch.start({});
+    watch.on_shortage();
+    const TimePoint now = watch.next_look() + std::chrono::seconds(stood_still ? 25 : 0);
+    EXPECT_EQ(watch.look(now, true, false).reader_short_of_room, !stood_still);
+  }
+}
+
 TEST(SendWatch, APeerThatHasOnlyFilledItsBuffersIsNoReader) {
   protocol::SendWatch watch(std::chrono::seconds(20));
   watch.start({});
