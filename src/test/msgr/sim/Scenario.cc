@@ -1,5 +1,7 @@
 #include "test/msgr/sim/Scenario.h"
 
+#include <algorithm>
+
 #include "test/msgr/sim/Siege.h"
 #include "test/msgr/sim/Troubles.h"
 
