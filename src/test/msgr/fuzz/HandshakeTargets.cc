@@ -1,5 +1,7 @@
 // The handshake in both roles with every built-in method, and what cephx finds under its seals.
 
+#include <future>
+
 #include "msg/async/protocol/Handshake.h"
 #include "msg/auth/CephxSeal.h"
 #include "msg/auth/KeyTable.h"
@@ -19,7 +21,8 @@ const AuthRegistry& registry_for(Role role, size_t methods) {
   if (!registry) {
     MessengerOptions options;
     options.name.type = role == Role::dialler ? EntityType::client : EntityType::mon;
-    std::ignore = options.config.set("keyring", file_with(kKeyring));
+    static const std::string keyring = file_with(kKeyring);
+    std::ignore = options.config.set("keyring", keyring);
     std::ignore = options.config.set("auth_client_required", kMethodLists.at(methods));
     std::ignore = options.config.set("auth_service_required", kMethodLists.at(methods));
     registry = *AuthRegistry::create(options, Logger(no_log()));
@@ -28,8 +31,14 @@ const AuthRegistry& registry_for(Role role, size_t methods) {
 }
 
 AuthStep step_of(AuthExchange& exchange, std::string_view payload, bool peer_done) {
-  AuthStep answer;
-  exchange.step(as_bytes(payload), peer_done, [&](AuthStep step) { answer = std::move(step); });
+  // The answer comes from another thread if the keyring has to be read again.
+  std::promise<AuthStep> promise;
+  std::future<AuthStep> future = promise.get_future();
+  exchange.step(as_bytes(payload), peer_done,
+                [promise = std::move(promise)](AuthStep step) mutable {
+                  promise.set_value(std::move(step));
+                });
+  AuthStep answer = future.get();
   check_printable(answer.error);
   return answer;
 }
