@@ -5,8 +5,8 @@
 #include <new>
 #include <stdexcept>
 
-#include "msg/BufferAccess.h"
-#include "msg/Heap.h"
+#include "msg/internal/BufferAccess.h"
+#include "msg/os/Heap.h"
 
 namespace msgr {
 namespace {

@@ -1,24 +1,6 @@
 # The library's objects, before a verbs library is chosen: the product links libibverbs, and some
 # tests link the stand-in.
-add_library(msgr_objects OBJECT
-  Address.cc
-  Buffer.cc
-  Encoding.cc
-  Entity.cc
-  Error.cc
-  Log.cc
-  Message.cc
-  RemoteKey.cc
-  Stats.cc
-  TypedMessage.cc
-  config/AuthOptions.cc
-  config/Config.cc
-  config/MessengerOptions.cc
-  config/RdmaOptions.cc
-  config/Values.cc
-  os/ExitHalt.cc
-  os/LineWriter.cc
-  os/OpenSslUse.cc)
+add_library(msgr_objects OBJECT)
 target_compile_features(msgr_objects PUBLIC cxx_std_20)
 target_include_directories(msgr_objects PUBLIC ${PROJECT_SOURCE_DIR}/src)
 set_target_properties(msgr_objects PROPERTIES
@@ -32,16 +14,30 @@ target_compile_options(msgr_objects PRIVATE -fno-semantic-interposition)
 set(MSGR_DEPENDENCIES fmt::fmt OpenSSL::SSL OpenSSL::Crypto PkgConfig::ISAL Threads::Threads)
 target_link_libraries(msgr_objects PUBLIC ${MSGR_DEPENDENCIES} Boost::headers)
 
-add_subdirectory(async)
-add_subdirectory(async/posix)
-add_subdirectory(auth)
-add_subdirectory(config)
-add_subdirectory(stats)
+file(GLOB_RECURSE sources RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS *.cc)
 if(WITH_RDMA)
   target_link_libraries(msgr_objects PRIVATE RDMA::headers)
-  add_subdirectory(async/rdma)
+  list(REMOVE_ITEM sources DevicesWithoutRdma.cc)
 else()
-  target_sources(msgr_objects PRIVATE DevicesWithoutRdma.cc)
+  list(FILTER sources EXCLUDE REGEX ^async/rdma/)
+endif()
+target_sources(msgr_objects PRIVATE ${sources})
+
+# A unity build compiles each folder as one unit, so a new file affects only its own folder.
+set_target_properties(msgr_objects PROPERTIES UNITY_BUILD_MODE GROUP)
+foreach(source IN LISTS sources)
+  cmake_path(GET source PARENT_PATH folder)
+  string(MAKE_C_IDENTIFIER "msg/${folder}" group)
+  set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
+endforeach()
+
+set_source_files_properties(async/BuiltinStacks.cc
+  PROPERTIES COMPILE_DEFINITIONS MSGR_WITH_RDMA=$<BOOL:${WITH_RDMA}>)
+# Keeps Asio's macros and templates away from the other sources.
+set_source_files_properties(async/loop/Reactor.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+# TSan cannot follow the fences around Asio's handlers. Nothing here relies on them.
+if(MSGR_SANITIZE MATCHES "thread" AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  set_source_files_properties(async/loop/Reactor.cc PROPERTIES COMPILE_OPTIONS -Wno-tsan)
 endif()
 
 add_library(msgr $<TARGET_OBJECTS:msgr_objects>)

@@ -1,10 +1,10 @@
 #include <array>
 #include <new>
 
-#include "msg/BufferAccess.h"
-#include "msg/EnvelopeCache.h"
-#include "msg/Heap.h"
-#include "msg/MessageAccess.h"
+#include "msg/internal/BufferAccess.h"
+#include "msg/internal/EnvelopeCache.h"
+#include "msg/internal/MessageAccess.h"
+#include "msg/os/Heap.h"
 
 namespace msgr {
 namespace {

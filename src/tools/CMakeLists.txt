@@ -1,33 +1,12 @@
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
-add_executable(msgr_command
-  AdminClient.cc
-  Bench.cc
-  BenchLane.cc
-  Client.cc
-  CommandLine.cc
-  Diagnosis.cc
-  Hosts.cc
-  Json.cc
-  Keygen.cc
-  MessageLane.cc
-  OneSidedLane.cc
-  Ping.cc
-  Regions.cc
-  Replies.cc
-  Requests.cc
-  Serve.cc
-  Settings.cc
-  ShowConfig.cc
-  ShowDevices.cc
-  ShowStats.cc
-  StatsTable.cc
-  Waiter.cc)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
+add_executable(msgr_command ${sources})
 set_target_properties(msgr_command PROPERTIES OUTPUT_NAME msgr)
 target_compile_definitions(msgr_command PRIVATE MSGR_VERSION="${PROJECT_VERSION}")
 target_link_libraries(msgr_command PRIVATE
   msgr::msgr CLI11::CLI11 nlohmann_json::nlohmann_json fmt::fmt)
 
 # These two are slow to compile, so they do it side by side with the rest.
-set_source_files_properties(CommandLine.cc Json.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+set_source_files_properties(CommandLine.cc common/Json.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

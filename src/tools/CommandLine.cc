@@ -49,7 +49,7 @@ std::string library_options_help() {
 
 /// Moves the library's options, in any of their spellings, into `settings`, and returns the other
 /// words. An unknown `--ms_*` goes along, for the library to name the nearest one.
-std::vector<std::string> take_library_options(std::span<char*> words, Settings& settings) {
+std::vector<std::string> take_library_options(std::span<char*> words, CommonArguments& settings) {
   std::vector<std::string> rest;
   for (size_t at = 0; at < words.size(); ++at) {
     const std::string word = words[at];
@@ -231,7 +231,7 @@ class CommandLine {
 
   CLI::App app_{"Serves, pings and measures the msgr messenger, over TCP and RDMA.", "msgr"};
   std::function<Error()> action_;
-  Settings settings_;
+  CommonArguments settings_;
   ServeArguments serve_;
   PingArguments ping_;
   BenchArguments bench_;

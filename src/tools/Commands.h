@@ -4,7 +4,7 @@
 
 #include <string>
 
-#include "tools/Settings.h"
+#include "tools/common/CommonArguments.h"
 
 namespace msgr::tool {
 
@@ -46,13 +46,13 @@ struct StatsArguments {
   bool prometheus = false;
 };
 
-Error serve(const Settings& settings, const ServeArguments& arguments);
-Error ping(const Settings& settings, const PingArguments& arguments);
-Error bench(const Settings& settings, const BenchArguments& arguments);
+Error serve(const CommonArguments& settings, const ServeArguments& arguments);
+Error ping(const CommonArguments& settings, const PingArguments& arguments);
+Error bench(const CommonArguments& settings, const BenchArguments& arguments);
 /// With `export_only`, prints the key that `name` has in place of making one.
-Error keygen(const Settings& settings, const std::string& name, bool export_only);
+Error keygen(const CommonArguments& settings, const std::string& name, bool export_only);
 Error show_stats(const StatsArguments& arguments);
 Error show_devices(bool json);
-Error show_config(const Settings& settings, bool json);
+Error show_config(const CommonArguments& settings, bool json);
 
 }  // namespace msgr::tool

@@ -26,7 +26,7 @@ std::string keyring_to_use(const std::string& option) {
 
 }  // namespace
 
-Error keygen(const Settings& settings, const std::string& name, bool export_only) {
+Error keygen(const CommonArguments& settings, const std::string& name, bool export_only) {
   const std::string path = keyring_to_use(parse_config(settings, name).get("keyring"));
   if (export_only) {
     fmt::print("{}", *export_key(path, name));

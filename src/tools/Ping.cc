@@ -5,9 +5,9 @@
 #include <cstdio>
 
 #include "msg/Encoding.h"
-#include "tools/Client.h"
-#include "tools/Hosts.h"
-#include "tools/Requests.h"
+#include "tools/common/Client.h"
+#include "tools/common/Hosts.h"
+#include "tools/common/Requests.h"
 
 namespace msgr::tool {
 namespace {
@@ -132,7 +132,7 @@ Error ping_server(Pinger& pinger, uint64_t count) {
 
 }  // namespace
 
-Error ping(const Settings& settings, const PingArguments& arguments) {
+Error ping(const CommonArguments& settings, const PingArguments& arguments) {
   const uint64_t count = parse_count("--count", arguments.count, UINT32_MAX);
   const MessengerOptions options = parse_messenger_options(settings, "client.admin");
   const std::string& given = arguments.client.address;

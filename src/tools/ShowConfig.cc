@@ -5,7 +5,7 @@
 
 #include "msg/auth/Auth.h"
 #include "tools/Commands.h"
-#include "tools/Json.h"
+#include "tools/common/Json.h"
 
 namespace msgr::tool {
 namespace {
@@ -34,7 +34,7 @@ Error check_options(MessengerOptions options) {
 
 }  // namespace
 
-Error show_config(const Settings& settings, bool json) {
+Error show_config(const CommonArguments& settings, bool json) {
   const MessengerOptions options = parse_messenger_options(settings, "client.admin");
   if (Error error = check_options(options)) {
     return error;

@@ -2,7 +2,7 @@
 
 #include "msg/Devices.h"
 #include "tools/Commands.h"
-#include "tools/Json.h"
+#include "tools/common/Json.h"
 
 namespace msgr::tool {
 namespace {

@@ -3,14 +3,15 @@
 #include <utility>
 
 #include "msg/Messenger.h"
-#include "msg/async/AsyncConnection.h"
-#include "msg/async/AsyncWorkerPool.h"
-#include "msg/async/BindRetry.h"
 #include "msg/async/FaultInjection.h"
-#include "msg/async/Interfaces.h"
 #include "msg/async/Listeners.h"
-#include "msg/async/PeerAddresses.h"
 #include "msg/async/Registration.h"
+#include "msg/async/address/BindRetry.h"
+#include "msg/async/address/Interfaces.h"
+#include "msg/async/address/PeerAddresses.h"
+#include "msg/async/connection/AsyncConnection.h"
+#include "msg/async/loop/AsyncWorkerPool.h"
+#include "msg/internal/ConfiguredLogger.h"
 #include "msg/os/ExitHalt.h"
 #include "msg/stats/AdminSocket.h"
 
@@ -29,7 +30,7 @@ std::string_view stack_option(const MessengerOptions& options) {
 
 class AsyncMessenger final : public Messenger {
  public:
-  AsyncMessenger(std::shared_ptr<Core> core, std::shared_ptr<AsyncWorkerPool> pool,
+  AsyncMessenger(std::shared_ptr<MessengerCore> core, std::shared_ptr<AsyncWorkerPool> pool,
                  std::shared_ptr<NetworkStack> stack, Network network)
       : core_(std::move(core)),
         network_(network),
@@ -165,7 +166,7 @@ class AsyncMessenger final : public Messenger {
     }
     const std::shared_ptr<Activity> activity = std::move(parts_->activity);
     // Once the lock is gone, only these locals keep another thread's destructor waiting.
-    const std::shared_ptr<Core> core = core_;
+    const std::shared_ptr<MessengerCore> core = core_;
     lock.unlock();
     if (!activity) {
       core->dispatch_queue->finish();
@@ -375,7 +376,7 @@ class AsyncMessenger final : public Messenger {
     return {};
   }
 
-  const std::shared_ptr<Core> core_;
+  const std::shared_ptr<MessengerCore> core_;
   const Network network_;
   std::unique_ptr<Parts> parts_;
   std::atomic<Stage> stage_ = Stage::created;
@@ -388,7 +389,7 @@ class AsyncMessenger final : public Messenger {
 
 Result<std::unique_ptr<Messenger>> Messenger::create(MessengerOptions options) {
   const Logger log = make_logger(options.log, options.config);
-  const auto core = std::make_shared<Core>(options.name, options.config, log);
+  const auto core = std::make_shared<MessengerCore>(options.name, options.config, log);
 
   Result<std::shared_ptr<AuthRegistry>> auth = AuthRegistry::create(options, log);
   if (!auth) {

@@ -2,12 +2,12 @@
 
 #include <fmt/core.h>
 
-#include "msg/async/AsyncConnection.h"
-#include "msg/async/PeerAddresses.h"
+#include "msg/async/address/PeerAddresses.h"
+#include "msg/async/connection/AsyncConnection.h"
 
 namespace msgr {
 
-void Offer::reply(Callback<void(Greeter&)> action) const {
+void IncomingDial::reply(Callback<void(Greeter&)> action) const {
   slot->worker->post([weak = greeter, action = std::move(action)] {
     if (const std::shared_ptr<Greeter> alive = weak.lock()) {
       action(*alive);
@@ -15,7 +15,7 @@ void Offer::reply(Callback<void(Greeter&)> action) const {
   });
 }
 
-Greeter& Greeter::enter(Core& core, WorkerSlot& slot) {
+Greeter& Greeter::enter(MessengerCore& core, WorkerSlot& slot) {
   const auto greeter = std::make_shared<Greeter>(core, slot);
   greeter->deadline_ = slot.worker->make_timer([self = greeter.get()] {
     self->on_link_failed(
@@ -30,7 +30,7 @@ Greeter& Greeter::enter(Core& core, WorkerSlot& slot) {
 
 void Greeter::accept(std::shared_ptr<Activity> activity, WorkerSlot& slot,
                      std::unique_ptr<ConnectedSocket> socket) {
-  Core& core = *activity->core;
+  MessengerCore& core = *activity->core;
   Task start = [&core, &slot, activity = std::move(activity),
                 socket = std::move(socket)]() mutable {
     Greeter& greeter = enter(core, slot);
@@ -55,7 +55,7 @@ bool Greeter::make_way() {
   return true;
 }
 
-void Greeter::dismiss(Core& core, WorkerSlot& slot, LinkPtr link, const Error& reason) {
+void Greeter::dismiss(MessengerCore& core, WorkerSlot& slot, LinkPtr link, const Error& reason) {
   if (link->agreed(protocol::kGoodbye) && !core.stopping) {
     Greeter& greeter = enter(core, slot);
     greeter.dismissed_ = true;

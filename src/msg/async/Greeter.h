@@ -1,12 +1,12 @@
 #pragma once
 
-#include "msg/async/Link.h"
+#include "msg/async/connection/Link.h"
 #include "msg/async/protocol/Session.h"
 
 namespace msgr {
 
 /// A peer's request, on its way to the connection that must judge it.
-struct Offer {
+struct IncomingDial {
   protocol::Request request;  ///< As it came. Its addresses as they hold here are in `info`.
   ConnectionInfo info;
   AddressList own_addresses;  ///< For the answer to an ident.
@@ -25,12 +25,12 @@ class Greeter final : public std::enable_shared_from_this<Greeter>, private Link
   static void accept(std::shared_ptr<Activity> activity, WorkerSlot& slot,
                      std::unique_ptr<ConnectedSocket> socket);
   /// Tells the peer why, if it understands that, and closes.
-  static void dismiss(Core& core, WorkerSlot& slot, LinkPtr link, const Error& reason);
+  static void dismiss(MessengerCore& core, WorkerSlot& slot, LinkPtr link, const Error& reason);
   static void close_all(WorkerSlot& slot);
 
-  Greeter(Core& core, WorkerSlot& slot) : core_(core), slot_(slot) {}
+  Greeter(MessengerCore& core, WorkerSlot& slot) : core_(core), slot_(slot) {}
 
-  // The answers to an Offer.
+  // The answers to an IncomingDial.
   LinkPtr hand_over();
   void refuse(const protocol::Refusal& refusal);
   void send_away(const Error& reason);
@@ -39,7 +39,7 @@ class Greeter final : public std::enable_shared_from_this<Greeter>, private Link
   void close();
 
  private:
-  static Greeter& enter(Core& core, WorkerSlot& slot);
+  static Greeter& enter(MessengerCore& core, WorkerSlot& slot);
 
   bool make_way();
 
@@ -54,13 +54,13 @@ class Greeter final : public std::enable_shared_from_this<Greeter>, private Link
   bool check_ident(const protocol::ClientIdent& ident, const Policy& policy);
   void log(LogLevel level, std::string_view what, const Error& reason);
 
-  Core& core_;
+  MessengerCore& core_;
   WorkerSlot& slot_;
   std::list<std::shared_ptr<Greeter>>::iterator place_;
   HandshakeLimit::Place turn_;
   LinkPtr link_;
   std::unique_ptr<Timer> deadline_;
-  Offer offer_;
+  IncomingDial offer_;
   unsigned requests_ = 0;
   unsigned frames_heard_ = 0;
   bool dismissed_ = false;

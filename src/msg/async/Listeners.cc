@@ -27,7 +27,7 @@ ListenResult listen_on_any_port(NetworkStack& stack, const SocketAddress& addres
   }
 }
 
-ListenResult listen_on(Core& core, const SocketAddress& address,
+ListenResult listen_on(MessengerCore& core, const SocketAddress& address,
                        const std::vector<uint16_t>& avoid) {
   if (address.port() != 0) {
     return core.stack->listen(address);
@@ -76,7 +76,7 @@ AddressList with_ports_of(const AddressList& bound, const AddressList& addresses
 
 }  // namespace
 
-Result<std::unique_ptr<Listeners>> Listeners::open(Core& core, const BindPlan& plan,
+Result<std::unique_ptr<Listeners>> Listeners::open(MessengerCore& core, const BindPlan& plan,
                                                    const std::vector<uint16_t>& avoid_ports) {
   if (plan.listen.empty()) {
     return Error(Errc::invalid_argument, "bind() needs at least one address");

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "msg/async/BindPlan.h"
-#include "msg/async/Core.h"
+#include "msg/async/address/BindPlan.h"
+#include "msg/async/core/MessengerCore.h"
 
 namespace msgr {
 
@@ -9,7 +9,7 @@ namespace msgr {
 class Listeners {
  public:
   /// Takes every address or none.
-  static Result<std::unique_ptr<Listeners>> open(Core& core, const BindPlan& plan,
+  static Result<std::unique_ptr<Listeners>> open(MessengerCore& core, const BindPlan& plan,
                                                  const std::vector<uint16_t>& avoid_ports);
 
   Listeners(const Listeners&) = delete;

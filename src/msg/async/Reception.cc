@@ -8,7 +8,7 @@ namespace {
 
 class Reception final : public AcceptEvents {
  public:
-  explicit Reception(std::shared_ptr<Core> core) : core_(std::move(core)) {}
+  explicit Reception(std::shared_ptr<MessengerCore> core) : core_(std::move(core)) {}
 
   Worker& choose_worker() override { return *core_->next_slot().worker; }
 
@@ -29,12 +29,12 @@ class Reception final : public AcceptEvents {
   }
 
  private:
-  const std::shared_ptr<Core> core_;
+  const std::shared_ptr<MessengerCore> core_;
 };
 
 }  // namespace
 
-std::shared_ptr<AcceptEvents> make_reception(std::shared_ptr<Core> core) {
+std::shared_ptr<AcceptEvents> make_reception(std::shared_ptr<MessengerCore> core) {
   return std::make_shared<Reception>(std::move(core));
 }
 

@@ -1,6 +1,6 @@
 #include "msg/async/Registration.h"
 
-#include "msg/BufferAccess.h"
+#include "msg/internal/BufferAccess.h"
 
 namespace msgr {
 

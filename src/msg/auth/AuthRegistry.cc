@@ -6,11 +6,11 @@
 #include <array>
 #include <map>
 
-#include "msg/async/AddressScope.h"
 #include "msg/auth/AuthName.h"
 #include "msg/auth/KeyringFile.h"
 #include "msg/auth/Methods.h"
 #include "msg/config/Values.h"
+#include "msg/internal/AddressScope.h"
 
 namespace msgr {
 namespace {

@@ -9,8 +9,8 @@
 #include <new>
 #include <thread>
 
-#include "msg/async/QuietThread.h"
 #include "msg/config/Values.h"
+#include "msg/os/QuietThread.h"
 
 namespace msgr {
 namespace {

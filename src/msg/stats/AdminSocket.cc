@@ -6,8 +6,8 @@
 #include <algorithm>
 #include <array>
 
-#include "msg/async/QuietThread.h"
 #include "msg/config/Values.h"
+#include "msg/os/QuietThread.h"
 #include "msg/stats/Snapshot.h"
 
 namespace msgr::monitoring {

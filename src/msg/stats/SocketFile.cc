@@ -9,7 +9,7 @@
 #include <thread>
 
 #include "msg/Log.h"
-#include "msg/async/SystemError.h"
+#include "msg/os/SystemError.h"
 
 namespace msgr::monitoring {
 namespace {

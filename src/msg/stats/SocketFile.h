@@ -6,7 +6,7 @@
 #include <string>
 
 #include "msg/Error.h"
-#include "msg/async/posix/SocketHandle.h"
+#include "msg/os/SocketHandle.h"
 
 namespace msgr::monitoring {
 

@@ -7,10 +7,10 @@
 #include <cstdlib>
 #include <new>
 
-#include "msg/BufferAccess.h"
-#include "msg/Heap.h"
 #include "msg/async/Registration.h"
 #include "msg/async/memory/Reserve.h"
+#include "msg/internal/BufferAccess.h"
+#include "msg/os/Heap.h"
 
 namespace msgr {
 namespace {

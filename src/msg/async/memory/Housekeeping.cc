@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <atomic>
 
-#include "msg/Heap.h"
 #include "msg/async/memory/BlockCache.h"
+#include "msg/os/Heap.h"
 
 namespace msgr {
 

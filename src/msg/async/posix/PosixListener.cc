@@ -2,8 +2,8 @@
 
 #include <cerrno>
 
-#include "msg/async/SystemError.h"
 #include "msg/async/posix/PosixSocket.h"
+#include "msg/os/SystemError.h"
 
 namespace msgr {
 namespace {

@@ -8,9 +8,9 @@
 #include <climits>
 #include <cstring>
 
-#include "msg/Assert.h"
-#include "msg/async/AddressScope.h"
-#include "msg/async/SystemError.h"
+#include "msg/internal/AddressScope.h"
+#include "msg/os/Assert.h"
+#include "msg/os/SystemError.h"
 
 namespace msgr {
 namespace {

@@ -4,7 +4,7 @@
 
 #include <cerrno>
 
-#include "msg/async/SystemError.h"
+#include "msg/os/SystemError.h"
 
 namespace msgr {
 

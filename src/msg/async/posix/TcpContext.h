@@ -5,7 +5,7 @@
 #include <mutex>
 
 #include "msg/async/Stack.h"
-#include "msg/async/posix/SocketHandle.h"
+#include "msg/os/SocketHandle.h"
 
 namespace msgr {
 

@@ -7,8 +7,8 @@
 #include <algorithm>
 #include <array>
 
-#include "msg/Assert.h"
-#include "msg/async/protocol/Wire.h"
+#include "msg/async/protocol/FrameLayout.h"
+#include "msg/os/Assert.h"
 #include "msg/os/OpenSslUse.h"
 
 namespace msgr::protocol {

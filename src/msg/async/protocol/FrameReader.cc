@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
-#include "msg/Assert.h"
 #include "msg/Log.h"
 #include "msg/async/protocol/Crc32c.h"
+#include "msg/os/Assert.h"
 
 namespace msgr::protocol {
 namespace {

@@ -5,7 +5,7 @@
 
 #include "msg/Error.h"
 #include "msg/async/protocol/FrameCipher.h"
-#include "msg/async/protocol/Wire.h"
+#include "msg/async/protocol/FrameLayout.h"
 
 namespace msgr::protocol {
 

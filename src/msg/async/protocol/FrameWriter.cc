@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "msg/Assert.h"
-#include "msg/BufferAccess.h"
 #include "msg/async/protocol/Crc32c.h"
+#include "msg/internal/BufferAccess.h"
+#include "msg/os/Assert.h"
 
 namespace msgr::protocol {
 namespace {

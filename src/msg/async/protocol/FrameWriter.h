@@ -3,7 +3,7 @@
 #include <memory>
 
 #include "msg/async/protocol/FrameCipher.h"
-#include "msg/async/protocol/Wire.h"
+#include "msg/async/protocol/FrameLayout.h"
 
 namespace msgr::protocol {
 

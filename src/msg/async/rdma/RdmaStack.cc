@@ -1,56 +1,58 @@
 #include "msg/async/rdma/RdmaStack.h"
 
 #include "msg/async/posix/PosixStack.h"
-#include "msg/async/rdma/DialledSocket.h"
+#include "msg/async/rdma/setup/DialledSocket.h"
 
 namespace msgr::rdma {
 namespace {
 
-using SiteMap = std::map<const Worker*, std::shared_ptr<Site>>;
+using WorkerContexts = std::map<const Worker*, std::shared_ptr<WorkerContext>>;
 
 /// Puts each accepted TCP socket through the handshake, on the worker that was chosen for it.
-class Greeter final : public AcceptEvents {
+class AcceptRelay final : public AcceptEvents {
  public:
-  Greeter(std::weak_ptr<const SiteMap> sites, std::shared_ptr<AcceptEvents> user)
-      : sites_(std::move(sites)), user_(std::move(user)) {}
+  AcceptRelay(std::weak_ptr<const WorkerContexts> worker_contexts,
+              std::shared_ptr<AcceptEvents> user)
+      : worker_contexts_(std::move(worker_contexts)), user_(std::move(user)) {}
 
   Worker& choose_worker() override { return user_->choose_worker(); }
 
   void on_accepted(Worker& worker, std::unique_ptr<ConnectedSocket> socket) override {
-    if (const std::shared_ptr<const SiteMap> sites = sites_.lock()) {
-      sites->at(&worker)->accept(std::move(socket), user_);
+    if (const std::shared_ptr<const WorkerContexts> worker_contexts = worker_contexts_.lock()) {
+      worker_contexts->at(&worker)->accept(std::move(socket), user_);
     }
   }
 
  private:
-  std::weak_ptr<const SiteMap> sites_;
+  std::weak_ptr<const WorkerContexts> worker_contexts_;
   std::shared_ptr<AcceptEvents> user_;
 };
 
 class RdmaListener final : public ServerSocket {
  public:
-  RdmaListener(std::unique_ptr<ServerSocket> tcp, std::weak_ptr<const SiteMap> sites)
-      : tcp_(std::move(tcp)), sites_(std::move(sites)) {}
+  RdmaListener(std::unique_ptr<ServerSocket> tcp,
+               std::weak_ptr<const WorkerContexts> worker_contexts)
+      : tcp_(std::move(tcp)), worker_contexts_(std::move(worker_contexts)) {}
 
   SocketAddress address() const override { return tcp_->address(); }
 
   void start(Worker& worker, std::shared_ptr<AcceptEvents> events) override {
-    tcp_->start(worker, std::make_shared<Greeter>(sites_, std::move(events)));
+    tcp_->start(worker, std::make_shared<AcceptRelay>(worker_contexts_, std::move(events)));
   }
 
  private:
   std::unique_ptr<ServerSocket> tcp_;
-  std::weak_ptr<const SiteMap> sites_;
+  std::weak_ptr<const WorkerContexts> worker_contexts_;
 };
 
 class RdmaStack final : public NetworkStack {
  public:
-  RdmaStack(const StackContext& context, const Settings& settings,
+  RdmaStack(const StackContext& context, const RdmaSettings& settings,
             std::shared_ptr<NetworkStack> tcp, bool automatic)
       : state_(context, settings, std::move(tcp), automatic) {
     const size_t workers = context.workers.size();
     for (const std::shared_ptr<Worker>& worker : context.workers) {
-      (*sites_)[worker.get()] = std::make_shared<Site>(
+      (*worker_contexts_)[worker.get()] = std::make_shared<WorkerContext>(
           state_, *worker, HandshakeLimit::Limits::from(context.config, workers));
     }
   }
@@ -78,14 +80,17 @@ class RdmaStack final : public NetworkStack {
         return error;
       }
     }
-    return std::unique_ptr<ServerSocket>(std::make_unique<RdmaListener>(*std::move(tcp), sites_));
+    return std::unique_ptr<ServerSocket>(
+        std::make_unique<RdmaListener>(*std::move(tcp), worker_contexts_));
   }
 
   std::unique_ptr<ConnectedSocket> connect(Worker& worker, const DialOptions& options) override {
-    return std::make_unique<DialledSocket>(*sites_->at(&worker), options);
+    return std::make_unique<DialledSocket>(*worker_contexts_->at(&worker), options);
   }
 
-  void drain(Worker& worker, Task done) override { sites_->at(&worker)->drain(std::move(done)); }
+  void drain(Worker& worker, Task done) override {
+    worker_contexts_->at(&worker)->drain(std::move(done));
+  }
 
   Buffer allocate(size_t size) override {
     return size == 0 ? Buffer() : state_.memory.allocate(size);
@@ -111,21 +116,21 @@ class RdmaStack final : public NetworkStack {
     StackStats stats = state_.tcp->stats();
     stats.pinned_bytes = state_.memory.pinned_bytes();
     stats.quarantined_bytes = state_.memory.quarantined_bytes();
-    for (const auto& [worker, site] : *sites_) {
-      stats.copied_bytes += site->tallies().copied_bytes.get();
-      stats.credit_stalls += site->tallies().credit_stalls.get();
-      stats.queue_pairs += site->tallies().queue_pairs.get();
+    for (const auto& [worker, worker_context] : *worker_contexts_) {
+      stats.copied_bytes += worker_context->tallies().copied_bytes.get();
+      stats.credit_stalls += worker_context->tallies().credit_stalls.get();
+      stats.queue_pairs += worker_context->tallies().queue_pairs.get();
     }
     return stats;
   }
 
  private:
   StackState state_;
-  const std::shared_ptr<SiteMap> sites_ = std::make_shared<SiteMap>();
+  const std::shared_ptr<WorkerContexts> worker_contexts_ = std::make_shared<WorkerContexts>();
 };
 
 Result<std::shared_ptr<NetworkStack>> make_stack(const StackContext& context, bool automatic) {
-  const Result<Settings> settings = Settings::read(context.config);
+  const Result<RdmaSettings> settings = RdmaSettings::read(context.config);
   if (!settings) {
     return settings.error();
   }

@@ -3,7 +3,7 @@
 #include <csignal>
 #include <future>
 
-#include "msg/async/BindPlan.h"
+#include "msg/async/address/BindPlan.h"
 #include "test/msgr/addresses/Lan.h"
 #include "test/msgr/auth/Wire.h"
 #include "test/msgr/messenger/fixture/Node.h"

@@ -1,7 +1,7 @@
 // The rules for addresses, with sockets that are only described.
 
-#include "msg/async/OwnAddresses.h"
-#include "msg/async/PeerAddresses.h"
+#include "msg/async/address/OwnAddresses.h"
+#include "msg/async/address/PeerAddresses.h"
 #include "test/msgr/addresses/Lan.h"
 #include "test/msgr/messenger/fixture/Node.h"
 

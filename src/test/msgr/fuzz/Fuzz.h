@@ -6,10 +6,10 @@
 #include <string_view>
 #include <vector>
 
-#include "msg/Assert.h"
 #include "msg/Buffer.h"
 #include "msg/Error.h"
 #include "msg/Log.h"
+#include "msg/os/Assert.h"
 
 namespace msgr::fuzz {
 

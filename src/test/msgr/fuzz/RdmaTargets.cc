@@ -4,8 +4,8 @@
 
 #include "msg/Encoding.h"
 #include "msg/RemoteKey.h"
-#include "msg/async/rdma/FlowControl.h"
-#include "msg/async/rdma/Wire.h"
+#include "msg/async/rdma/wire/FlowControl.h"
+#include "msg/async/rdma/wire/RdmaWire.h"
 #include "test/msgr/fuzz/Fuzz.h"
 
 namespace msgr::fuzz {
@@ -25,7 +25,7 @@ void fuzz_rdma_hello(std::string_view input) {
   if (!record) {
     return;
   }
-  if (const auto* hello = std::get_if<rdma::Hello>(&*record)) {
+  if (const auto* hello = std::get_if<rdma::QueuePairHello>(&*record)) {
     MSGR_ASSERT(!to_string(hello->fabric).empty());
   } else {
     check_printable(std::get<rdma::Refusal>(*record).to_error("the peer"));
@@ -35,7 +35,7 @@ void fuzz_rdma_hello(std::string_view input) {
 }
 
 Seeds rdma_hello_seeds() {
-  const rdma::Hello hello{.mtu = 3, .queue_pair = 17, .buffer_bytes = 8192};
+  const rdma::QueuePairHello hello{.mtu = 3, .queue_pair = 17, .buffer_bytes = 8192};
   return {std::string(rdma::encode_record(hello).text()),
           std::string(rdma::encode_record(rdma::Refusal{.text = "no device"}).text())};
 }

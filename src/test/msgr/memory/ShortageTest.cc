@@ -2,7 +2,7 @@
 
 #include "test/msgr/messenger/fixture/Node.h"
 #include "test/msgr/tools/Command.h"
-#include "tools/Requests.h"
+#include "tools/common/Requests.h"
 
 namespace msgr::test {
 namespace {

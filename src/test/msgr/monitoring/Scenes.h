@@ -2,7 +2,7 @@
 
 // What the tests of monitoring share.
 
-#include "msg/async/posix/SocketHandle.h"
+#include "msg/os/SocketHandle.h"
 #include "test/msgr/messenger/fixture/Node.h"
 #include "test/msgr/tools/Command.h"
 

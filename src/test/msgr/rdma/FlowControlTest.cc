@@ -3,7 +3,7 @@
 #include <deque>
 #include <random>
 
-#include "msg/async/rdma/FlowControl.h"
+#include "msg/async/rdma/wire/FlowControl.h"
 
 namespace msgr::rdma {
 namespace {

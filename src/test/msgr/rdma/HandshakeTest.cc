@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "msg/Devices.h"
-#include "msg/async/rdma/Ports.h"
+#include "msg/async/rdma/device/Ports.h"
 #include "test/msgr/rdma/Rig.h"
 
 namespace msgr::test {
@@ -34,7 +34,7 @@ std::string refusal_of(const Listener& listener, const Buffer& bytes) {
   return std::get<rdma::Refusal>(*rdma::decode_record(as_bytes(answer))).text;
 }
 
-rdma::Hello valid_hello() {
+rdma::QueuePairHello valid_hello() {
   return {.mtu = 3,
           .queue_pair = 77,
           .buffer_bytes = 8192,
@@ -64,7 +64,7 @@ TEST(RdmaHandshake, ABadHelloIsRefusedWithTheReasonAndPinsNothing) {
 
 TEST(RdmaHandshake, AGidThatIsNotTheDiallersAddressIsRefused) {
   Host server;
-  rdma::Hello hello = valid_hello();
+  rdma::QueuePairHello hello = valid_hello();
   hello.gid = rdma::to_gid(test_ip6());
   EXPECT_MENTIONS(refusal_of(server.serve(), rdma::encode_record(hello)), "not its address");
   EXPECT_TRUE(eventually([&] { return server.stack().stats().queue_pairs == 0; }));

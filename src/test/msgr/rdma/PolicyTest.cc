@@ -1,8 +1,8 @@
 #include <gtest/gtest.h>
 
-#include "msg/async/rdma/PathMemory.h"
-#include "msg/async/rdma/Settings.h"
-#include "msg/async/rdma/Wire.h"
+#include "msg/async/rdma/device/RdmaSettings.h"
+#include "msg/async/rdma/setup/PathHistory.h"
+#include "msg/async/rdma/wire/RdmaWire.h"
 #include "test/msgr/support/Environment.h"
 
 namespace msgr::rdma {
@@ -11,7 +11,7 @@ namespace {
 using std::chrono::seconds;
 
 TEST(RdmaWire, AHelloHasTheDocumentedLayout) {
-  const Hello hello{
+  const QueuePairHello hello{
       .flags = 0x0009,
       .fabric = Fabric::roce_v2,
       .mtu = 5,
@@ -70,7 +70,7 @@ class RdmaPathMemory : public testing::Test {
     return (until - std::exchange(now, until)) / seconds(1);
   }
 
-  PathMemory paths{seconds(1), Logger([](LogLevel, std::string_view) {})};
+  PathHistory paths{seconds(1), Logger([](LogLevel, std::string_view) {})};
   const SocketAddress peer = test::test_ip().with_port(1);
   const Error dead{Errc::unreachable, "dead"};
   TimePoint now{seconds(10'000)};

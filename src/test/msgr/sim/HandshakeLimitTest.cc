@@ -5,7 +5,7 @@
 #include <map>
 #include <vector>
 
-#include "msg/async/HandshakeLimit.h"
+#include "msg/async/loop/HandshakeLimit.h"
 #include "test/msgr/sim/SimWorker.h"
 
 namespace msgr::sim {

@@ -41,7 +41,7 @@ function(end_planting)
     PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 endfunction()
 
-begin_planting(protocol/SendQueue.cc)
+begin_planting(protocol/OutgoingQueue.cc)
 plant_bug(dropped_replay CAUGHT_AS "lost|stuck|outcome"
   REPLACE "again.append(unacked_)"
   WITH "PLANTED ? void(unacked_ = MessageQueue()) : again.append(unacked_)")
@@ -68,7 +68,7 @@ plant_bug(cut_while_nobody_waits CAUGHT_AS "false timeout|reset"
   REPLACE "brought == 0" WITH "brought == 0 || PLANTED")
 end_planting()
 
-begin_planting(ConnectionDial.cc)
+begin_planting(connection/ConnectionDial.cc)
 plant_bug(early_standby_timeout CAUGHT_AS "reset"
   REPLACE "+ settings.standby_timeout" WITH "+ settings.standby_timeout / (PLANTED ? 2 : 1)")
 plant_bug(eviction_below_the_limit CAUGHT_AS "reset"
@@ -82,7 +82,7 @@ plant_bug(no_requeue_after_a_fault CAUGHT_AS "lost|stuck|outcome"
   REPLACE "sender_.requeue()" WITH "PLANTED ? void() : sender_.requeue()")
 end_planting()
 
-begin_planting(ConnectionClose.cc)
+begin_planting(connection/ConnectionClose.cc)
 plant_bug(silent_reset CAUGHT_AS "reset|lost"
   REPLACE "report_reset = true" WITH "report_reset = !PLANTED")
 plant_bug(no_overdraft CAUGHT_AS "starved"

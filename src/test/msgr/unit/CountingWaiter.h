@@ -1,10 +1,10 @@
 #pragma once
 
-#include "msg/async/Waiter.h"
+#include "msg/async/dispatch/RoomWaiter.h"
 
 namespace msgr::test {
 
-struct CountingWaiter final : Waiter {
+struct CountingWaiter final : RoomWaiter {
   void wake() override { ++wakes; }
   int wakes = 0;
 };

@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "msg/async/DispatchQueue.h"
+#include "msg/async/dispatch/DispatchQueue.h"
 #include "test/msgr/unit/CountingWaiter.h"
 
 namespace msgr::test {

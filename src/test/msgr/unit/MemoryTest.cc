@@ -2,11 +2,11 @@
 
 #include <random>
 
-#include "msg/MessageAccess.h"
 #include "msg/async/Registration.h"
 #include "msg/async/Stack.h"
 #include "msg/async/memory/BlockCache.h"
 #include "msg/async/memory/Housekeeping.h"
+#include "msg/internal/MessageAccess.h"
 #include "test/msgr/support/Pattern.h"
 
 namespace msgr::test {

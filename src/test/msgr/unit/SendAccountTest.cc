@@ -3,7 +3,7 @@
 #include <deque>
 #include <random>
 
-#include "msg/async/SendAccount.h"
+#include "msg/async/dispatch/SendAccount.h"
 #include "msg/async/protocol/SendWatch.h"
 #include "test/msgr/unit/CountingWaiter.h"
 

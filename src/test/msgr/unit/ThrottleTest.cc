@@ -1,6 +1,6 @@
 #include <gtest/gtest.h>
 
-#include "msg/async/Throttle.h"
+#include "msg/async/dispatch/Throttle.h"
 #include "test/msgr/unit/CountingWaiter.h"
 
 namespace msgr::test {

@@ -1,0 +1,313 @@
+#include "msg/async/connection/Link.h"
+
+#include <new>
+
+#include "msg/async/memory/Reserve.h"
+
+namespace msgr {
+namespace {
+
+using protocol::FrameReader;
+
+/// From here on, the rest of a section is worth a read of its own, straight into place.
+constexpr size_t kPlaceBytes = size_t{16} << 10U;
+/// A bulk sender yields to the worker's other connections after this much.
+constexpr size_t kBytesPerTurn = size_t{512} << 10U;
+
+/// The answers to the first half of a read go out at once if they are this many, so that the peer
+/// has work while we handle the rest. Fewer are not worth a write of their own.
+constexpr size_t kEarlyFlushFrames = 24;
+
+bool is_hopeless_handshake(Errc code) {
+  return code == Errc::wrong_peer || code == Errc::stack_mismatch || code == Errc::not_supported ||
+         code == Errc::permission_denied;
+}
+
+}  // namespace
+
+void RetireLink::operator()(Link* link) const {
+  link->owner_ = nullptr;
+  link->auth_listener_.reset();
+  link->socket_->close();
+  link->slot_.worker->post([doomed = std::unique_ptr<Link>(link)] {});
+}
+
+LinkPtr Link::start(std::shared_ptr<Activity> activity, WorkerSlot& slot,
+                    std::unique_ptr<ConnectedSocket> socket, std::optional<Target> target,
+                    Owner& owner) {
+  LinkPtr link(new Link(std::move(activity), slot, std::move(socket), target, owner));
+  link->socket_->start(*link);
+  return link;
+}
+
+Link::Link(std::shared_ptr<Activity> activity, WorkerSlot& slot,
+           std::unique_ptr<ConnectedSocket> socket, std::optional<Target> target, Owner& owner)
+    : activity_(std::move(activity)),
+      core_(*activity_->core),
+      slot_(slot),
+      socket_(std::move(socket)),
+      target_(target),
+      owner_(&owner),
+      end_of_turn_(slot.worker->make_deferred([this] { guarded([this] { end_turn(); }); })),
+      reader_(core_.settings.max_handshake_frame_bytes),
+      writer_([stack = core_.stack](size_t size) { return stack->allocate(size); },
+              &slot.spare_chunk) {}
+
+ConnectionInfo Link::info() const {
+  SocketInfo socket = socket_->info();
+  ConnectionInfo info;
+  info.peer_name.type = greeting_.peer_type;
+  info.authenticated_name = greeting_.authenticated_name;
+  info.secure = greeting_.mode == ConnectionMode::secure;
+  info.stack = std::move(socket.stack);
+  info.stack_reason = std::move(socket.stack_reason);
+  info.local_socket = socket.local;
+  info.peer_socket = socket.peer;
+  return info;
+}
+
+/// Running out of memory costs this socket, and not the process.
+template <typename Work>
+void Link::guarded(Work work) {
+  try {
+    work();
+  } catch (const std::bad_alloc&) {
+    core_.send_budget.note_shortage(slot_.worker->now());  // Absent peers' queues may hold it.
+    fail({Errc::no_resources, "out of memory"});
+  }
+}
+
+void Link::fail(const Error& reason, bool hopeless) {
+  if (owner_ != nullptr) {
+    owner_->on_link_failed(reason, hopeless);
+  }
+}
+
+void Link::on_closed(Error reason) { fail(reason, reason.code() == Errc::stack_mismatch); }
+
+void Link::on_better_path() { owner_->on_better_path(); }
+
+// The handshake.
+
+void Link::on_connected() {
+  using namespace protocol;
+  guarded([this] {
+    const Handshake::Setup setup{
+        .role = target_ ? Role::dialler : Role::acceptor,
+        .own_type = core_.name.type,
+        .expected_type = target_ ? target_->type : EntityType::any,
+        .peer_address = target_ ? target_->address : Address{socket_->info().peer},
+        .banner_features = kRevision1 | kHeartbeats | kGoodbye | kRemoteAccess |
+                           (core_.settings.crc_data ? 0 : kNoDataCrc),
+        .max_frame_bytes = core_.settings.max_handshake_frame_bytes};
+    handshake_ = std::make_unique<Handshake>(setup, *core_.auth, reader_, writer_);
+    connected_ = true;
+    flush_soon();
+  });
+}
+
+void Link::after_handshake_step(const Error& error) {
+  if (error) {
+    fail(error, is_hopeless_handshake(error.code()));
+    return;
+  }
+  flush_soon();
+  if (const Error rejection = target_ ? Error() : handshake_->take_rejection()) {
+    core_.log.write(LogLevel::warning, socket_->info().peer.to_string() +
+                                           " failed to authenticate: " + rejection.message());
+  }
+  if (const auto call = handshake_->take_auth_call()) {
+    ask_auth(*call);
+  } else if (handshake_->done()) {
+    greeting_ = std::exchange(handshake_, nullptr)->greeting();
+    owner_->on_authenticated();
+  }
+}
+
+void Link::ask_auth(const protocol::Handshake::AuthCall& call) {
+  hold();
+  auth_listener_ = std::make_shared<Link*>(this);
+  auto reply = [worker = slot_.worker, listener = std::weak_ptr(auth_listener_)](AuthStep step) {
+    worker->post([listener, step = std::move(step)]() mutable {
+      if (const std::shared_ptr<Link*> alive = listener.lock()) {
+        Link& link = **alive;
+        link.auth_listener_.reset();
+        link.resume();
+        link.guarded(
+            [&] { link.after_handshake_step(link.handshake_->on_auth_step(std::move(step))); });
+      }
+    });
+  };
+  call.exchange->step(as_bytes(call.payload), call.peer_done, std::move(reply));
+}
+
+// Receiving.
+
+void Link::on_data(Bytes bytes) {
+  bytes_received_ += bytes.size();
+  guarded([&] {
+    if (const Bytes rest = consume(bytes); !rest.empty()) {
+      unread_.insert(unread_.end(), rest.begin(), rest.end());
+    }
+  });
+}
+
+void Link::on_placed(size_t size) {
+  bytes_received_ += size;
+  placing_bytes_ -= size;
+  if (!leaving_) {
+    reader_.placed(size);
+    guarded([this] { consume({}); });
+  }
+}
+
+/// Returns what must be kept for resume().
+Bytes Link::consume(Bytes input) {
+  if (!Reserve::allows(Reserve::Use::socket)) {
+    throw std::bad_alloc();
+  }
+  input_time_ = slot_.worker->now();
+  size_t frames = 0;
+  size_t flush_at_rest_bytes = input.size() / 2;
+  while (owner_ != nullptr && !held_ && !leaving_) {
+    const Bytes before = input;
+    const FrameReader::Event event = reader_.read(input);
+    if (handshake_) {
+      if (const Error error = handshake_->on_bytes(before.first(before.size() - input.size()))) {
+        fail(error);
+        return {};
+      }
+    }
+    if (event == FrameReader::Event::need_more) {
+      break;
+    }
+    if (const Error error = handle(event)) {
+      fail(error, handshake_ && is_hopeless_handshake(error.code()));
+    } else if (event == FrameReader::Event::sections && ++frames >= kEarlyFlushFrames &&
+               scheduled_ && !input.empty() && input.size() <= flush_at_rest_bytes) {
+      flush_at_rest_bytes = 0;
+      flush();
+    }
+  }
+  if (owner_ == nullptr) {
+    return {};
+  }
+  const Bytes rest = held_ ? input : Bytes();
+  steer_socket();
+  owner_->on_input_done();
+  return rest;
+}
+
+inline Error Link::handle(FrameReader::Event event) {
+  if (event == FrameReader::Event::error) {
+    return reader_.error();
+  }
+  if (handshake_) {
+    handshake_frames_ += event == FrameReader::Event::banner ? 0 : 1;
+    after_handshake_step(event == FrameReader::Event::banner
+                             ? handshake_->on_banner(reader_.banner())
+                             : handshake_->on_frame(reader_.tag(), reader_.payload()));
+    return {};
+  }
+  if (event == FrameReader::Event::head) {
+    return owner_->on_head(reader_.tag(), reader_.payload(), reader_.section_sizes());
+  }
+  if (event == FrameReader::Event::control) {
+    return owner_->on_control(reader_.tag(), reader_.payload());
+  }
+  return owner_->on_sections(reader_.tag(), event == FrameReader::Event::sections);
+}
+
+void Link::steer_socket() {
+  if (!held_ && !leaving_ && placing_bytes_ == 0 && reader_.missing_bytes() >= kPlaceBytes) {
+    placing_bytes_ = reader_.missing_bytes();
+    socket_->receive_into(reader_.missing_part());
+  }
+  if (receiving_ == held_) {
+    receiving_ = !held_;
+    socket_->set_receiving(receiving_);
+  }
+}
+
+void Link::resume() {
+  if (held_) {
+    resuming_ = true;
+    flush_soon();
+  }
+}
+
+// Sending.
+
+void Link::end_turn() {
+  if (owner_ != nullptr && std::exchange(resuming_, false) && !auth_listener_) {
+    held_ = false;
+    // A throttle may let one message through at a time, so the rest is not copied each time.
+    std::vector<std::byte> input = std::exchange(unread_, {});
+    if (const Bytes rest = consume(Bytes(input).subspan(std::exchange(unread_from_, 0)));
+        !rest.empty()) {
+      unread_from_ = input.size() - rest.size();
+      unread_ = std::move(input);
+    }
+  }
+  scheduled_ = false;
+  if (resuming_) {
+    flush_soon();
+  }
+  if (connected_) {
+    flush();
+  }
+}
+
+void Link::on_writable() {
+  blocked_ = false;
+  flush_soon();
+}
+
+void Link::flush() {
+  size_t sent = 0;
+  while (owner_ != nullptr && !blocked_ && !shut_down_) {
+    if (writer_.in_frame() && writer_.pending_bytes() < kBatchBytes) {
+      writer_.continue_frame();
+    }
+    if (goodbye_ && !writer_.in_frame()) {
+      write(writer_, *std::exchange(goodbye_, std::nullopt));
+    }
+    owner_->fill();
+    if (owner_ == nullptr || (goodbye_ && !writer_.in_frame())) {
+      continue;
+    }
+    if (writer_.failed()) {
+      fail({Errc::io_error, "OpenSSL failed to encrypt a frame"});
+      return;
+    }
+    const bool more = !has_room();
+    BufferList& output = writer_.output();
+    if (output.empty()) {
+      break;
+    }
+    sent += output.size();
+    socket_->send(output);
+    blocked_ = !output.empty();
+    owner_->on_written(writer_.total_bytes() - output.size(), blocked_);
+    if (!more) {
+      break;
+    }
+    if (sent >= kBytesPerTurn) {
+      flush_soon();
+      return;
+    }
+  }
+  writer_.trim();
+  if (owner_ != nullptr && leaving_ && !blocked_ && !std::exchange(shut_down_, true)) {
+    socket_->shutdown();
+  }
+}
+
+void Link::say_goodbye(const Error& reason) {
+  leaving_ = true;
+  goodbye_ = protocol::Goodbye::from(reason);
+  resume();
+  flush_soon();
+}
+
+}  // namespace msgr

@@ -1,0 +1,161 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "msg/async/core/MessengerCore.h"
+#include "msg/async/protocol/Handshake.h"
+
+namespace msgr {
+
+class Link;
+
+/// Closes a link now, and frees it in a later turn, since its own callback may be running.
+struct RetireLink {
+  void operator()(Link* link) const;
+};
+using LinkPtr = std::unique_ptr<Link, RetireLink>;
+
+/// One socket as a stream of frames: it runs the handshake, then hands frames to its owner and
+/// asks it for more to send. It stays on the socket's worker for life, while its owner may change.
+class Link final : private SocketEvents {
+ public:
+  /// Any of these may drop the link.
+  class Owner {
+   public:
+    virtual ~Owner() = default;
+    /// The handshake is over; see greeting().
+    virtual void on_authenticated() = 0;
+    /// An error fails the link.
+    virtual Error on_control(protocol::Tag tag, Bytes payload) = 0;
+    /// Answer with receive_sections(), or with hold() to be asked again.
+    virtual Error on_head(protocol::Tag tag, Bytes /*head*/,
+                          const protocol::SectionSizes& /*sizes*/) {
+      return protocol::unexpected_frame(tag);
+    }
+    virtual Error on_sections(protocol::Tag /*tag*/, bool /*complete*/) { return {}; }
+    /// Ends each run of the calls above.
+    virtual void on_input_done() {}
+
+    /// Write frames while has_room().
+    virtual void fill() {}
+    /// The socket has now taken the first `offset` bytes of the writer's; if `stalled`, it has
+    /// left some.
+    virtual void on_written(uint64_t /*offset*/, bool /*stalled*/) {}
+
+    virtual void on_better_path() {}
+    /// The owner must drop the link. `hopeless` means that another dial would end the same way.
+    virtual void on_link_failed(const Error& reason, bool hopeless) = 0;
+  };
+
+  /// `target` is set for a socket that dials.
+  struct Target {
+    Address address;
+    EntityType type;
+  };
+  static LinkPtr start(std::shared_ptr<Activity> activity, WorkerSlot& slot,
+                       std::unique_ptr<ConnectedSocket> socket, std::optional<Target> target,
+                       Owner& owner);
+
+  void set_owner(Owner& owner) { owner_ = &owner; }
+  ConnectedSocket& socket() { return *socket_; }
+  bool dialled() const { return target_.has_value(); }
+  bool authenticated() const { return connected_ && !handshake_; }
+  /// Until then nothing that the peer has sent has passed a checksum.
+  bool has_read_a_frame() const { return handshake_frames_ > 0; }
+  unsigned handshake_frames() const { return handshake_frames_; }
+  const protocol::Greeting& greeting() const { return greeting_; }
+  bool agreed(uint64_t banner_feature) const {
+    return (greeting_.banner_features & banner_feature) != 0;
+  }
+  /// With the fields that the socket and the handshake know.
+  ConnectionInfo info() const;
+
+  // Receiving.
+
+  void receive_sections(const protocol::Sections& sections) { reader_.receive_sections(sections); }
+  /// Stops reading until resume(), which takes effect at the end of the turn.
+  void hold() { held_ = true; }
+  void resume();
+  bool held() const { return held_; }
+  /// When the bytes being handled arrived.
+  TimePoint input_time() const { return input_time_; }
+  uint64_t bytes_received() const { return bytes_received_; }
+
+  // Sending.
+
+  /// Outside fill(), only for the frames that come before a session is ready.
+  protocol::FrameWriter& writer() { return writer_; }
+  bool has_room() const { return !writer_.in_frame() && writer_.pending_bytes() < kBatchBytes; }
+  /// Has fill() called and the output sent, by the end of the turn.
+  void flush_soon() {
+    if (!std::exchange(scheduled_, true)) {
+      end_of_turn_->schedule();
+    }
+  }
+  /// Sends the rest of the output, the reason, and the end of the stream. Input is discarded until
+  /// the peer closes, as closing with bytes unread could destroy the reason on its way.
+  void say_goodbye(const Error& reason);
+
+  size_t take_copied_bytes() { return reader_.take_copied_bytes() + writer_.take_copied_bytes(); }
+
+ private:
+  friend RetireLink;
+  /// What is encoded ahead of the socket. Messages beyond it can still be overtaken by priority.
+  static constexpr size_t kBatchBytes = size_t{128} << 10U;
+
+  Link(std::shared_ptr<Activity> activity, WorkerSlot& slot,
+       std::unique_ptr<ConnectedSocket> socket, std::optional<Target> target, Owner& owner);
+
+  void on_connected() override;
+  void on_data(Bytes bytes) override;
+  void on_placed(size_t size) override;
+  void on_writable() override;
+  void on_closed(Error reason) override;
+  void on_better_path() override;
+
+  Bytes consume(Bytes input);
+  Error handle(protocol::FrameReader::Event event);
+  void after_handshake_step(const Error& error);
+  void ask_auth(const protocol::Handshake::AuthCall& call);
+  void steer_socket();
+  void end_turn();
+  void flush();
+  void fail(const Error& reason, bool hopeless = false);
+  template <typename Work>
+  void guarded(Work work);
+
+  const std::shared_ptr<Activity> activity_;  // First, so that it outlasts the socket.
+  MessengerCore& core_;
+  WorkerSlot& slot_;
+  const std::unique_ptr<ConnectedSocket> socket_;
+  const std::optional<Target> target_;
+  Owner* owner_;  // Null once retired.
+  std::unique_ptr<Deferred> end_of_turn_;
+
+  protocol::FrameReader reader_;
+  protocol::FrameWriter writer_;
+  std::unique_ptr<protocol::Handshake> handshake_;
+  std::shared_ptr<Link*> auth_listener_;  // Lets a late reply find out that the link is gone.
+  protocol::Greeting greeting_;
+
+  std::vector<std::byte> unread_;  // What had arrived when the owner said hold().
+  size_t unread_from_ = 0;
+  TimePoint input_time_;
+  uint64_t bytes_received_ = 0;
+  unsigned handshake_frames_ = 0;
+  size_t placing_bytes_ = 0;  // Of a receive_into() in progress.
+  std::optional<protocol::Goodbye> goodbye_;
+
+  bool connected_ = false;
+  bool scheduled_ = false;
+  bool held_ = false;
+  bool resuming_ = false;
+  bool receiving_ = true;
+  bool blocked_ = false;  // Until on_writable().
+  bool leaving_ = false;
+  bool shut_down_ = false;
+};
+
+}  // namespace msgr

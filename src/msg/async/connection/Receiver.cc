@@ -1,0 +1,211 @@
+#include "msg/async/connection/Receiver.h"
+
+#include <fmt/core.h>
+
+#include "msg/async/connection/AsyncConnection.h"
+#include "msg/async/memory/Reserve.h"
+
+namespace msgr {
+namespace {
+
+/// A larger section gets memory of its own, so that keeping one section does not keep another.
+constexpr size_t kInlineSectionBytes = 4096;
+
+Counter stall_counter(Obstacle obstacle) {
+  switch (obstacle) {
+    case Obstacle::dispatch_queue:
+      return &Counters::dispatch_throttle_stalls;
+    case Obstacle::connection_throttle:
+      return &Counters::connection_throttle_stalls;
+    case Obstacle::type_throttle:
+      return &Counters::type_throttle_stalls;
+    case Obstacle::receive_budget:
+      return &Counters::receive_budget_stalls;
+    default:
+      return nullptr;
+  }
+}
+
+bool is_one_aligned_piece(const BufferList& list) {
+  return list.buffers().size() == 1 &&
+         reinterpret_cast<uintptr_t>(list.buffers()[0].data()) % kPageBytes == 0;
+}
+
+}  // namespace
+
+void Receiver::set_rules(std::weak_ptr<RoomWaiter> waiter, const PeerRules& rules) {
+  waiter_ = std::move(waiter);
+  admission_.emplace(core_, waiter_, rules);
+}
+
+inline Dispatcher* Receiver::fast_dispatcher(const MessageHeader& header) const {
+  for (Dispatcher* dispatcher : core_.dispatchers) {
+    if (dispatcher->ms_can_fast_dispatch(header)) {
+      return dispatcher;
+    }
+  }
+  return nullptr;
+}
+
+/// The dispatch queue is charged only once a message has arrived, or a peer that announced a huge
+/// one and stalled would shut everyone else out of it.
+inline Obstacle Receiver::find_obstacle(bool queued, uint64_t bytes) {
+  if (inbox_.paused()) {
+    admission_->abandon();
+    use_turn();
+    return Obstacle::paused;
+  }
+  if (queued && !core_.dispatch_queue->has_room(batch_bytes_)) {
+    flush();
+    if (!core_.dispatch_queue->has_room(waiter_)) {
+      turn_ = Turn::awaited;
+      admission_->abandon();  // Its place in a throttle's line would hold up fast dispatch too.
+      return Obstacle::dispatch_queue;
+    }
+  }
+  use_turn();
+  return admission_->admit(bytes);
+}
+
+inline bool Receiver::passes(Obstacle found) {
+  if (found != obstacle()) {
+    obstacle_.store(found, std::memory_order_relaxed);
+    if (const Counter stalls = stall_counter(found)) {
+      connection_.count(stalls, 1);
+    }
+  }
+  return found == Obstacle::none;
+}
+
+Message* Receiver::begin(const protocol::MessageHead& head, const protocol::SectionSizes& sizes,
+                         TimePoint now) {
+  const IncomingMessage incoming{
+      {head.type, head.priority, head.version, head.compat_version, head.tid},
+      sizes[0],
+      sizes[1],
+      sizes[2]};
+  if (obstacle() == Obstacle::none) {
+    first_seen_ = now;
+  }
+  fast_ = fast_dispatcher(incoming);
+  if (!passes(find_obstacle(fast_ == nullptr,
+                            incoming.front_bytes + incoming.middle_bytes + incoming.data_bytes))) {
+    return nullptr;
+  }
+  allocate(incoming);
+  static_cast<MessageHeader&>(*message_) = incoming;
+  MessageAccess::set_received_at(*message_, first_seen_);
+  return message_.get();
+}
+
+inline void Receiver::allocate(const IncomingMessage& incoming) {
+  const auto inline_part = [](size_t size) { return size <= kInlineSectionBytes ? size : 0; };
+  const bool aligned = incoming.data_bytes >= core_.settings.aligned_data_bytes;
+  if (!Reserve::allows(Reserve::Use::new_message)) {
+    throw std::bad_alloc();
+  }
+  message_ =
+      MessageAccess::make(inline_part(incoming.front_bytes), inline_part(incoming.middle_bytes),
+                          aligned ? 0 : inline_part(incoming.data_bytes));
+  Message& message = *message_;
+  admission_->charge(message);
+  if (message.front.size() != incoming.front_bytes) {
+    message.front =
+        MessageAccess::share_charge(message, core_.stack->allocate(incoming.front_bytes));
+  }
+  if (message.middle.size() != incoming.middle_bytes) {
+    message.middle =
+        MessageAccess::share_charge(message, core_.stack->allocate(incoming.middle_bytes));
+  }
+  if (message.data.size() != incoming.data_bytes) {
+    message.data = MessageAccess::share_charge(
+        message, aligned ? data_memory(incoming) : Buffer::allocate(incoming.data_bytes));
+  }
+}
+
+BufferList Receiver::data_memory(const IncomingMessage& incoming) {
+  const ConnectionRef connection = connection_.shared_from_this();
+  for (Dispatcher* dispatcher : core_.dispatchers) {
+    BufferList supplied = dispatcher->ms_data_destination(connection, incoming);
+    if (supplied.size() == incoming.data_bytes) {
+      return supplied;
+    }
+    if (!supplied.empty()) {
+      connection_.log(
+          LogLevel::error,
+          fmt::format("ms_data_destination() gave {} bytes for a section of {}, so they go unused",
+                      supplied.size(), incoming.data_bytes));
+    }
+  }
+  return core_.stack->allocate(incoming.data_bytes);
+}
+
+void Receiver::deliver(TimePoint now) {
+  admission_->abandon();
+  dispatch(std::move(message_), now);
+}
+
+void Receiver::abandon() {
+  if (admission_) {
+    admission_->abandon();
+  }
+  message_.reset();
+  use_turn();
+  obstacle_.store(Obstacle::none, std::memory_order_relaxed);
+}
+
+bool Receiver::ready_for_local() { return passes(find_obstacle(true, 0)); }
+
+void Receiver::deliver_local(MessagePtr message, TimePoint now) {
+  BufferList& data = message->data;
+  if (data.size() >= core_.settings.aligned_data_bytes && !is_one_aligned_piece(data)) {
+    const Buffer aligned = core_.stack->allocate(data.size());
+    data.copy_to(aligned.bytes());
+    data = aligned;
+    connection_.count(&Counters::copied_bytes, data.size());
+  }
+  MessageAccess::set_received_at(*message, now);
+  fast_ = fast_dispatcher(*message);
+  dispatch(std::move(message), now);
+}
+
+inline void Receiver::dispatch(MessagePtr message, TimePoint now) {
+  connection_.count(&Counters::messages_received, 1);
+  connection_.count(&Counters::bytes_received, message->size());
+  if (connection_.marked_down()) {
+    return;
+  }
+  notes(*message).session = connection_.session();
+  MessageAccess::set_connection(*message, connection_.shared_from_this());
+  if (fast_ != nullptr) {
+    MessageAccess::set_dispatched_at(*message, now);
+    sampler_.due(now) ? dispatch_timed(std::move(message))
+                      : fast_->ms_fast_dispatch(std::move(message));
+  } else {
+    batch_bytes_ += MessageAccess::weigh(*message);
+    batch_.push_back(std::move(message));
+  }
+}
+
+void Receiver::dispatch_timed(MessagePtr message) {
+  const Worker& clock = connection_.worker();
+  const TimePoint began = clock.now();
+  connection_.record(&Latencies::receive, began - message->received_at());
+  fast_->ms_fast_dispatch(std::move(message));
+  const TimePoint ended = clock.now();
+  connection_.record(&Latencies::handler, ended - began);
+  sampler_.timed(began, ended);
+}
+
+void Receiver::flush() {
+  if (!batch_.empty()) {
+    batch_bytes_ = 0;
+    core_.dispatch_queue->push(inbox_, std::exchange(batch_, {}));
+  }
+  if (turn_ == Turn::used) {
+    turn_ = Turn::none;
+    core_.dispatch_queue->leave_line(waiter_);
+  }
+}
+
+}  // namespace msgr

@@ -1,0 +1,78 @@
+#pragma once
+
+#include <optional>
+
+#include "msg/async/connection/Admission.h"
+#include "msg/async/protocol/FrameLayout.h"
+
+namespace msgr {
+
+class AsyncConnection;
+
+/// A connection's incoming messages, from a verified header to a Dispatcher or the dispatch
+/// queue. It belongs to the connection's worker.
+class Receiver {
+ public:
+  Receiver(AsyncConnection& connection, MessengerCore& core, Inbox& inbox)
+      : connection_(connection), core_(core), inbox_(inbox) {}
+
+  /// Before the first message.
+  void set_rules(std::weak_ptr<RoomWaiter> waiter, const PeerRules& rules);
+
+  /// The message to fill, with its sections in place; or null if it must wait, and the
+  /// connection is then woken.
+  Message* begin(const protocol::MessageHead& head, const protocol::SectionSizes& sizes,
+                 TimePoint now);
+  bool in_message() const { return message_ != nullptr; }
+  /// For the memory that the message in hand holds.
+  protocol::Demand demand() const { return message_ ? admission_->demand() : protocol::Demand(); }
+  /// The message has arrived whole.
+  void deliver(TimePoint now);
+  /// Gives up the message in hand, or the wait for it.
+  void abandon();
+
+  /// Whether deliver_local() may be called; if not, the connection is woken.
+  bool ready_for_local();
+  /// For the loopback connection.
+  void deliver_local(MessagePtr message, TimePoint now);
+
+  /// Hands what has been delivered to the dispatch queue, under one lock.
+  void flush();
+
+  /// Any thread.
+  Obstacle obstacle() const { return obstacle_.load(std::memory_order_relaxed); }
+
+ private:
+  /// In the dispatch queue's line. The next is woken only once we have used our turn.
+  enum class Turn : uint8_t { none, awaited, used };
+
+  void use_turn() {
+    if (turn_ == Turn::awaited) {
+      turn_ = Turn::used;
+    }
+  }
+  Dispatcher* fast_dispatcher(const MessageHeader& header) const;
+  Obstacle find_obstacle(bool queued, uint64_t bytes);
+  bool passes(Obstacle found);
+  void allocate(const IncomingMessage& incoming);
+  BufferList data_memory(const IncomingMessage& incoming);
+  void dispatch(MessagePtr message, TimePoint now);
+  void dispatch_timed(MessagePtr message);
+
+  AsyncConnection& connection_;
+  MessengerCore& core_;
+  Inbox& inbox_;
+  std::weak_ptr<RoomWaiter> waiter_;
+  std::optional<Admission> admission_;
+  std::atomic<Obstacle> obstacle_ = Obstacle::none;
+
+  MessagePtr message_;
+  Dispatcher* fast_ = nullptr;
+  TimePoint first_seen_;
+  Sampler sampler_;
+  MessageQueue batch_;
+  uint64_t batch_bytes_ = 0;
+  Turn turn_ = Turn::none;
+};
+
+}  // namespace msgr

@@ -1,0 +1,64 @@
+#pragma once
+
+#include "msg/async/connection/Link.h"
+#include "msg/async/dispatch/SendAccount.h"
+#include "msg/async/protocol/OutgoingQueue.h"
+
+namespace msgr {
+
+class AsyncConnection;
+
+inline SendAccount::Charge charge_of(const Message& message) {
+  const uint64_t cost = queue_cost(message);
+  return {cost, message.priority >= kPriorityHighest ? cost : 0};
+}
+
+/// A connection's outgoing messages: their frames and their outcomes. It gives back the room that
+/// each took in `account`. It belongs to the connection's worker.
+class Sender {
+ public:
+  Sender(AsyncConnection& connection, SendAccount& account)
+      : connection_(connection), account_(account) {}
+
+  void push(MessagePtr message) {
+    if (timed_ == nullptr && untimed_++ >= gap_) {
+      start_timing(*message);
+    }
+    queue_.push(std::move(message));
+  }
+  bool has_unsent() const { return queue_.has_unsent(); }
+  bool is_writing() const { return queue_.is_writing(); }
+  bool empty() const { return queue_.empty(); }
+
+  /// Encodes messages while the link has room. Each acknowledges up to `ack_seq`.
+  void fill(Link& link, uint64_t ack_seq);
+  /// For the loopback connection: the next message, with its outcome reported.
+  MessagePtr take_local();
+
+  // These report outcomes, so they call the application.
+  void on_written(uint64_t offset, bool lossy) {
+    settle(queue_.on_written(offset, lossy), Outcome::sent);
+  }
+  void on_ack(uint64_t seq) { settle(queue_.on_ack(seq), Outcome::acknowledged); }
+  void discard(MessagePtr message);
+  /// Return whether there was any.
+  bool discard_tied() { return settle(queue_.take_tied(), Outcome::unknown); }
+  bool discard_all() { return settle(queue_.take_all(), Outcome::unknown); }
+
+  void requeue() { queue_.requeue(); }
+
+ private:
+  void start_timing(const Message& message);
+  void end_timing(bool arrived);
+  bool settle(MessageQueue messages, Outcome if_written);
+
+  AsyncConnection& connection_;
+  SendAccount& account_;
+  protocol::OutgoingQueue queue_;
+  const Message* timed_ = nullptr;  // One of the queue's at a time.
+  TimePoint timed_since_;
+  unsigned untimed_ = 0;
+  unsigned gap_ = 0;  // So many messages go untimed before the next.
+};
+
+}  // namespace msgr

@@ -1,0 +1,305 @@
+#include "msg/async/dispatch/DispatchQueue.h"
+
+#include <algorithm>
+
+#include "msg/os/ExitHalt.h"
+#include "msg/os/QuietThread.h"
+
+namespace msgr {
+namespace {
+
+/// One pick in this many goes to another priority, so that a busy high one starves none below.
+constexpr uint64_t kAgingPeriod = 256;
+constexpr int kItemsPerWorkerTurn = 16;
+/// So many priorities of a connection stay set up while they are empty.
+constexpr size_t kKeptLanes = 4;
+
+uint8_t level_of(const Message& message) {
+  return static_cast<uint8_t>(std::min(message.priority, kPriorityHighest));
+}
+
+}  // namespace
+
+Error DispatchQueue::start(Deliver deliver) {
+  const Lock lock(mutex_);
+  deliver_ = std::move(deliver);
+  Result<std::thread> thread = start_quiet_thread("msgr-dispatch", [this] { run_thread(); });
+  if (!thread) {
+    deliver_ = {};
+    return thread.error();
+  }
+  thread_ = *std::move(thread);
+  thread_id_ = thread_.get_id();
+  return {};
+}
+
+void DispatchQueue::start_on(std::shared_ptr<Worker> worker, Deliver deliver) {
+  const Lock lock(mutex_);
+  worker_ = std::move(worker);
+  deliver_ = std::move(deliver);
+  idle_ = true;
+}
+
+void DispatchQueue::push(Inbox& inbox, MessageQueue messages) {
+  Lock lock(mutex_);
+  if (inbox.discarding_) {
+    lock.unlock();  // Dropping a message may call the application.
+    return;
+  }
+  uint64_t bytes = 0;
+  messages_ += messages.size();
+  while (!messages.empty()) {
+    bytes += queue_cost(messages.front());
+    if (inbox.parked_.empty()) {
+      file(inbox, messages.pop_front());
+    } else {
+      inbox.parked_.push_back(messages.pop_front());
+    }
+  }
+  inbox.set_bytes(inbox.bytes() + bytes);
+  add_bytes(inbox.paused() ? 0 : static_cast<int64_t>(bytes));
+  signal(std::move(lock));
+}
+
+bool DispatchQueue::push_event(Inbox& inbox, Task& event) {
+  Lock lock(mutex_);
+  if (stopped_ || !deliver_) {
+    return false;
+  }
+  inbox.parked_.push_task(std::move(event));
+  unpark(inbox);
+  signal(std::move(lock));
+  return true;
+}
+
+void DispatchQueue::file(Inbox& inbox, MessagePtr message) {
+  const auto level = level_of(*message);
+  Inbox::Lane& lane = inbox.lanes_[level];
+  lane.inbox = &inbox;
+  lane.messages.push_back(std::move(message));
+  ++inbox.in_lanes_;
+  if (!lane.is_linked() && !inbox.paused()) {
+    rings_[level].push_back(lane);
+  }
+}
+
+/// Events run before any message, so the messages behind one may be filed as soon as it is due.
+void DispatchQueue::unpark(Inbox& inbox) {
+  while (!inbox.parked_.empty()) {
+    if (!inbox.parked_.front_is_task()) {
+      file(inbox, inbox.parked_.pop_front());
+    } else if (inbox.in_lanes_ == 0) {
+      events_.push_task(inbox.parked_.pop_task());
+    } else {
+      return;
+    }
+  }
+}
+
+void DispatchQueue::set_paused(Inbox& inbox, bool paused) {
+  Lock lock(mutex_);
+  if (inbox.paused_.exchange(paused) == paused) {
+    return;
+  }
+  for (auto& [level, lane] : inbox.lanes_) {
+    lane.unlink();
+    if (!paused && !lane.messages.empty()) {
+      rings_[level].push_back(lane);
+    }
+  }
+  add_bytes(static_cast<int64_t>(inbox.bytes()) * (paused ? -1 : 1));
+  wake_first(lock);
+  signal(std::move(lock));
+}
+
+void DispatchQueue::discard(Inbox& inbox) {
+  MessageQueue dropped;  // Outlives the lock.
+  Lock lock(mutex_);
+  inbox.discarding_ = true;
+  for (auto& [level, lane] : inbox.lanes_) {
+    dropped.append(lane.messages);
+  }
+  inbox.lanes_.clear();
+  inbox.in_lanes_ = 0;
+  while (!inbox.parked_.empty()) {
+    if (inbox.parked_.front_is_task()) {
+      events_.push_task(inbox.parked_.pop_task());
+    } else {
+      dropped.push_back(inbox.parked_.pop_front());
+    }
+  }
+  messages_ -= dropped.size();
+  const auto bytes = static_cast<int64_t>(inbox.bytes_.exchange(0));
+  add_bytes(inbox.paused() ? 0 : -bytes);
+  wake_first(lock);
+  signal(std::move(lock));
+}
+
+bool DispatchQueue::has_room(const std::weak_ptr<RoomWaiter>& waiter) {
+  const Lock lock(mutex_);
+  if (has_room(0)) {
+    return true;
+  }
+  line_.join({waiter});
+  return false;
+}
+
+void DispatchQueue::leave_line(const std::weak_ptr<RoomWaiter>& waiter) {
+  Lock lock(mutex_);
+  line_.leave(waiter);
+  wake_first(lock);
+}
+
+DispatchQueue::Ring* DispatchQueue::next_ring() {
+  if (messages_ == 0) {
+    return nullptr;  // The ring stays, since the next message is likely to want it.
+  }
+  const auto first_in_use = [this](auto ring) {
+    while (ring != rings_.end() && ring->second.empty()) {
+      ring = rings_.erase(ring);
+    }
+    return ring;
+  };
+  const auto highest = first_in_use(rings_.begin());
+  if (highest == rings_.end()) {
+    return nullptr;
+  }
+  if (++picks_ % kAgingPeriod != 0) {
+    return &highest->second;
+  }
+  auto aged = first_in_use(rings_.upper_bound(last_aged_level_));
+  aged = aged == rings_.end() ? highest : aged;
+  last_aged_level_ = aged->first;
+  return &aged->second;
+}
+
+bool DispatchQueue::run_one(Lock& lock) {
+  if (!events_.empty()) {
+    Task event = events_.pop_task();
+    lock.unlock();
+    std::exchange(event, {})();
+    lock.lock();
+    return true;
+  }
+  Ring* ring = next_ring();
+  if (ring == nullptr) {
+    return false;
+  }
+  Inbox::Lane& lane = ring->front();
+  Inbox& inbox = *lane.inbox;
+  MessagePtr message = lane.messages.pop_front();
+  ring->pop_front();
+  if (!lane.messages.empty()) {
+    ring->push_back(lane);
+  } else if (inbox.lanes_.size() > kKeptLanes) {
+    inbox.lanes_.erase(level_of(*message));
+  }
+  const uint64_t cost = queue_cost(*message);
+  inbox.set_bytes(inbox.bytes() - cost);
+  --messages_;
+  if (--inbox.in_lanes_ == 0) {
+    unpark(inbox);
+  }
+  lock.unlock();
+  deliver_(std::move(message));
+  lock.lock();
+  add_bytes(-static_cast<int64_t>(cost));
+  wake_first(lock);
+  return true;
+}
+
+void DispatchQueue::run_thread() {
+  Lock lock(mutex_);
+  while (true) {
+    if (run_one(lock)) {
+      continue;
+    }
+    if (finishing_) {
+      break;
+    }
+    idle_ = true;
+    work_arrived_.wait(lock, [this] { return !idle_; });
+  }
+  stopped_ = true;
+  has_stopped_.notify_all();
+}
+
+void DispatchQueue::run_on_worker() {
+  Lock lock(mutex_);
+  int left = kItemsPerWorkerTurn;
+  while (left > 0 && run_one(lock)) {
+    --left;
+  }
+  idle_ = true;
+  if (left == 0) {
+    signal(std::move(lock));
+  } else if (finishing_) {
+    stopped_ = true;
+    has_stopped_.notify_all();
+  }
+}
+
+void DispatchQueue::add_bytes(int64_t change) {
+  bytes_.store(bytes() + static_cast<uint64_t>(change), std::memory_order_relaxed);
+}
+
+void DispatchQueue::signal(Lock lock) {
+  if (stopped_ || !std::exchange(idle_, false)) {
+    return;
+  }
+  lock.unlock();
+  if (worker_) {
+    worker_->post([self = shared_from_this()] { self->run_on_worker(); });
+  } else {
+    work_arrived_.notify_one();
+  }
+}
+
+void DispatchQueue::wake_first(Lock& lock) {
+  if (!line_.empty() && has_room(0)) {
+    const std::weak_ptr<RoomWaiter> first = line_.first().waiter;
+    lock.unlock();
+    wake(first);
+    lock.lock();
+  }
+}
+
+void DispatchQueue::finish() {
+  Lock lock(mutex_);
+  finishing_ = true;
+  if (!deliver_) {
+    stopped_ = true;
+    has_stopped_.notify_all();
+  }
+  signal(std::move(lock));
+}
+
+bool DispatchQueue::stopped() const {
+  const Lock lock(mutex_);
+  return stopped_;
+}
+
+void DispatchQueue::wait_until_stopped() {
+  Lock lock(mutex_);
+  has_stopped_.wait(lock, [this] { return stopped_ || ExitHalt::forbids_waiting(); });
+  if (stopped_ && thread_.joinable()) {
+    thread_.join();  // It has let go of the mutex for the last time.
+  }
+}
+
+void DispatchQueue::release_waiters() {
+  const Lock lock(mutex_);
+  has_stopped_.notify_all();
+}
+
+bool DispatchQueue::on_own_thread() const {
+  const Lock lock(mutex_);
+  return !stopped_ && thread_id_ == std::this_thread::get_id();
+}
+
+uint64_t DispatchQueue::messages() const {
+  const Lock lock(mutex_);
+  return messages_;
+}
+
+}  // namespace msgr

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <map>
+#include <mutex>
+
+#include "msg/Entity.h"
+#include "msg/Policy.h"
+#include "msg/async/dispatch/Throttle.h"
+
+namespace msgr {
+
+struct PeerRules {
+  Policy policy;
+  /// Shared by the connections with that type of peer; null if the policy sets no limit.
+  std::shared_ptr<Throttle> throttle;
+};
+
+/// The policy and the one throttle for each type of peer. Thread-safe.
+class PolicyTable {
+ public:
+  /// `EntityType::any` stands for the default.
+  void set(EntityType type, const Policy& policy) {
+    const std::lock_guard lock(mutex_);
+    policies_[type] = policy;
+    // Waking a connection only posts to its worker, so it can be done under this lock.
+    for (const auto& [throttled, throttle] : throttles_) {
+      const Policy& current = policy_of(throttled);
+      throttle->set_limits(current.throttle_bytes, current.throttle_messages);
+    }
+  }
+
+  PeerRules get(EntityType type) {
+    const std::lock_guard lock(mutex_);
+    const Policy& policy = policy_of(type);
+    if (policy.throttle_bytes == 0 && policy.throttle_messages == 0) {
+      return {policy, nullptr};
+    }
+    // A peer may invent a type, and must not get a throttle of its own by that.
+    const bool known = policies_.contains(type) || parse_entity_type(to_string(type));
+    const auto made = std::make_shared<Throttle>(policy.throttle_bytes, policy.throttle_messages);
+    return {policy, throttles_.try_emplace(known ? type : EntityType::any, made).first->second};
+  }
+
+ private:
+  const Policy& policy_of(EntityType type) const {
+    return policies_.at(policies_.contains(type) ? type : EntityType::any);
+  }
+
+  std::mutex mutex_;
+  std::map<EntityType, Policy> policies_ = {{EntityType::any, {}}};
+  std::map<EntityType, std::shared_ptr<Throttle>> throttles_;
+};
+
+}  // namespace msgr

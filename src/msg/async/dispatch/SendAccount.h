@@ -1,0 +1,94 @@
+#pragma once
+
+#include "msg/Error.h"
+#include "msg/async/dispatch/SendBudget.h"
+
+namespace msgr {
+
+/// What one connection holds of its own send limit and of the messenger's, and its wait for more.
+/// take(), give_back() and the getters are for any thread, and the rest for its worker.
+class SendAccount {
+ public:
+  /// What messages of the highest priority may hold, however full the queues are.
+  static constexpr uint64_t kUrgentBytes = uint64_t{64} << 10U;
+
+  /// One message's, or the sum of several.
+  struct Charge {
+    uint64_t bytes = 0;
+    uint64_t urgent_bytes = 0;  ///< The part that is in messages of the highest priority.
+
+    Charge& operator+=(const Charge& more) {
+      bytes += more.bytes;
+      urgent_bytes += more.urgent_bytes;
+      return *this;
+    }
+  };
+
+  SendAccount(SendBudget& budget, uint64_t max_bytes) : budget_(budget), own_(max_bytes) {}
+
+  uint64_t bytes() const { return own_.bytes(); }
+  bool overdrawn() const { return overdrawn_bytes_.load() != 0; }
+  bool awaits_room() const { return refused_.load().bytes != 0; }
+
+  /// After a failure, finds_room() reports when the message would fit.
+  Error take(Charge charge) {
+    if (charge.urgent_bytes != 0) {
+      return take_urgent(charge.bytes);
+    }
+    return take_ordinary({charge.bytes, 0});
+  }
+  void give_back(Charge charge) {
+    if (charge.urgent_bytes != 0) {
+      urgent_bytes_ -= charge.urgent_bytes;
+    }
+    if (overdrawn_bytes_.load(std::memory_order_relaxed) != 0) {
+      end_overdraft();
+    }
+    own_.give_back(charge.bytes);
+    budget_.give_back(charge.bytes);
+  }
+
+  /// Only a connection with a socket may use the overdraft, so dead peers cannot use it up.
+  void set_connected(bool connected, const std::weak_ptr<RoomWaiter>& waiter);
+  /// What it holds stays in the budget, but no longer keeps others from the overdraft.
+  void end_overdraft();
+
+  /// True once after a refusal, when the message would fit; the budget must then be told to
+  /// pass_on(). Until then `waiter` is woken when other connections have made room.
+  bool finds_room(const std::weak_ptr<RoomWaiter>& waiter);
+  /// Whether the latest finds_room() failed for the messenger's limit, and not for our own.
+  bool waits_for_others() const { return waits_for_others_; }
+  bool other_sockets_wait() const { return budget_.connected_waiters() > (counted_ ? 1 : 0); }
+  void stop_waiting(const std::weak_ptr<RoomWaiter>& waiter);
+
+ private:
+  struct Wanted {
+    uint64_t bytes : 63;
+    uint64_t urgent : 1;
+  };
+
+  Error take_ordinary(Wanted wanted) {
+    uint64_t held = 0;
+    if (!own_.try_take(wanted.bytes, held)) {
+      return refuse(wanted, false);
+    }
+    return budget_.try_take({held, wanted.bytes}) ? Error() : overdraw_or_refuse(held, wanted);
+  }
+  Error take_urgent(uint64_t bytes);
+  Error overdraw_or_refuse(uint64_t held, Wanted wanted);
+  Error refuse(Wanted wanted, bool by_messenger);
+  bool finds_shared_room(Wanted wanted, uint64_t held, const std::weak_ptr<RoomWaiter>& waiter);
+  void set_waiting(bool waiting);
+
+  SendBudget& budget_;
+  ByteLimit own_;
+  std::atomic<uint64_t> urgent_bytes_ = 0;
+  std::atomic<uint64_t> overdrawn_bytes_ = 0;
+  std::atomic<Wanted> refused_{};
+  std::atomic<bool> connected_ = false;
+  std::atomic<bool> overdraft_turn_ = false;
+  bool waits_for_others_ = false;
+  bool counted_ = false;  // Among the budget's connected_waiters().
+};
+
+}  // namespace msgr

@@ -1,0 +1,100 @@
+#include "msg/async/dispatch/SendBudget.h"
+
+namespace msgr {
+
+int64_t SendBudget::most_used(Request request) const {
+  constexpr int64_t kSharesOfWhatIsFree = 16;
+  if (request.held + request.cost <= floor_bytes()) {
+    return INT64_MAX;
+  }
+  const auto cost = static_cast<int64_t>(request.cost);
+  if (request.held == 0) {
+    return std::max<int64_t>(max_bytes_ - cost, 0);
+  }
+  return std::max(open_bytes() - cost,
+                  max_bytes_ - kSharesOfWhatIsFree * (static_cast<int64_t>(request.held) + cost));
+}
+
+bool SendBudget::has_room(Request request, const std::weak_ptr<RoomWaiter>& waiter) {
+  const int64_t fits_at = most_used(request);
+  std::unique_lock lock(mutex_);
+  line_.leave(waiter);
+  // In line before the check, so that a give_back() after the check sees it.
+  line_.join({.waiter = waiter, .rank = -fits_at});
+  on_line_changed();
+  if (bytes_.load() > fits_at) {
+    lock.unlock();
+    wake_first();  // It may have been woken for room that no longer suits it, but suits the next.
+    return false;
+  }
+  overdraft_line_.leave(waiter);
+  line_.leave(waiter);
+  on_line_changed();
+  return true;
+}
+
+void SendBudget::withdraw(const std::weak_ptr<RoomWaiter>& waiter) {
+  {
+    const std::lock_guard lock(mutex_);
+    overdraft_line_.leave(waiter);
+    line_.leave(waiter);
+    on_line_changed();
+  }
+  pass_on();
+}
+
+void SendBudget::pass_on() {
+  wake_first();
+  repay(0);
+}
+
+bool SendBudget::try_overdraw(uint64_t cost, bool has_turn) {
+  const std::lock_guard lock(mutex_);
+  uint64_t others = 0;
+  return (has_turn || overdraft_line_.empty()) && overdraft_.try_take(cost, others);
+}
+
+void SendBudget::repay(uint64_t bytes) {
+  std::unique_lock lock(mutex_);
+  overdraft_.give_back(bytes);
+  if (!overdraft_line_.empty() &&
+      overdraft_.fits(overdraft_.bytes(), overdraft_line_.first().bytes)) {
+    const std::weak_ptr<RoomWaiter> first = overdraft_line_.first().waiter;
+    lock.unlock();
+    wake(first);
+  }
+}
+
+bool SendBudget::has_overdraft_room(uint64_t cost, const std::weak_ptr<RoomWaiter>& waiter) {
+  const std::lock_guard lock(mutex_);
+  overdraft_line_.join({waiter, cost});
+  if (!same_waiter(overdraft_line_.first().waiter, waiter) ||
+      !overdraft_.fits(overdraft_.bytes(), cost)) {
+    return false;
+  }
+  overdraft_line_.leave(waiter);
+  line_.leave(waiter);
+  on_line_changed();
+  return true;
+}
+
+void SendBudget::leave_overdraft_line(const std::weak_ptr<RoomWaiter>& waiter) {
+  {
+    const std::lock_guard lock(mutex_);
+    overdraft_line_.leave(waiter);
+  }
+  repay(0);
+}
+
+void SendBudget::on_line_changed() { first_fits_at_ = line_.empty() ? -1 : -line_.first().rank; }
+
+void SendBudget::wake_first() {
+  std::unique_lock lock(mutex_);
+  if (bytes_.load() <= first_fits_at_.load()) {
+    const std::weak_ptr<RoomWaiter> first = line_.first().waiter;
+    lock.unlock();
+    wake(first);
+  }
+}
+
+}  // namespace msgr

@@ -1,0 +1,128 @@
+#pragma once
+
+#include <algorithm>
+#include <atomic>
+#include <cstdint>
+#include <mutex>
+
+#include "msg/Time.h"
+#include "msg/async/dispatch/WaitLine.h"
+
+namespace msgr {
+
+/// The bytes in a queue, against its limit. An empty queue admits any size. Thread-safe.
+class ByteLimit {
+ public:
+  explicit ByteLimit(uint64_t max_bytes) : max_bytes_(max_bytes) {}
+
+  uint64_t bytes() const { return bytes_.load(); }
+  bool fits(uint64_t held, uint64_t wanted) const {
+    return held == 0 || held + wanted <= max_bytes_;
+  }
+
+  /// `held` becomes what the queue held before.
+  bool try_take(uint64_t wanted, uint64_t& held) {
+    held = bytes_.load(std::memory_order_relaxed);
+    while (fits(held, wanted)) {
+      if (bytes_.compare_exchange_weak(held, held + wanted)) {
+        return true;
+      }
+    }
+    return false;
+  }
+  void take_regardless(uint64_t bytes) { bytes_.fetch_add(bytes); }
+  void give_back(uint64_t bytes) { bytes_.fetch_sub(bytes); }
+
+ private:
+  const uint64_t max_bytes_;
+  std::atomic<uint64_t> bytes_ = 0;
+};
+
+/// The limit on all of a messenger's send queues, and who waits for room in it. Thread-safe.
+///
+/// Three quarters go to whoever comes first. Of the rest a connection may hold a sixteenth of what
+/// is free, or one message. So that no number of full queues stops a peer that reads, there are two
+/// ways beyond the limit: a small floor for every connection, and the overdraft.
+class SendBudget {
+ public:
+  /// A message of `cost` for a connection that holds `held`.
+  struct Request {
+    uint64_t held = 0;
+    uint64_t cost = 0;
+  };
+
+  explicit SendBudget(uint64_t max_bytes)
+      : max_bytes_(static_cast<int64_t>(std::min(max_bytes, kLargestLimit))),
+        overdraft_(max_bytes / 4) {}
+
+  uint64_t bytes() const { return bytes_.load(); }
+  /// What a connection may hold whatever the others do.
+  uint64_t floor_bytes() const { return max_bytes_ / kFloorsInLimit; }
+  /// If most of the budget is used, at least one of so many connections holds more than this.
+  uint64_t harmless_bytes(size_t connections) const {
+    return max_bytes_ / std::max<uint64_t>(kHarmlessShare, 2 * connections);
+  }
+
+  bool try_take(Request request) {
+    int64_t used = bytes_.load(std::memory_order_relaxed);
+    while (used + static_cast<int64_t>(request.cost) <= open_bytes() ||
+           used <= most_used(request)) {
+      if (bytes_.compare_exchange_weak(used, used + static_cast<int64_t>(request.cost))) {
+        return true;
+      }
+    }
+    return false;
+  }
+  void take_regardless(uint64_t bytes) { bytes_.fetch_add(static_cast<int64_t>(bytes)); }
+  void give_back(uint64_t bytes) {
+    const auto amount = static_cast<int64_t>(bytes);
+    if (bytes_.fetch_sub(amount) - amount <= first_fits_at_.load()) {
+      wake_first();
+    }
+  }
+
+  // The overdraft counts, a second time, the one message of each connection that has a socket,
+  // holds nothing else, and found no room. Nobody passes its line but one that has had its turn.
+  bool try_overdraw(uint64_t cost, bool has_turn);
+  void repay(uint64_t bytes);
+
+  // If there is no room, `waiter` is woken when there is. Waiters are woken one at a time, so one
+  // that finds room must pass_on() once it has had its chance to use it.
+  bool has_room(Request request, const std::weak_ptr<RoomWaiter>& waiter);
+  bool has_overdraft_room(uint64_t cost, const std::weak_ptr<RoomWaiter>& waiter);
+  void leave_overdraft_line(const std::weak_ptr<RoomWaiter>& waiter);
+  void withdraw(const std::weak_ptr<RoomWaiter>& waiter);
+  void pass_on();
+
+  /// The waiters that have a socket. Room that the others got would only lie idle.
+  int connected_waiters() const { return connected_waiters_.load(); }
+  void add_connected_waiters(int change) { connected_waiters_ += change; }
+
+  /// When a connection whose peer reads last had to wait for room, or found no memory.
+  TimePoint last_shortage() const { return last_shortage_.load(std::memory_order_relaxed); }
+  void note_shortage(TimePoint now) { last_shortage_.store(now, std::memory_order_relaxed); }
+
+ private:
+  static constexpr uint64_t kLargestLimit = uint64_t{1} << 56U;  // Keeps the sums in range.
+  static constexpr int64_t kFloorsInLimit = 16384;
+  static constexpr uint64_t kHarmlessShare = 256;
+
+  int64_t open_bytes() const { return max_bytes_ - max_bytes_ / 4; }
+  /// The request fits while no more than this is used.
+  int64_t most_used(Request request) const;
+  void wake_first();
+  void on_line_changed();
+
+  const int64_t max_bytes_;
+  std::atomic<int64_t> bytes_ = 0;
+  std::atomic<int64_t> first_fits_at_ = -1;  // most_used() of the first in line.
+  std::atomic<TimePoint> last_shortage_ = TimePoint::min();
+  std::atomic<int> connected_waiters_ = 0;
+
+  mutable std::mutex mutex_;
+  WaitLine line_;  // Ranked by -most_used(), so the first is the first to fit.
+  ByteLimit overdraft_;
+  WaitLine overdraft_line_;
+};
+
+}  // namespace msgr

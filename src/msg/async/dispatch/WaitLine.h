@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <utility>
+
+#include "msg/async/dispatch/RoomWaiter.h"
+
+namespace msgr {
+
+/// Those who wait for one limit: lowest rank first, and first come, first served within a rank.
+/// No operation walks the line. Its owner does the locking.
+class WaitLine {
+ public:
+  struct Place {
+    std::weak_ptr<RoomWaiter> waiter;
+    uint64_t bytes = 0;
+    int64_t rank = 0;
+  };
+
+  bool empty() const { return places_.empty(); }
+  const Place& first() const { return places_.begin()->second; }
+
+  /// A waiter that is in line already keeps its place, with its new `bytes`.
+  void join(const Place& place) {
+    if (const auto found = keys_.find(place.waiter); found != keys_.end()) {
+      places_.at(found->second).bytes = place.bytes;
+    } else {
+      const Key key{place.rank, ++last_ticket_};
+      // Both nodes are made first, so that running out of memory leaves the line whole.
+      Places added{{key, place}};
+      keys_.emplace(place.waiter, key);
+      places_.merge(added);
+    }
+  }
+
+  void leave(const std::weak_ptr<RoomWaiter>& waiter) {
+    if (const auto found = keys_.find(waiter); found != keys_.end()) {
+      const Key key = found->second;
+      keys_.erase(found);
+      places_.erase(key);
+    }
+  }
+
+ private:
+  using Key = std::pair<int64_t, uint64_t>;  // The rank, and a ticket.
+  using Places = std::map<Key, Place>;
+
+  Places places_;
+  std::map<std::weak_ptr<RoomWaiter>, Key, std::owner_less<>> keys_;
+  uint64_t last_ticket_ = 0;
+};
+
+}  // namespace msgr

@@ -1,0 +1,189 @@
+#include "msg/async/loop/AsyncWorkerPool.h"
+
+#include <fmt/core.h>
+#include <sched.h>
+
+#include <algorithm>
+#include <condition_variable>
+#include <sstream>
+
+#include "msg/config/Values.h"
+#include "msg/internal/ConfiguredLogger.h"
+
+namespace msgr {
+namespace {
+
+Result<std::vector<unsigned>> parse_cores(const std::string& text) {
+  std::vector<unsigned> cores;
+  std::istringstream items(text);
+  for (std::string item; std::getline(items, item, ',');) {
+    const size_t dash = item.find('-');
+    const std::optional<uint64_t> first = read_integer(item.substr(0, dash));
+    const std::optional<uint64_t> last =
+        dash == std::string::npos ? first : read_integer(item.substr(dash + 1));
+    if (!first || !last || *first > *last || *last >= CPU_SETSIZE) {
+      return Error(
+          Errc::invalid_argument,
+          fmt::format("ms_async_affinity_cores cannot be '{}'; it must list cores, as in 0,2,4-7",
+                      printable(text)));
+    }
+    for (uint64_t core = *first; core <= *last; ++core) {
+      cores.push_back(static_cast<unsigned>(core));
+    }
+  }
+  return cores;
+}
+
+}  // namespace
+
+Result<std::shared_ptr<WorkerPool>> WorkerPool::create(WorkerPoolOptions options) {
+  Logger log = make_logger(options.log, options.config);
+  Result<std::shared_ptr<AsyncWorkerPool>> pool =
+      AsyncWorkerPool::create(std::move(options), std::move(log));
+  if (!pool) {
+    return pool.error();
+  }
+  return std::shared_ptr<WorkerPool>(*std::move(pool));
+}
+
+Result<std::shared_ptr<AsyncWorkerPool>> AsyncWorkerPool::create(WorkerPoolOptions options,
+                                                                 Logger log) {
+  const Config& config = options.config;
+  const Result<std::vector<unsigned>> cores = parse_cores(config.get("ms_async_affinity_cores"));
+  if (!cores) {
+    return cores.error();
+  }
+  if (std::ranges::count(options.workers, nullptr) > 0) {
+    return Error(Errc::invalid_argument, "workers holds a null pointer; remove it");
+  }
+  for (const auto& [name, factory] : options.stacks) {
+    if (!factory) {
+      return Error(Errc::invalid_argument,
+                   fmt::format("the stack '{}' has an empty factory; remove it", printable(name)));
+    }
+  }
+  std::vector<std::shared_ptr<ThreadWorker>> threads;
+  if (options.workers.empty()) {
+    for (size_t i = 0; i < config.get_uint("ms_async_op_threads"); ++i) {
+      threads.push_back(ThreadWorker::create(
+          {.name = fmt::format("msgr-worker-{}", i),
+           .core = cores->empty() ? std::nullopt : std::optional((*cores)[i % cores->size()]),
+           .polling = std::chrono::microseconds(config.get_uint("ms_async_polling_us"))}));
+    }
+    options.workers.assign(threads.begin(), threads.end());
+  }
+  options.stacks.merge(builtin_stacks());
+  // A forked child has none of the threads and shares the descriptors, so it must leave all be.
+  return std::shared_ptr<AsyncWorkerPool>(
+      new AsyncWorkerPool({config, std::move(log), std::move(options.workers)},
+                          std::move(options.stacks), std::move(threads)),
+      [](AsyncWorkerPool* pool) {
+        if (pool->fork_guard()->in_child()) {
+          return;
+        }
+        std::unique_ptr<AsyncWorkerPool> owner(pool);
+        if (ExitHalt::forbids_waiting()) {
+          ExitHalt::keep(std::move(owner));
+        }
+      });
+}
+
+AsyncWorkerPool::AsyncWorkerPool(StackContext context,
+                                 std::map<std::string, StackFactory> factories,
+                                 std::vector<std::shared_ptr<ThreadWorker>> threads)
+    : context_(std::move(context)),
+      factories_(std::move(factories)),
+      threads_(std::move(threads)) {}
+
+AsyncWorkerPool::~AsyncWorkerPool() {
+  drain_stacks();
+  for (const std::shared_ptr<ThreadWorker>& thread : threads_) {
+    thread->post([] { ExitHalt::watch_this_thread(false); });
+    thread->stop();
+  }
+}
+
+/// Waits only for its own threads: the application may be the one that runs other workers.
+void AsyncWorkerPool::drain_stacks() {
+  struct Countdown {
+    std::mutex mutex;
+    std::condition_variable reached_zero;
+    size_t left = 0;
+  };
+  const auto countdown = std::make_shared<Countdown>();
+  countdown->left = running_ * stacks_.size();
+  for (const auto& entry : stacks_) {
+    for (size_t i = 0; i < running_; ++i) {
+      Worker* worker = context_.workers[i].get();
+      worker->post([stack = entry.second, worker, countdown] {
+        stack->drain(*worker, [stack, worker, countdown] {
+          // The stack may not be destroyed from within its own call.
+          worker->post([stack] {});
+          const std::lock_guard lock(countdown->mutex);
+          --countdown->left;
+          countdown->reached_zero.notify_all();
+        });
+      });
+    }
+  }
+  if (has_threads()) {
+    std::unique_lock lock(countdown->mutex);
+    countdown->reached_zero.wait(lock, [&] { return countdown->left == 0; });
+  }
+}
+
+Result<std::shared_ptr<NetworkStack>> AsyncWorkerPool::stack(const Config& config,
+                                                             std::string_view option) {
+  std::string type = config.get(option);
+  if (!factories_.contains(type)) {
+    type = lower_case(type) == "async" ? "async+posix" : lower_case(type);
+  }
+  const std::lock_guard lock(mutex_);
+  if (const auto made = stacks_.find(type); made != stacks_.end()) {
+    return made->second;
+  }
+  const auto factory = factories_.find(type);
+  if (factory == factories_.end()) {
+    std::string known;
+    for (const auto& [name, unused] : factories_) {
+      known += (known.empty() ? "" : ", ") + name;
+    }
+    return Error(Errc::invalid_argument,
+                 fmt::format("{} cannot be '{}' (from {}); it must be one of: {}", option,
+                             printable(config.get(option)), config.source(option), known));
+  }
+  Result<std::shared_ptr<NetworkStack>> stack = factory->second(context_);
+  if (stack && !*stack) {
+    return Error(
+        Errc::invalid_argument,
+        fmt::format("the factory of the stack '{}' returned a null pointer", printable(type)));
+  }
+  if (stack) {
+    stacks_[type] = *stack;
+  }
+  return stack;
+}
+
+Error AsyncWorkerPool::start() {
+  const std::lock_guard lock(mutex_);
+  if (has_threads() && !std::exchange(armed_, true)) {
+    fork_guard_->arm();
+  }
+  for (; running_ < size(); ++running_) {
+    if (Error error = has_threads() ? start_thread(threads_[running_]) : Error()) {
+      return error;
+    }
+  }
+  return {};
+}
+
+Error AsyncWorkerPool::start_thread(const std::shared_ptr<ThreadWorker>& thread) {
+  thread->post([] { ExitHalt::watch_this_thread(true); });
+  if (Error error = thread->start()) {
+    return error;
+  }
+  exit_halts_.emplace_back([thread](Task halt) { thread->post(std::move(halt)); });
+  return {};
+}
+
+}  // namespace msgr

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <list>
+#include <mutex>
+
+#include "msg/async/Stack.h"
+#include "msg/async/ThreadWorker.h"
+#include "msg/os/ExitHalt.h"
+#include "msg/os/ForkGuard.h"
+
+namespace msgr {
+
+/// The one implementation of WorkerPool. Thread-safe.
+class AsyncWorkerPool final : public WorkerPool {
+ public:
+  static Result<std::shared_ptr<AsyncWorkerPool>> create(WorkerPoolOptions options, Logger log);
+  AsyncWorkerPool(StackContext context, std::map<std::string, StackFactory> factories,
+                  std::vector<std::shared_ptr<ThreadWorker>> threads);
+  ~AsyncWorkerPool() override;
+
+  size_t size() const override { return context_.workers.size(); }
+  const std::vector<std::shared_ptr<Worker>>& workers() const { return context_.workers; }
+  bool has_threads() const { return !threads_.empty(); }
+  const std::shared_ptr<ForkGuard>& fork_guard() const { return fork_guard_; }
+
+  /// The pool's one stack of the type that `option` names, made when it is first asked for.
+  Result<std::shared_ptr<NetworkStack>> stack(const Config& config, std::string_view option);
+  /// Any thread. Spreads the connections of all the pool's messengers.
+  const std::shared_ptr<std::atomic<size_t>>& turn() const { return turn_; }
+  /// Starts the threads that are not running yet.
+  Error start();
+
+ private:
+  Error start_thread(const std::shared_ptr<ThreadWorker>& thread);
+  void drain_stacks();
+
+  const StackContext context_;
+  const std::map<std::string, StackFactory> factories_;
+  const std::vector<std::shared_ptr<ThreadWorker>> threads_;
+  const std::shared_ptr<ForkGuard> fork_guard_ = std::make_shared<ForkGuard>();
+  const std::shared_ptr<std::atomic<size_t>> turn_ = std::make_shared<std::atomic<size_t>>(0);
+
+  std::mutex mutex_;
+  std::map<std::string, std::shared_ptr<NetworkStack>> stacks_;
+  size_t running_ = 0;  // Workers, from the first.
+  bool armed_ = false;
+  std::list<ExitHalt> exit_halts_;
+};
+
+}  // namespace msgr

@@ -1,0 +1,89 @@
+#include "msg/async/protocol/OutgoingQueue.h"
+
+namespace msgr::protocol {
+
+void OutgoingQueue::push(MessagePtr message) {
+  const uint16_t priority = message->priority;
+  auto lane = lanes_.begin();
+  if (lane == lanes_.end() || (lane->first != priority && waiting_ > 0)) {
+    lane = lanes_.try_emplace(priority).first;
+  } else if (lane->first != priority) {
+    auto spare = lanes_.extract(lane);
+    spare.key() = priority;
+    lane = lanes_.insert(std::move(spare)).position;
+  }
+  lane->second.push_back(std::move(message));
+  ++waiting_;
+}
+
+Message& OutgoingQueue::begin_next() {
+  if (!replay_.empty()) {
+    return writing_.push_back(replay_.pop_front());
+  }
+  const auto lane = lanes_.begin();
+  Message& message = writing_.push_back(lane->second.pop_front());
+  if (--waiting_ > 0 && lane->second.empty()) {
+    lanes_.erase(lane);
+  }
+  notes(message).seq = ++last_seq_;
+  return message;
+}
+
+MessageQueue OutgoingQueue::on_written(uint64_t offset, bool lossy) {
+  MessageQueue sent;
+  while (!writing_.empty() && notes(writing_.front()).end_offset <= offset) {
+    notes((lossy ? sent : unacked_).push_back(writing_.pop_front())).written = true;
+  }
+  return sent;
+}
+
+MessageQueue OutgoingQueue::on_ack(uint64_t seq) {
+  MessageQueue acknowledged;
+  for (MessageQueue* kept : {&unacked_, &replay_}) {
+    while (!kept->empty() && notes(kept->front()).seq <= seq && notes(kept->front()).written) {
+      acknowledged.push_back(kept->pop_front());
+    }
+  }
+  return acknowledged;
+}
+
+void OutgoingQueue::requeue() {
+  MessageQueue again;
+  again.append(unacked_);
+  again.append(writing_);
+  again.append(replay_);
+  replay_.append(again);
+}
+
+MessageQueue OutgoingQueue::take_tied() {
+  MessageQueue tied;
+  const auto sift = [&tied](MessageQueue& queue) {
+    const size_t before = queue.size();
+    for (size_t left = before; left > 0; --left) {
+      MessagePtr message = queue.pop_front();
+      (message->session() != 0 ? tied : queue).push_back(std::move(message));
+    }
+    return before - queue.size();
+  };
+  sift(replay_);
+  for (auto& [priority, lane] : lanes_) {
+    waiting_ -= sift(lane);
+  }
+  std::erase_if(lanes_, [](const auto& lane) { return lane.second.empty(); });
+  return tied;
+}
+
+MessageQueue OutgoingQueue::take_all() {
+  requeue();
+  MessageQueue all;
+  all.append(replay_);
+  for (auto& [priority, lane] : lanes_) {
+    all.append(lane);
+  }
+  lanes_.clear();
+  waiting_ = 0;
+  last_seq_ = 0;
+  return all;
+}
+
+}  // namespace msgr::protocol

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <functional>
+#include <map>
+
+#include "msg/internal/MessageQueue.h"
+
+namespace msgr::protocol {
+
+/// A session's outgoing messages, from send_message() to their outcome. A message waits by
+/// priority, gets its seq when it is encoded, and if lossless stays until it is acknowledged.
+/// Methods that end messages hand them back, for their outcomes to be reported.
+class OutgoingQueue {
+ public:
+  void push(MessagePtr message);
+
+  bool has_unsent() const { return waiting_ > 0 || !replay_.empty(); }
+  bool empty() const { return !has_unsent() && writing_.empty() && unacked_.empty(); }
+  bool is_writing() const { return !writing_.empty(); }
+
+  /// The next message for the socket, with its seq; replays come first. Needs has_unsent(). The
+  /// caller notes in it the `end_offset` of its frame.
+  Message& begin_next();
+  /// The socket has taken its first `offset` bytes. Returns the lossy messages within them.
+  MessageQueue on_written(uint64_t offset, bool lossy);
+  MessageQueue on_ack(uint64_t seq);
+
+  /// The socket is gone: what was not acknowledged goes first on the next.
+  void requeue();
+  /// After requeue(): the messages that are tied to one session.
+  MessageQueue take_tied();
+  /// Everything, and numbering starts again.
+  MessageQueue take_all();
+
+ private:
+  /// By priority. A lane is empty only if it is the only one, and is then kept for the next
+  /// message.
+  std::map<uint16_t, MessageQueue, std::greater<>> lanes_;
+  size_t waiting_ = 0;
+  // Seqs rise through these three, in this order.
+  MessageQueue unacked_;
+  MessageQueue writing_;
+  MessageQueue replay_;
+  uint64_t last_seq_ = 0;
+};
+
+}  // namespace msgr::protocol

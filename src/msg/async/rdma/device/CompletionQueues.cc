@@ -1,0 +1,137 @@
+#include "msg/async/rdma/device/CompletionQueues.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+
+namespace msgr::rdma {
+namespace {
+
+constexpr size_t kCompletionBatch = 32;
+
+}  // namespace
+
+CompletionQueues::~CompletionQueues() {
+  const auto lock = device_.lock_out_events();
+  queues_.clear();
+}
+
+Error CompletionQueues::start(Worker& worker) {
+  channel_.reset(ibv_create_comp_channel(device_.context()));
+  if (!channel_) {
+    return device_.error(errno, "ibv_create_comp_channel");
+  }
+  if (Error error = make_nonblocking(channel_->fd)) {
+    return error;
+  }
+  // The turn polls anyway, and reading the event can wait until the replies have gone.
+  auto watch = worker.watch(channel_->fd, [this] { announced_ = true; }, [] {});
+  if (!watch) {
+    return watch.error();
+  }
+  watch_ = *std::move(watch);
+  watch_->want_readable();
+  hook_ = worker.add_poller(*this);
+  return {};
+}
+
+Result<ibv_cq*> CompletionQueues::reserve(size_t entries) {
+  for (Queue& queue : queues_) {
+    if (queue.capacity - queue.reserved >= entries) {
+      queue.reserved += entries;
+      return queue.queue.get();
+    }
+  }
+  // Drivers add one entry, and round up to a power of two.
+  const size_t wanted =
+      std::bit_ceil(std::max(entries + 256, queues_.empty() ? 0 : queues_.back().capacity + 2)) - 1;
+  const size_t capacity = std::min<size_t>(wanted, device_.limits().max_cqe);
+  if (capacity < entries) {
+    return Error(Errc::no_resources, "the CQs of " + device_.name() +
+                                         " are too small; lower ms_async_rdma_send_queue_len");
+  }
+  const auto vector = static_cast<int>(serial_ % std::max(device_.context()->num_comp_vectors, 1));
+  Owned<ibv_cq> queue(ibv_create_cq(device_.context(), static_cast<int>(capacity),
+                                    reinterpret_cast<void*>(serial_), channel_.get(), vector));
+  if (!queue) {
+    return device_.error(errno, "ibv_create_cq");
+  }
+  queues_.push_back({std::move(queue), capacity, entries});
+  return queues_.back().queue.get();
+}
+
+void CompletionQueues::release(ibv_cq* queue, size_t entries) {
+  std::ranges::find(queues_, queue, [](const Queue& known) {
+    return known.queue.get();
+  })->reserved -= entries;
+}
+
+size_t CompletionQueues::poll_batch(size_t index) {
+  std::array<ibv_wc, kCompletionBatch> completions;
+  const int count =
+      failed_ ? 0 : ibv_poll_cq(queues_[index].queue.get(), kCompletionBatch, completions.data());
+  if (count < 0) {
+    fail(EIO, "ibv_poll_cq");
+    return 0;
+  }
+  if (count > 0) {
+    handler_.on_completions(std::span(completions).first(count));
+  }
+  return count;
+}
+
+bool CompletionQueues::poll() {
+  size_t count = 0;
+  for (size_t index = 0; index < queues_.size(); ++index) {
+    count += poll_batch(index);
+  }
+  return count > 0;
+}
+
+void CompletionQueues::catch_up() {
+  for (size_t index = 0; index < queues_.size(); ++index) {
+    size_t handled = 0;
+    while (handled < queues_[index].capacity && poll_batch(index) == kCompletionBatch) {
+      handled += kCompletionBatch;
+    }
+  }
+}
+
+bool CompletionQueues::prepare_to_sleep() {
+  if (std::exchange(announced_, false) && !read_channel()) {
+    return false;
+  }
+  for (Queue& queue : queues_) {
+    if (!failed_ && !std::exchange(queue.armed, true)) {
+      if (const int number = ibv_req_notify_cq(queue.queue.get(), 0)) {
+        fail(number, "ibv_req_notify_cq");
+        return false;
+      }
+    }
+  }
+  // Arming announces only what completes after it.
+  return !poll();
+}
+
+bool CompletionQueues::read_channel() {
+  ibv_cq* ready = nullptr;
+  void* context = nullptr;
+  if (ibv_get_cq_event(channel_.get(), &ready, &context) == 0) {
+    ibv_ack_cq_events(ready, 1);
+    for (Queue& queue : queues_) {
+      queue.armed = queue.armed && queue.queue.get() != ready;
+    }
+  } else if (errno != EAGAIN && errno != EINTR) {
+    fail(errno, "ibv_get_cq_event");
+    return false;
+  }
+  watch_->want_readable();
+  return true;
+}
+
+void CompletionQueues::fail(int number, std::string_view verb) {
+  failed_ = true;
+  handler_.on_queue_failed(device_.error(number, verb));
+}
+
+}  // namespace msgr::rdma

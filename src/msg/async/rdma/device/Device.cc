@@ -1,0 +1,168 @@
+#include "msg/async/rdma/device/Device.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+
+namespace msgr::rdma {
+namespace {
+
+DeviceEvent copy_event(const ibv_async_event& event) {
+  DeviceEvent copy{.type = event.event_type};
+  switch (event.event_type) {
+    case IBV_EVENT_QP_FATAL:
+    case IBV_EVENT_QP_REQ_ERR:
+    case IBV_EVENT_QP_ACCESS_ERR:
+    case IBV_EVENT_QP_LAST_WQE_REACHED:
+      copy.queue_pair = event.element.qp->qp_num;
+      copy.serial = address_of(event.element.qp->qp_context);
+      break;
+    case IBV_EVENT_CQ_ERR:
+      copy.serial = address_of(event.element.cq->cq_context);
+      break;
+    case IBV_EVENT_SRQ_ERR:
+      copy.serial = address_of(event.element.srq->srq_context);
+      break;
+    default:
+      break;
+  }
+  return copy;
+}
+
+}  // namespace
+
+Result<std::shared_ptr<Device>> Device::open(ibv_device* device) {
+  std::shared_ptr<Device> self(new Device);
+  self->name_ = ibv_get_device_name(device);
+  self->sysfs_path_ = device->ibdev_path;
+  self->iwarp_ = device->transport_type == IBV_TRANSPORT_IWARP;
+  self->process_ = getpid();
+  if (!self->iwarp_ && device->transport_type != IBV_TRANSPORT_IB) {
+    return Error(Errc::not_supported, self->name_ + " has no reliable connected queue pairs");
+  }
+  self->context_ = ibv_open_device(device);
+  if (self->context_ == nullptr) {
+    return self->error(errno, "ibv_open_device");
+  }
+  if (const int number = ibv_query_device(self->context_, &self->limits_)) {
+    return self->error(number, "ibv_query_device");
+  }
+  self->domain_ = ibv_alloc_pd(self->context_);
+  if (self->domain_ == nullptr) {
+    return self->error(errno, "ibv_alloc_pd");
+  }
+  if (Error error = make_nonblocking(self->context_->async_fd)) {
+    return error;
+  }
+  return self;
+}
+
+// A forked child shares the parent's kernel objects, so it must not destroy any.
+void Device::close() {
+  if (context_ != nullptr && getpid() == process_) {
+    if (domain_ != nullptr) {
+      ibv_dealloc_pd(std::exchange(domain_, nullptr));
+    }
+    ibv_close_device(std::exchange(context_, nullptr));
+  }
+}
+
+void Device::close_if_failed() {
+  const std::lock_guard lock(mutex_);
+  if (failed_ && subscribers_.empty() && registering_ == 0) {
+    close();
+  }
+}
+
+bool Device::has_windows() const {
+  constexpr unsigned kType2 = IBV_DEVICE_MEM_WINDOW_TYPE_2A | IBV_DEVICE_MEM_WINDOW_TYPE_2B;
+  return can_pull() && limits_.max_mw > 0 && (limits_.device_cap_flags & kType2) != 0;
+}
+
+uint8_t Device::read_depth() const {
+  return std::clamp(std::min(limits_.max_qp_rd_atom, limits_.max_qp_init_rd_atom), 0, 16);
+}
+
+Error Device::error(int number, std::string_view verb) {
+  // A driver may remove its device without an event. The list then finds out by asking it.
+  if (number == EIO || number == ENODEV) {
+    changed_ = true;
+  }
+  return verbs_error(number, verb, name_);
+}
+
+ibv_mr* Device::register_memory(MutableBytes memory) {
+  std::unique_lock lock(mutex_);
+  if (failed_) {
+    errno = EIO;
+    return nullptr;
+  }
+  ++registering_;
+  lock.unlock();
+  const unsigned access = IBV_ACCESS_LOCAL_WRITE | (has_windows() ? IBV_ACCESS_MW_BIND : 0);
+  ibv_mr* region = ibv_reg_mr(domain_, memory.data(), memory.size(), access);
+  const int number = errno;
+  lock.lock();
+  --registering_;
+  errno = number;
+  return region;
+}
+
+void Device::deregister(ibv_mr* region) {
+  if (getpid() != process_) {
+    return;
+  }
+  std::unique_lock lock(mutex_);
+  if (context_ != nullptr) {
+    ++registering_;
+    lock.unlock();
+    ibv_dereg_mr(region);
+    lock.lock();
+    --registering_;
+  }
+}
+
+bool Device::subscribe(uint64_t serial, Subscriber subscriber) {
+  const std::lock_guard lock(mutex_);
+  return !failed_ && subscribers_.emplace(serial, std::move(subscriber)).second;
+}
+
+void Device::unsubscribe(uint64_t serial) {
+  const std::lock_guard lock(mutex_);
+  subscribers_.erase(serial);
+}
+
+void Device::read_events() {
+  const std::lock_guard lock(mutex_);
+  ibv_async_event event{};
+  while (context_ != nullptr) {
+    if (ibv_get_async_event(context_, &event) != 0) {
+      if (errno != EAGAIN && errno != EINTR && !failed_) {
+        announce({.type = IBV_EVENT_DEVICE_FATAL});
+      }
+      return;
+    }
+    const DeviceEvent copy = copy_event(event);
+    ibv_ack_async_event(&event);
+    announce(copy);
+  }
+}
+
+void Device::declare_failed() {
+  const std::lock_guard lock(mutex_);
+  announce({.type = IBV_EVENT_DEVICE_FATAL});
+}
+
+void Device::announce(const DeviceEvent& event) {
+  if (event.type == IBV_EVENT_DEVICE_FATAL) {
+    failed_ = true;
+  }
+  if (event.serial == 0) {
+    changed_ = true;
+  }
+  for (const auto& [serial, subscriber] : subscribers_) {
+    subscriber(event);
+  }
+}
+
+}  // namespace msgr::rdma

@@ -1,0 +1,101 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <atomic>
+#include <functional>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+
+#include "msg/Buffer.h"
+#include "msg/async/rdma/device/Verbs.h"
+
+namespace msgr::rdma {
+
+/// An asynchronous event, already acknowledged, so it points to nothing.
+struct DeviceEvent {
+  ibv_event_type type = IBV_EVENT_DEVICE_FATAL;
+  uint32_t queue_pair = 0;
+  /// The context value of the queue pair, CQ or SRQ: a serial number, which is never reused.
+  uint64_t serial = 0;
+};
+
+/// An open device and its one protection domain, which all workers share. Thread-safe.
+class Device {
+ public:
+  /// Called on any thread, with the device locked.
+  using Subscriber = std::function<void(const DeviceEvent&)>;
+
+  static constexpr uint32_t kSoftRoceVendor = 0xffffff;
+
+  static Result<std::shared_ptr<Device>> open(ibv_device* device);
+  Device(const Device&) = delete;
+  Device& operator=(const Device&) = delete;
+  ~Device() { close(); }
+
+  const std::string& name() const { return name_; }
+  const std::string& sysfs_path() const { return sysfs_path_; }
+  const ibv_device_attr& limits() const { return limits_; }
+  bool is_iwarp() const { return iwarp_; }
+  bool has_srq() const { return limits_.max_srq > 0 && limits_.max_srq_wr > 0; }
+  bool has_windows() const;
+  /// When soft-RoCE retransmits a request, it runs the binds behind it a second time. That breaks
+  /// the queue pair, and on Linux 6.1 with no completion to say so.
+  bool repeats_binds() const { return limits_.vendor_id == kSoftRoceVendor; }
+  /// iWARP would need the destination of every READ to be open to remote writes.
+  bool can_pull() const { return !iwarp_ && read_depth() > 0; }
+  uint8_t read_depth() const;
+
+  /// Valid for as long as the caller is a subscriber, or holds the lock of the device's list.
+  ibv_context* context() const { return context_; }
+  ibv_pd* domain() const { return domain_; }
+  uint64_t next_serial() { return ++serial_; }
+
+  /// The Error for a failed verb. Some values of `number` show that the device is gone.
+  Error error(int number, std::string_view verb);
+
+  /// Local access only: a peer reaches memory through windows. Sets errno if it returns null.
+  ibv_mr* register_memory(MutableBytes memory);
+  void deregister(ibv_mr* region);
+
+  /// Returns false, and does nothing, if the device has failed.
+  [[nodiscard]] bool subscribe(uint64_t serial, Subscriber subscriber);
+  void unsubscribe(uint64_t serial);
+  /// Hands the events that are waiting to every subscriber.
+  void read_events();
+  /// Must be held to destroy what events can name, so that none is unacknowledged just then.
+  [[nodiscard]] std::unique_lock<std::mutex> lock_out_events() { return std::unique_lock(mutex_); }
+
+  /// Whether a port has changed since the last call.
+  bool take_changed() { return changed_.exchange(false); }
+  bool has_failed() const { return failed_; }
+  /// As if it had raised a fatal event.
+  void declare_failed();
+  /// Closes a failed device that has no subscriber, without waiting for the pins on it, since its
+  /// driver may not let go before that.
+  void close_if_failed();
+
+ private:
+  Device() = default;
+  void close();
+  void announce(const DeviceEvent& event);
+
+  std::string name_;
+  std::string sysfs_path_;
+  ibv_device_attr limits_{};
+  bool iwarp_ = false;
+  pid_t process_ = 0;
+  std::atomic<uint64_t> serial_ = 0;
+  std::atomic<bool> changed_ = false;
+  std::atomic<bool> failed_ = false;
+
+  std::mutex mutex_;
+  ibv_context* context_ = nullptr;
+  ibv_pd* domain_ = nullptr;
+  unsigned registering_ = 0;  // Calls under way, which take too long to hold the lock for.
+  std::map<uint64_t, Subscriber> subscribers_;
+};
+
+}  // namespace msgr::rdma

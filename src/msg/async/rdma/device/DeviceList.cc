@@ -1,0 +1,232 @@
+#include "msg/async/rdma/device/DeviceList.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace msgr::rdma {
+
+bool DeviceList::refresh_if_changed() {
+  bool changed = !refreshed_;
+  for (const Entry& entry : entries_) {
+    if (entry.device) {
+      entry.device->read_events();
+      changed = entry.device->take_changed() || changed;
+    }
+  }
+  if (changed) {
+    refresh();
+  }
+  return changed;
+}
+
+void DeviceList::refresh() {
+  refreshed_ = std::chrono::steady_clock::now();
+  const auto ask = [](Entry& entry) {
+    if (entry.device && !entry.device->has_failed()) {
+      Result<std::vector<Port>> ports = query_ports(entry.device);
+      entry.error = ports.error();
+      entry.ports = ports ? *std::move(ports) : std::vector<Port>();
+    }
+  };
+  std::ranges::for_each(entries_, ask);
+  // A device that has failed may be back under the same name.
+  std::erase_if(entries_, [this](const Entry& entry) {
+    if (entry.device && entry.device->has_failed()) {
+      entry.device->close_if_failed();
+      failed_.push_back(entry.device);
+    }
+    return !entry.device || entry.device->has_failed();
+  });
+  const auto known = std::ssize(entries_);
+  add_new_devices();
+  std::for_each(entries_.begin() + known, entries_.end(), ask);
+}
+
+void DeviceList::add_new_devices() {
+  int count = 0;
+  const std::unique_ptr<ibv_device*, void (*)(ibv_device**)> list(ibv_get_device_list(&count),
+                                                                  ibv_free_device_list);
+  // ENOSYS means a kernel without RDMA.
+  listing_error_ =
+      list || errno == ENOSYS ? Error() : verbs_error(errno, "ibv_get_device_list", "this host");
+  for (int index = 0; list && index < count; ++index) {
+    const std::string name = ibv_get_device_name(list.get()[index]);
+    if ((filter_.device.empty() || name == filter_.device) &&
+        std::ranges::find(entries_, name, &Entry::name) == entries_.end()) {
+      const Result<std::shared_ptr<Device>> device = Device::open(list.get()[index]);
+      entries_.push_back(
+          {.name = name, .device = device ? *device : nullptr, .error = device.error()});
+    }
+  }
+}
+
+void DeviceList::close_failed() {
+  const std::lock_guard lock(mutex_);
+  if (std::ranges::any_of(entries_, [](const Entry& entry) {
+        return entry.device && entry.device->has_failed();
+      })) {
+    refresh();
+  }
+  std::erase_if(failed_, [](const std::shared_ptr<Device>& device) {
+    device->close_if_failed();
+    return device.use_count() == 1;
+  });
+}
+
+bool DeviceList::allows(const Route& route) const {
+  return (filter_.port == 0 || route.port == filter_.port) &&
+         (!filter_.gid_index || route.gid_index == *filter_.gid_index) &&
+         (!filter_.gid || route.gid == to_gid(*filter_.gid)) &&
+         (filter_.roce_version == 0 || !route.is_roce() ||
+          (route.fabric == Fabric::roce_v2) == (filter_.roce_version == 2));
+}
+
+bool DeviceList::is_usable(const Route& route) const {
+  return !route.is_link_local() || filter_.names_gid();
+}
+
+std::vector<Route> DeviceList::allowed_routes() const {
+  std::vector<Route> routes;
+  for (const Entry& entry : entries_) {
+    for (const Port& port : entry.ports) {
+      std::ranges::copy_if(port.routes, std::back_inserter(routes),
+                           [&](const Route& route) { return port.is_active() && allows(route); });
+    }
+  }
+  return routes;
+}
+
+std::optional<Route> DeviceList::best_route(const SocketAddress& local,
+                                            std::optional<Fabric> fabric) const {
+  const Gid ip = to_gid(local);
+  const uint32_t scope = local.family() == AF_INET6
+                             ? reinterpret_cast<const sockaddr_in6*>(local.native())->sin6_scope_id
+                             : 0;
+  const auto holds_ip = [&](const Route& route) {
+    return route.ip == ip && (scope == 0 || scope == route.interface);
+  };
+  std::vector<Route> routes = allowed_routes();
+  std::erase_if(routes, [&](const Route& route) {
+    return !holds_ip(route) && route.ip != Gid{} && !(route.is_roce() && filter_.names_gid());
+  });
+  const auto best = std::ranges::max_element(routes, {}, [&](const Route& route) {
+    return std::tuple(holds_ip(route), route.fabric == fabric, route.fabric == Fabric::roce_v2);
+  });
+  return best != routes.end() ? std::optional(*best) : std::nullopt;
+}
+
+Result<Route> DeviceList::route_for(const SocketAddress& local, std::optional<Fabric> fabric) {
+  const std::lock_guard lock(mutex_);
+  const bool fresh = refresh_if_changed();
+  std::optional<Route> route = best_route(local, fabric);
+  // No event announces a new device, nor a new address on an InfiniBand interface.
+  const bool doubtful =
+      !route || (route->ip == Gid{} &&
+                 std::chrono::steady_clock::now() - *refreshed_ > std::chrono::seconds(1));
+  if (doubtful && !fresh) {
+    refresh();
+    route = best_route(local, fabric);
+  }
+  if (!route) {
+    return no_route_error("no RDMA device serves " + local.host());
+  }
+  return *std::move(route);
+}
+
+bool DeviceList::still_has(const Route& route) {
+  const std::lock_guard lock(mutex_);
+  refresh_if_changed();
+  return std::ranges::any_of(allowed_routes(),
+                             [&](const Route& known) { return known.same_path(route); });
+}
+
+Result<std::vector<std::shared_ptr<Device>>> DeviceList::usable_devices() {
+  const std::lock_guard lock(mutex_);
+  const auto collect = [this] {
+    std::vector<std::shared_ptr<Device>> devices;
+    for (const Route& route : allowed_routes()) {
+      if (is_usable(route) && (devices.empty() || devices.back() != route.device)) {
+        devices.push_back(route.device);
+      }
+    }
+    return devices;
+  };
+  if (!refresh_if_changed() && collect().empty()) {
+    refresh();
+  }
+  if (auto devices = collect(); !devices.empty()) {
+    return devices;
+  }
+  return no_route_error("there is no usable RDMA device");
+}
+
+Problem DeviceList::why_none() const {
+  if (listing_error_) {
+    return {listing_error_.message(), "check that /sys and /dev/infiniband are visible"};
+  }
+  if (entries_.empty() && !filter_.device.empty()) {
+    return {fmt::format("ms_async_rdma_device_name is '{}', and this host has no such device",
+                        filter_.device),
+            "choose one that `msgr devices` lists, or leave the option empty"};
+  }
+  if (entries_.empty()) {
+    return {"this host has no RDMA device",
+            "load the card's driver and install ibverbs-providers, or try RDMA without a card "
+            "through scripts/rdma-vm"};
+  }
+  std::string causes;
+  std::string remedy = "see `msgr devices`";
+  const auto add = [&](const std::string& cause) {
+    causes += (causes.empty() ? "" : "; ") + cause;
+  };
+  for (const Entry& entry : entries_) {
+    if (entry.error) {
+      add(entry.error.message());
+    }
+    for (const Port& port : entry.ports) {
+      const std::string name = fmt::format("{} port {}", entry.name, port.number);
+      if (const Problem problem = diagnose(port)) {
+        add(name + ": " + problem.cause);
+        remedy = problem.remedy;
+      } else if (std::ranges::none_of(port.routes,
+                                      [this](const Route& route) { return allows(route); })) {
+        add(name + " is ruled out by ms_async_rdma_port_num, _gid_idx, _local_gid or _roce_ver");
+      }
+    }
+  }
+  return {causes, remedy};
+}
+
+Error DeviceList::no_route_error(const std::string& what) const {
+  Problem problem = why_none();
+  const std::vector<Route> routes = allowed_routes();
+  const auto usable =
+      std::ranges::find_if(routes, [this](const Route& route) { return is_usable(route); });
+  if (usable != routes.end()) {
+    problem.remedy = fmt::format("use an address that `msgr devices` lists, such as {} on {}",
+                                 gid_text(usable->ip), usable->name());
+  }
+  return {Errc::no_device, fmt::format("{}{}{}; {}; or set ms_type to async+posix", what,
+                                       problem ? ": " : "", problem.cause, problem.remedy)};
+}
+
+DeviceReport DeviceList::report() {
+  const bool usable = static_cast<bool>(usable_devices());
+  const std::lock_guard lock(mutex_);
+  DeviceReport report{.problem = usable ? Problem() : why_none()};
+  for (const Entry& entry : entries_) {
+    DeviceInfo& info = report.devices.emplace_back();
+    info.name = entry.name;
+    info.has_shared_receive_queues = entry.device && entry.device->has_srq();
+    info.has_memory_windows = entry.device && entry.device->has_windows();
+    std::ranges::transform(entry.ports, std::back_inserter(info.ports), describe);
+    if (entry.error) {
+      info.problem = {entry.error.message(),
+                      "check that this user, or this container, may open /dev/infiniband/uverbs*"};
+    }
+  }
+  return report;
+}
+
+}  // namespace msgr::rdma

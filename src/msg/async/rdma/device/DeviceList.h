@@ -1,0 +1,61 @@
+#pragma once
+
+#include <chrono>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+#include "msg/Devices.h"
+#include "msg/async/rdma/device/Ports.h"
+#include "msg/async/rdma/device/RdmaSettings.h"
+
+namespace msgr::rdma {
+
+/// The devices of one stack. They are opened when first needed, and asked again after an event or
+/// when an address is not found. Thread-safe.
+class DeviceList {
+ public:
+  explicit DeviceList(RouteFilter filter) : filter_(std::move(filter)) {}
+
+  /// The route for a connection from `local`, on the peer's fabric if there is a choice.
+  Result<Route> route_for(const SocketAddress& local, std::optional<Fabric> fabric = {});
+  bool still_has(const Route& route);
+  /// Those with a port that connections can use, or else the reason that there is none.
+  Result<std::vector<std::shared_ptr<Device>>> usable_devices();
+  /// Leaves out the locked-memory limit.
+  DeviceReport report();
+
+  /// Closes the devices that have failed and are no longer in use.
+  void close_failed();
+
+ private:
+  struct Entry {
+    std::string name;
+    std::shared_ptr<Device> device{};  // Null if it cannot be opened.
+    std::vector<Port> ports{};
+    Error error{};
+  };
+
+  bool refresh_if_changed();
+  void refresh();
+  void add_new_devices();
+  bool allows(const Route& route) const;
+  bool is_usable(const Route& route) const;
+  std::vector<Route> allowed_routes() const;
+  std::optional<Route> best_route(const SocketAddress& local, std::optional<Fabric> fabric) const;
+  Problem why_none() const;
+  Error no_route_error(const std::string& what) const;
+
+  const RouteFilter filter_;
+  std::mutex mutex_;
+  std::optional<std::chrono::steady_clock::time_point> refreshed_;
+  std::vector<Entry> entries_;
+  Error listing_error_;
+  std::vector<std::shared_ptr<Device>> failed_;
+};
+
+/// Why no connection can use the port, if none can.
+Problem diagnose(const Port& port);
+DevicePort describe(const Port& port);
+
+}  // namespace msgr::rdma

@@ -1,0 +1,160 @@
+#include "msg/async/rdma/device/Ports.h"
+
+#include <arpa/inet.h>
+#include <fmt/core.h>
+#include <ifaddrs.h>
+#include <net/if.h>
+
+#include <algorithm>
+#include <cstring>
+#include <fstream>
+
+namespace msgr::rdma {
+namespace {
+
+constexpr uint16_t kFullMember = 0x8000;
+
+std::optional<unsigned> read_sysfs_number(const std::string& path) {
+  std::ifstream file(path);
+  unsigned number = 0;
+  file.unsetf(std::ios::basefield);  // Lets 0x choose hexadecimal.
+  return file >> number ? std::optional(number) : std::nullopt;
+}
+
+bool find_partition(Route& route, uint16_t key) {
+  for (const unsigned membership : {kFullMember, uint16_t{0}}) {
+    route.partition = (key & ~kFullMember) | membership;
+    const int index =
+        ibv_get_pkey_index(route.device->context(), route.port, htobe16(route.partition));
+    if (index >= 0) {
+      route.partition_index = index;
+      return true;
+    }
+  }
+  return false;
+}
+
+/// InfiniBand and iWARP have no IP address in their GIDs. The port's network interfaces have.
+void add_interface_routes(const Route& own, std::vector<Route>& routes) {
+  ifaddrs* first = nullptr;
+  if (getifaddrs(&first) != 0) {
+    return;
+  }
+  const std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> list(first, freeifaddrs);
+  for (const ifaddrs* entry = first; entry != nullptr; entry = entry->ifa_next) {
+    const int family = entry->ifa_addr != nullptr ? entry->ifa_addr->sa_family : AF_UNSPEC;
+    if (family != AF_INET && family != AF_INET6) {
+      continue;
+    }
+    const std::string name(entry->ifa_name, std::strcspn(entry->ifa_name, ":"));
+    const std::string folder = own.device->sysfs_path() + "/device/net/" + name;
+    Route route = own;
+    route.interface = if_nametoindex(name.c_str());
+    route.ip = to_gid(SocketAddress::from_native(
+        entry->ifa_addr, family == AF_INET ? sizeof(sockaddr_in) : sizeof(sockaddr_in6)));
+    const bool named_by_gid = own.fabric == Fabric::iwarp && route.interface == own.interface;
+    if (named_by_gid || read_sysfs_number(folder + "/dev_port") == own.port - 1U) {
+      const std::optional<unsigned> key = read_sysfs_number(folder + "/pkey");
+      if (!key || find_partition(route, *key)) {
+        routes.push_back(std::move(route));
+      }
+    }
+  }
+}
+
+Error add_routes(const std::shared_ptr<Device>& device, const ibv_gid_entry& entry, Port& port) {
+  Route route{.device = device,
+              .port = port.number,
+              .gid_index = static_cast<uint8_t>(entry.gid_index),
+              .lid = port.attributes.lid,
+              .mtu = port.attributes.active_mtu,
+              .max_message_bytes = port.attributes.max_msg_sz,
+              .interface = entry.ndev_ifindex};
+  std::ranges::copy(entry.gid.raw, route.gid.begin());
+  if (!device->is_iwarp() && port.is_ethernet()) {
+    route.fabric = entry.gid_type == IBV_GID_TYPE_ROCE_V2 ? Fabric::roce_v2 : Fabric::roce_v1;
+    route.needs_global_header = true;
+    route.ip = route.gid;
+    port.routes.push_back(std::move(route));
+    return {};
+  }
+  route.fabric = device->is_iwarp() ? Fabric::iwarp : Fabric::infiniband;
+  if (route.fabric == Fabric::infiniband) {
+    __be16 key = 0;
+    if (ibv_query_pkey(device->context(), port.number, 0, &key) != 0) {
+      return device->error(errno, "ibv_query_pkey");
+    }
+    route.partition = be16toh(key);
+    route.needs_global_header = (port.attributes.flags & IBV_QPF_GRH_REQUIRED) != 0;
+    port.routes.push_back(route);
+  }
+  if (entry.gid_index == 0) {
+    add_interface_routes(route, port.routes);
+  }
+  return {};
+}
+
+}  // namespace
+
+bool Route::same_path(const Route& other) const {
+  return device == other.device && port == other.port && fabric == other.fabric &&
+         gid == other.gid && gid_index == other.gid_index && lid == other.lid &&
+         partition == other.partition && partition_index == other.partition_index &&
+         mtu >= other.mtu;
+}
+
+std::string Route::name() const { return fmt::format("{} port {}", device->name(), port); }
+
+Result<std::vector<Port>> query_ports(const std::shared_ptr<Device>& device) {
+  std::vector<Port> ports(device->limits().phys_port_cnt);
+  size_t table_length = 0;
+  for (size_t index = 0; index < ports.size(); ++index) {
+    Port& port = ports[index];
+    port.number = index + 1;
+    if (const int number = ibv_query_port(device->context(), port.number, &port.attributes)) {
+      if (number == EIO || number == ENODEV) {
+        device->declare_failed();
+      }
+      return device->error(number, "ibv_query_port");
+    }
+    table_length += port.attributes.gid_tbl_len;
+  }
+
+  std::vector<ibv_gid_entry> table(std::max<size_t>(table_length, 1));
+  const ssize_t found = ibv_query_gid_table(device->context(), table.data(), table.size(), 0);
+  if (found < 0) {
+    return device->error(static_cast<int>(-found), "ibv_query_gid_table");
+  }
+  table.resize(found);
+  std::ranges::sort(table, {}, &ibv_gid_entry::gid_index);
+  for (const ibv_gid_entry& entry : table) {
+    // An address vector has one byte for the index.
+    if (entry.port_num - 1 < ports.size() && entry.gid_index <= UINT8_MAX) {
+      if (Error error = add_routes(device, entry, ports[entry.port_num - 1])) {
+        return error;
+      }
+    }
+  }
+  return ports;
+}
+
+Gid to_gid(const SocketAddress& address) {
+  Gid gid{};
+  if (address.family() == AF_INET6) {
+    std::memcpy(gid.data(), &reinterpret_cast<const sockaddr_in6*>(address.native())->sin6_addr,
+                16);
+  } else {
+    gid[10] = gid[11] = 0xff;
+    std::memcpy(&gid[12], &reinterpret_cast<const sockaddr_in*>(address.native())->sin_addr, 4);
+  }
+  return gid;
+}
+
+std::string gid_text(const Gid& gid) {
+  std::array<char, INET6_ADDRSTRLEN> text{};
+  const std::string_view whole = inet_ntop(AF_INET6, gid.data(), text.data(), text.size());
+  const bool mapped = whole.starts_with("::ffff:") && whole.find('.') != std::string_view::npos;
+  return std::string(whole.substr(mapped ? 7 : 0));
+}
+
+}  // namespace msgr::rdma

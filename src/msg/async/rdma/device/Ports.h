@@ -1,0 +1,54 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "msg/Address.h"
+#include "msg/async/rdma/device/Device.h"
+#include "msg/async/rdma/wire/RdmaWire.h"
+
+namespace msgr::rdma {
+
+/// One way out of this host: a device, a port and a GID, and the IP address that they serve.
+struct Route {
+  std::shared_ptr<Device> device{};
+  uint8_t port = 0;
+  Fabric fabric = Fabric::roce_v2;
+  Gid gid{};
+  uint8_t gid_index = 0;
+  uint16_t lid = 0;
+  uint16_t partition = 0xffff;
+  uint16_t partition_index = 0;
+  ibv_mtu mtu = IBV_MTU_1024;
+  uint32_t max_message_bytes = 0;
+  bool needs_global_header = false;
+  /// All zeros for an InfiniBand port's own route, which serves any address.
+  Gid ip{};
+  unsigned interface = 0;
+
+  bool is_roce() const { return fabric == Fabric::roce_v1 || fabric == Fabric::roce_v2; }
+  bool is_link_local() const { return ip[0] == 0xfe && (ip[1] & 0xc0U) == 0x80; }
+  /// Whether a queue pair that was set up on `other` is still good on this route.
+  bool same_path(const Route& other) const;
+  /// Such as `mlx5_0 port 1`.
+  std::string name() const;
+};
+
+struct Port {
+  uint8_t number = 0;
+  ibv_port_attr attributes{};
+  std::vector<Route> routes{};
+
+  bool is_active() const { return attributes.state == IBV_PORT_ACTIVE; }
+  bool is_ethernet() const { return attributes.link_layer == IBV_LINK_LAYER_ETHERNET; }
+};
+
+/// Asks the device. One that turns out to be gone is declared failed.
+Result<std::vector<Port>> query_ports(const std::shared_ptr<Device>& device);
+
+/// An IP address as RoCE writes it: IPv4 is mapped into IPv6.
+Gid to_gid(const SocketAddress& address);
+std::string gid_text(const Gid& gid);
+
+}  // namespace msgr::rdma

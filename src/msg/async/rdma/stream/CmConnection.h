@@ -1,0 +1,51 @@
+#pragma once
+
+#include <rdma/rdma_cma.h>
+
+#include "msg/async/rdma/stream/QueuePair.h"
+
+namespace msgr::rdma {
+
+/// Connects a queue pair through librdmacm, after the hellos. The listener opens a port for this
+/// one connection, and its hello names the port and a cookie that the request must bring.
+class CmConnection {
+ public:
+  /// `report` runs with no error when the dialler may send, and with one on any failure. It must
+  /// not destroy this.
+  CmConnection(DeviceContext& device_context, QueuePair& pair, const Terms& terms,
+               Callback<void(const Error&)> report)
+      : device_context_(device_context), pair_(pair), terms_(terms), report_(std::move(report)) {}
+
+  /// Returns the port.
+  Result<uint16_t> listen(const SocketAddress& local, uint64_t cookie);
+  Error dial(const SocketAddress& local, const SocketAddress& peer, uint64_t cookie);
+
+ private:
+  struct Deleter {
+    void operator()(rdma_event_channel* channel) const { rdma_destroy_event_channel(channel); }
+    void operator()(rdma_cm_id* id) const { rdma_destroy_id(id); }
+  };
+  using Id = std::unique_ptr<rdma_cm_id, Deleter>;
+
+  Error open(Id& id);
+  void read_event();
+  Error handle(rdma_cm_event_type type, int status);
+  Error accept(Id request, bool has_cookie);
+  Error check_device() const;
+  Error move_to(std::initializer_list<ibv_qp_state> states);
+  rdma_conn_param parameters() const;
+  Error check(int result, std::string_view call) const;
+
+  DeviceContext& device_context_;
+  QueuePair& pair_;
+  Terms terms_;
+  Callback<void(const Error&)> report_;
+  uint64_t cookie_ = 0;
+  bool dialling_ = false;
+  std::unique_ptr<rdma_event_channel, Deleter> channel_;
+  Id listener_;
+  Id id_;
+  std::unique_ptr<Watch> watch_;
+};
+
+}  // namespace msgr::rdma

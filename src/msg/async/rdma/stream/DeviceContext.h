@@ -1,0 +1,105 @@
+#pragma once
+
+#include <array>
+#include <optional>
+#include <unordered_map>
+
+#include "msg/async/rdma/device/CompletionQueues.h"
+#include "msg/async/rdma/memory/CreditBudget.h"
+#include "msg/async/rdma/memory/SendBuffers.h"
+#include "msg/async/rdma/stream/StackState.h"
+
+namespace msgr::rdma {
+
+class Endpoint;
+
+inline constexpr unsigned kMaxInlineBytes = 220;
+inline constexpr unsigned kMaxGatherPieces = 3;
+
+/// Work requests that go to the device in one call. One connection at a time builds it.
+struct RequestChain {
+  struct Request {
+    ibv_send_wr request;
+    std::array<ibv_sge, kMaxGatherPieces> pieces;
+    std::array<std::byte, kMaxInlineBytes> inline_bytes;
+  };
+
+  std::array<Request, 16> requests;
+  size_t length = 0;
+};
+
+/// All that the connections of one worker on one device share. It lives on that worker.
+class DeviceContext final : private CompletionQueues::Handler {
+ public:
+  static Result<std::shared_ptr<DeviceContext>> create(StackState& stack, Worker& worker,
+                                                       WorkerTallies& tallies,
+                                                       std::shared_ptr<Device> device);
+  ~DeviceContext() override;
+
+  StackState& stack() const { return stack_; }
+  const RdmaSettings& settings() const { return stack_.settings; }
+  Worker& worker() const { return worker_; }
+  WorkerTallies& tallies() const { return tallies_; }
+  Device& device() const { return *device_; }
+
+  CompletionQueues& completions() { return *completions_; }
+  CreditBudget& budget() { return budget_; }
+  SlotPool& receive_pool() { return *receive_pool_; }
+  SendBuffers& send_buffers() { return *send_buffers_; }
+  RequestChain& chain() { return chain_; }
+
+  // Null without an SRQ.
+  ibv_srq* srq() const { return srq_.get(); }
+  ibv_cq* srq_completions() const { return srq_completions_; }
+  ReceiveQueue* shared_receives() { return shared_receives_ ? &*shared_receives_ : nullptr; }
+
+  ibv_mr* pin(const Buffer& buffer) { return stack_.memory.pin_on_demand(device_, buffer); }
+  std::optional<Pinned> allocate_pinned(size_t size);
+
+  /// The device context keeps an endpoint alive from the creation of its queue pair to its
+  /// destruction.
+  void add(uint32_t queue_pair, std::shared_ptr<Endpoint> endpoint);
+  void remove(uint32_t queue_pair) { endpoints_.erase(queue_pair); }
+  bool has_links() const { return !endpoints_.empty(); }
+
+  /// Fails every endpoint. The device context takes no new ones.
+  void fail(const Error& error);
+  bool has_failed() const { return failed_; }
+
+  /// Gives back the memory that has not been needed since the last call.
+  void tick();
+
+ private:
+  DeviceContext(StackState& stack, Worker& worker, WorkerTallies& tallies,
+                std::shared_ptr<Device> device, const MemoryPlan& plan);
+
+  Error start(const std::shared_ptr<DeviceContext>& self);
+  Error create_srq();
+  void on_completions(std::span<const ibv_wc> completions) override;
+  void on_queue_failed(const Error& error) override { fail(error); }
+  void on_event(const DeviceEvent& event);
+  void check_routes();
+
+  StackState& stack_;
+  Worker& worker_;
+  WorkerTallies& tallies_;
+  const std::shared_ptr<Device> device_;
+  const uint64_t serial_;
+  const bool uses_srq_;
+  bool failed_ = false;
+  size_t ticks_ = 0;
+
+  std::optional<SlotPool> receive_pool_;
+  std::optional<SlotPool> send_pool_;
+  std::optional<SendBuffers> send_buffers_;
+  CreditBudget budget_;
+  std::optional<CompletionQueues> completions_;
+  Owned<ibv_srq> srq_;
+  ibv_cq* srq_completions_ = nullptr;
+  std::optional<ReceiveQueue> shared_receives_;
+  std::unique_ptr<Watch> events_;
+  std::unordered_map<uint32_t, std::shared_ptr<Endpoint>> endpoints_;
+  RequestChain chain_{};
+};
+
+}  // namespace msgr::rdma

@@ -1,0 +1,92 @@
+#pragma once
+
+#include <list>
+#include <unordered_map>
+#include <vector>
+
+#include "msg/async/rdma/stream/KeyHistory.h"
+#include "msg/async/rdma/stream/SendQueue.h"
+
+namespace msgr::rdma {
+
+/// Puts and gets by RDMA WRITE and READ, through a memory window for each exposed range. A window
+/// is bound to this queue pair, so no other peer can use its key.
+class OneSided final : public RemoteMemory {
+ public:
+  /// `wake` is scheduled when advance() has work.
+  OneSided(DeviceContext& device_context, SendQueue& queue, Deferred& wake)
+      : device_context_(device_context), queue_(queue), wake_(wake) {}
+
+  void configure(size_t max_request_bytes);
+
+  void expose(Buffer memory, Access access, Callback<void(Result<RemoteToken>)> done) override;
+  void revoke(RemoteToken token, Task done) override;
+  void put(RemoteToken token, uint64_t offset, BufferList source, Completion done) override;
+  void get(RemoteToken token, uint64_t offset, BufferList destination, Completion done) override;
+  void when_released(Task done) override;
+
+  /// Posts what it can.
+  void advance() {
+    if (!unbound_.empty() || !unposted_.empty()) {
+      post_waiting();
+    }
+  }
+  void on_exposed();
+  void on_transferred();
+  bool is_idle() const;
+  /// Set if the socket has to end, because the peer could not be shut out in any other way.
+  const Error& error() const { return error_; }
+
+  /// Nothing new is accepted from now on. What is unfinished ends with the latest reason.
+  void stop(const Error& reason) { stopped_ = reason; }
+  /// Only once the queue pair is stopped.
+  void free_all_windows();
+  /// Gives up the exposed memory, once the queue pair is destroyed.
+  void surrender(std::vector<Buffer>& buffers);
+  /// Then completes everything that is outstanding.
+  void finish();
+
+ private:
+  struct Exposure {
+    Pinned memory;
+    Owned<ibv_mw> window;
+    uint32_t key = 0;
+    unsigned access = 0;
+    Callback<void(Result<RemoteToken>)> done;
+  };
+  struct Transfer {
+    ibv_wr_opcode opcode;
+    RemoteToken remote;
+    BufferList local;  // What has not been posted.
+    Completion done;
+  };
+  /// One work request of a transfer.
+  struct Part {
+    Buffer bounce{};
+    BufferList target{};  // Where the bounced bytes of a get belong.
+    Completion done{};    // With the last part.
+  };
+
+  Result<Exposure> prepare(Buffer memory, Access access);
+  void start(Transfer transfer);
+  void post_waiting();
+  bool post_part(Transfer& transfer);
+
+  DeviceContext& device_context_;
+  SendQueue& queue_;
+  Deferred& wake_;
+  size_t max_request_bytes_ = 0;
+  KeyHistory keys_;
+  std::list<decltype(Exposure::window)> spent_windows_;
+  Error stopped_;
+  Error error_;
+  bool released_ = false;
+  std::list<Exposure> unbound_;
+  std::list<Exposure> binding_;
+  std::unordered_map<uint32_t, Exposure> exposed_;
+  std::list<Transfer> unposted_;
+  std::vector<Part> posted_;
+  std::vector<Task> on_released_;
+};
+
+}  // namespace msgr::rdma

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "msg/async/Stack.h"
+#include "msg/async/rdma/wire/RdmaWire.h"
+
+namespace msgr::rdma {
+
+/// The TCP connection that carries the set-up records, and never any payload. It then stays open,
+/// so that the peer's kernel reports the death of its process.
+class SideChannel final : private SocketEvents {
+ public:
+  /// None of these may destroy the channel.
+  class Listener {
+   public:
+    virtual ~Listener() = default;
+    virtual void on_channel_open() {}
+    virtual void on_record(const Record& record) = 0;
+    /// The peer speaks something else. Reading has stopped, and unread() has what it sent.
+    virtual void on_foreign_bytes() = 0;
+    /// It closed, or sent a record that is not valid.
+    virtual void on_channel_failed(const Error& error) = 0;
+  };
+
+  SideChannel(std::unique_ptr<ConnectedSocket> socket, Listener& listener);
+
+  void set_listener(Listener& listener) { listener_ = &listener; }
+  /// Records are too few and too small to fill the socket's buffer.
+  void send(const Record& record);
+  void close();
+
+  const SocketAddress& local() const { return local_; }
+  const SocketAddress& peer() const { return peer_; }
+
+  // For a peer that speaks something else.
+
+  std::string& unread() { return unread_; }
+  ConnectedSocket& socket() { return *socket_; }
+  /// The socket's events go to `user` from now on.
+  void hand_over(SocketEvents& user) { user_ = &user; }
+  /// Set once the socket has ended.
+  const Error& end() const { return end_; }
+
+ private:
+  void on_connected() override;
+  void on_data(Bytes bytes) override;
+  void on_placed(size_t size) override { user_->on_placed(size); }
+  void on_writable() override;
+  void on_closed(Error reason) override;
+
+  bool read_record();
+
+  std::unique_ptr<ConnectedSocket> socket_;
+  Listener* listener_;
+  SocketEvents* user_ = nullptr;
+  SocketAddress local_;
+  SocketAddress peer_;
+  std::string unread_;
+  bool connected_ = false;
+  Error end_;
+};
+
+}  // namespace msgr::rdma

@@ -1,1 +1,0 @@
-target_sources(msgr_objects PRIVATE Arguments.cc ClusterOptions.cc IniFile.cc Names.cc Sources.cc)

@@ -1,0 +1,82 @@
+#pragma once
+
+#include <boost/intrusive/slist.hpp>
+#include <boost/intrusive/trivial_value_traits.hpp>
+
+#include "msg/internal/MessageAccess.h"
+
+namespace msgr {
+
+/// A task that keeps its place among messages.
+struct QueuedTask : detail::Bookkeeping {
+  explicit QueuedTask(Task to_run) : task(std::move(to_run)) { is_task = true; }
+  Task task;
+};
+
+/// An owning FIFO of messages, and where its user allows of tasks too, that never allocates.
+class MessageQueue {
+ public:
+  MessageQueue() = default;
+  MessageQueue(MessageQueue&& other) noexcept { append(other); }
+  MessageQueue& operator=(MessageQueue&& other) noexcept {
+    items_.swap(other.items_);
+    return *this;
+  }
+  ~MessageQueue() {
+    while (!empty()) {
+      if (front_is_task()) {
+        pop_task();
+      } else {
+        pop_front();
+      }
+    }
+  }
+
+  bool empty() const { return items_.empty(); }
+  size_t size() const { return items_.size(); }
+
+  Message& push_back(MessagePtr message) {
+    items_.push_back(notes(*message));
+    return *message.release();
+  }
+  void push_task(Task task) { items_.push_back(*new QueuedTask(std::move(task))); }
+  /// Takes ownership of a Message or a QueuedTask.
+  void adopt_front(detail::Bookkeeping& item) { items_.push_front(item); }
+  /// Moves all of `other` to the end.
+  void append(MessageQueue& other) {
+    if (!other.empty()) {
+      items_.splice_after(items_.last(), other.items_);
+    }
+  }
+
+  bool front_is_task() const { return items_.front().is_task; }
+  Message& front() { return MessageAccess::message_of(items_.front()); }
+  MessagePtr pop_front() { return MessagePtr(&MessageAccess::message_of(unlink_front())); }
+  Task pop_task() {
+    const std::unique_ptr<QueuedTask> item(&static_cast<QueuedTask&>(unlink_front()));
+    return std::move(item->task);
+  }
+
+ private:
+  // The link is a plain pointer, which keeps Boost out of the installed headers.
+  struct Links {
+    using node = detail::Bookkeeping;
+    using node_ptr = node*;
+    using const_node_ptr = const node*;
+    static node_ptr get_next(const_node_ptr item) { return item->next; }
+    static void set_next(node_ptr item, node_ptr next) { item->next = next; }
+  };
+  using Traits = boost::intrusive::trivial_value_traits<Links, boost::intrusive::normal_link>;
+
+  detail::Bookkeeping& unlink_front() {
+    detail::Bookkeeping& item = items_.front();
+    items_.pop_front();
+    return item;
+  }
+
+  boost::intrusive::slist<detail::Bookkeeping, boost::intrusive::value_traits<Traits>,
+                          boost::intrusive::cache_last<true>, boost::intrusive::linear<true>>
+      items_;
+};
+
+}  // namespace msgr

@@ -1,0 +1,16 @@
+#include "tools/common/Requests.h"
+
+#include <cstring>
+#include <random>
+
+namespace msgr::tool {
+
+void fill_with_noise(MutableBytes bytes) {
+  std::mt19937_64 random(bytes.size());
+  for (size_t at = 0; at < bytes.size(); at += sizeof(uint64_t)) {
+    const uint64_t word = random();
+    std::memcpy(&bytes[at], &word, std::min(sizeof word, bytes.size() - at));
+  }
+}
+
+}  // namespace msgr::tool

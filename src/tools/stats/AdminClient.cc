@@ -1,0 +1,125 @@
+#include "tools/stats/AdminClient.h"
+
+#include <fmt/core.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include <array>
+#include <chrono>
+#include <system_error>
+
+#include "msg/Error.h"
+
+namespace msgr::tool {
+namespace {
+
+constexpr size_t kMaxSocketsOfOnePath = 64;
+constexpr std::chrono::seconds kAnswerTime{10};
+constexpr size_t kMaxAnswerBytes = size_t{256} << 20U;
+
+class AdminCall {
+ public:
+  explicit AdminCall(std::string path)
+      : path_(std::move(path)), socket_(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0)) {}
+  AdminCall(const AdminCall&) = delete;
+  AdminCall& operator=(const AdminCall&) = delete;
+  ~AdminCall() { close(socket_); }
+
+  /// Returns the process that listens.
+  Result<pid_t> dial() const {
+    sockaddr_un address{};
+    address.sun_family = AF_UNIX;
+    if (path_.empty() || path_.size() >= sizeof address.sun_path) {
+      return failure(
+          fmt::format("a socket's path has from 1 to {} bytes", sizeof address.sun_path - 1));
+    }
+    path_.copy(address.sun_path, path_.size());
+    const timeval patience{kAnswerTime.count(), 0};
+    ucred peer{};
+    socklen_t length = sizeof peer;
+    if (socket_ < 0 ||
+        setsockopt(socket_, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience) != 0 ||
+        setsockopt(socket_, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience) != 0 ||
+        connect(socket_, reinterpret_cast<sockaddr*>(&address), sizeof address) != 0 ||
+        getsockopt(socket_, SOL_SOCKET, SO_PEERCRED, &peer, &length) != 0) {
+      return explain(errno);
+    }
+    return peer.pid;
+  }
+
+  std::string ask(const std::string& request) const {
+    const auto deadline = std::chrono::steady_clock::now() + kAnswerTime;
+    const std::string line = request + "\n";
+    if (send(socket_, line.data(), line.size(), MSG_NOSIGNAL) < 0) {
+      explain(errno).check();
+    }
+    std::string reply;
+    std::array<char, 65536> bytes{};
+    for (ssize_t count = 0; (count = recv(socket_, bytes.data(), bytes.size(), 0)) != 0;) {
+      if (count > 0) {
+        reply.append(bytes.data(), static_cast<size_t>(count));
+      } else if (errno == EINTR) {
+        continue;  // This process was stopped and continued.
+      } else {
+        explain(errno).check();
+      }
+      if (reply.size() > kMaxAnswerBytes || std::chrono::steady_clock::now() > deadline) {
+        failure("its answer does not end; is it a msgr admin socket?").check();
+      }
+    }
+    if (constexpr std::string_view kRefusal = "error: "; reply.starts_with(kRefusal)) {
+      failure(reply.substr(0, reply.find('\n')).substr(kRefusal.size(), 200)).check();
+    }
+    return reply;
+  }
+
+ private:
+  Error failure(std::string_view reason) const {
+    return {Errc::io_error, fmt::format("cannot get stats from '{}': {}", path_, reason)};
+  }
+
+  Error explain(int number) const {
+    struct stat file{};
+    switch (number) {
+      case ENOENT:
+        return failure(
+            "there is no such socket; start the daemon with the option ms_admin_socket, or "
+            "msgr serve with --admin-socket");
+      case ECONNREFUSED:
+        return failure(stat(path_.c_str(), &file) == 0 && !S_ISSOCK(file.st_mode)
+                           ? "it is not a socket"
+                           : "nothing listens there; the daemon has gone");
+      case EACCES:
+        return failure("permission denied; only the daemon's own user and root may ask");
+      case EAGAIN:
+        return failure(
+            fmt::format("no answer in {} s; is the daemon stopped?", kAnswerTime.count()));
+      default:
+        return failure(std::generic_category().message(number));
+    }
+  }
+
+  const std::string path_;
+  const int socket_;
+};
+
+}  // namespace
+
+std::vector<std::string> ask_admin_sockets(const std::string& path, const std::string& request) {
+  std::vector<std::string> replies;
+  const AdminCall first(path);
+  const pid_t daemon = *first.dial();
+  replies.push_back(first.ask(request));
+  // Messengers shut down in any order, so there may be gaps.
+  for (size_t number = 1; number < kMaxSocketsOfOnePath; ++number) {
+    const AdminCall call(fmt::format("{}.{}", path, number));
+    if (const Result<pid_t> process = call.dial(); process && *process == daemon) {
+      replies.push_back(call.ask(request));
+    }
+  }
+  return replies;
+}
+
+}  // namespace msgr::tool
