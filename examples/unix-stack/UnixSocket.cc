@@ -11,14 +11,14 @@
 namespace unix_stack {
 
 void UnixSocket::start(msgr::SocketEvents& events) {
-  events_ = &events;
+  delivery_.start(events);
   // No event may come from within a method, so the first waits for the end of the loop turn.
   first_event_ = worker_.make_deferred([this, error = open()] {
     if (error) {
       end(error);
     } else if (watch_) {
       watch_->want_readable();
-      events_->on_connected();
+      delivery_.events()->on_connected();
     }
   });
   first_event_->schedule();
@@ -32,8 +32,8 @@ msgr::Error UnixSocket::open() {
     }
     descriptor_ = *descriptor;
   }
-  auto watch =
-      worker_.watch(descriptor_, [this] { receive(); }, [this] { events_->on_writable(); });
+  auto watch = worker_.watch(
+      descriptor_, [this] { receive(); }, [this] { delivery_.events()->on_writable(); });
   if (!watch) {
     return watch.error();
   }
@@ -61,24 +61,25 @@ void UnixSocket::send(msgr::BufferList& bytes) {
 }
 
 void UnixSocket::receive_into(msgr::BufferList destination) {
-  destination_ = std::move(destination);
+  delivery_.receive_into(std::move(destination));
 }
 
 void UnixSocket::set_receiving(bool receiving) {
-  receiving_ = receiving;
-  if (receiving_ && watch_) {
+  delivery_.set_receiving(receiving);
+  if (receiving && watch_) {
     watch_->want_readable();
   }
 }
 
 // One read in a turn, which gives the worker's other sockets theirs.
 void UnixSocket::receive() {
-  if (!receiving_) {
+  if (!delivery_.is_ready()) {
     return;
   }
   std::array<std::byte, size_t{64} << 10U> scratch;
-  const bool placing = !destination_.empty();
-  const msgr::MutableBytes space = placing ? destination_.buffers().front().bytes() : scratch;
+  const msgr::BufferList& destination = delivery_.destination();
+  const bool placing = !destination.empty();
+  const msgr::MutableBytes space = placing ? destination.buffers().front().bytes() : scratch;
   const ssize_t result = read(descriptor_, space.data(), space.size());
   if (result == 0) {
     end({msgr::Errc::end_of_stream, "the peer closed the connection"});
@@ -90,26 +91,24 @@ void UnixSocket::receive() {
   }
   watch_->want_readable();  // First, since the handler may close the socket.
   if (result > 0 && placing) {
-    destination_.drop_front(result);
-    events_->on_placed(result);
+    delivery_.report_placed(result);
   } else if (result > 0) {
-    events_->on_data(space.first(result));
+    delivery_.deliver(space.first(result));  // One event, so nothing is left over.
   }
 }
 
 void UnixSocket::shutdown() { ::shutdown(descriptor_, SHUT_WR); }
 
 void UnixSocket::end(msgr::Error reason) {
-  if (msgr::SocketEvents* events = events_) {
+  if (msgr::SocketEvents* events = delivery_.events()) {
     close();
     events->on_closed(std::move(reason));
   }
 }
 
 void UnixSocket::close() {
-  events_ = nullptr;
+  delivery_.stop();
   watch_.reset();  // Before its descriptor goes.
-  destination_.clear();
   if (descriptor_ >= 0) {
     ::close(std::exchange(descriptor_, -1));
   }

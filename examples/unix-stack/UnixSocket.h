@@ -1,5 +1,6 @@
 #pragma once
 
+#include <msg/async/SocketDelivery.h>
 #include <msg/async/Stack.h>
 
 namespace unix_stack {
@@ -34,11 +35,9 @@ class UnixSocket final : public msgr::ConnectedSocket {
   Dial dial_;
   int descriptor_ = -1;
   msgr::SocketInfo info_;
-  msgr::SocketEvents* events_ = nullptr;
+  msgr::SocketDelivery delivery_;
   std::unique_ptr<msgr::Deferred> first_event_;
   std::unique_ptr<msgr::Watch> watch_;
-  msgr::BufferList destination_;
-  bool receiving_ = true;
 };
 
 }  // namespace unix_stack

@@ -6,7 +6,6 @@
 #include <array>
 #include <cerrno>
 #include <climits>
-#include <cstring>
 
 #include "msg/internal/AddressScope.h"
 #include "msg/os/Assert.h"
@@ -19,8 +18,6 @@ namespace {
 constexpr size_t kTcpSendBytesPerTurn = size_t{1088} << 10U;  // A mebibyte with its framing.
 constexpr size_t kTcpReceiveBytesPerTurn = size_t{512} << 10U;
 
-/// A destination is filled in steps that are still in the cache when the user checksums them.
-constexpr size_t kPlacementStepBytes = size_t{256} << 10U;
 /// From this size, a read of its own costs a section less than a copy out of the scratch buffer.
 constexpr size_t kDirectReadBytes = size_t{32} << 10U;
 /// Between such sections: enough for one frame's end and the next one's head.
@@ -171,6 +168,7 @@ void PosixSocket::finish_dial() {
 
 void PosixSocket::become_open() {
   state_ = State::open;
+  delivery_.start(*events_);
   if (!sending_) {
     ::shutdown(handle_.get(), SHUT_WR);
   }
@@ -187,7 +185,7 @@ void PosixSocket::catch_up() {
       return;
     }
   }
-  if (may_deliver()) {
+  if (delivery_.is_ready()) {
     receive();  // What the peer sent before it failed may say why.
   } else if (failure_ && state_ != State::closed && failure_.code() != Errc::end_of_stream) {
     end(failure_);
@@ -245,18 +243,16 @@ void PosixSocket::shutdown() {
 // Receiving
 
 void PosixSocket::receive_into(BufferList destination) {
-  MSGR_ASSERT(destination_.empty() && !destination.empty());
-  if (state_ == State::closed) {
-    return;
-  }
-  destination_ = std::move(destination);
-  if (destination_.size() >= kDirectReadBytes) {
+  if (destination.size() >= kDirectReadBytes) {
     scratch_limit_ = kScratchTailBytes;
   }
+  delivery_.receive_into(std::move(destination));
 }
 
 void PosixSocket::set_receiving(bool receiving) {
-  if (std::exchange(receiving_, receiving) == receiving || state_ != State::open) {
+  const bool changed = delivery_.is_receiving() != receiving;
+  delivery_.set_receiving(receiving);
+  if (!changed || state_ != State::open) {
     return;
   }
   if (failure_ || (receiving && !held_.empty())) {
@@ -268,17 +264,16 @@ void PosixSocket::set_receiving(bool receiving) {
 
 /// Returns whether it read anything.
 bool PosixSocket::receive() {
-  if (may_deliver() && !held_.empty()) {
+  if (delivery_.is_ready() && !held_.empty()) {
     const Buffer held = std::move(held_);
-    const Bytes rest = deliver(held.bytes());
-    if (!rest.empty()) {
-      held_ = held.slice(held.size() - rest.size());
+    if (const size_t taken = deliver(held.bytes()); taken < held.size()) {
+      held_ = held.slice(taken);
     }
   }
   size_t total = 0;
-  while (may_deliver() && total < kTcpReceiveBytesPerTurn && read_once(total)) {
+  while (delivery_.is_ready() && total < kTcpReceiveBytesPerTurn && read_once(total)) {
   }
-  if (may_deliver()) {
+  if (delivery_.is_ready()) {
     await_input(total > 0);
   }
   return total > 0;
@@ -318,7 +313,7 @@ bool PosixSocket::prepare_to_sleep() {
 }
 
 void PosixSocket::stop_polling() {
-  if (std::exchange(polling_, nullptr) && may_deliver()) {
+  if (std::exchange(polling_, nullptr) && delivery_.is_ready()) {
     watch_->want_readable();
   }
 }
@@ -326,9 +321,9 @@ void PosixSocket::stop_polling() {
 /// Adds to `total`, and returns whether the read was full. A shorter one has emptied the socket.
 bool PosixSocket::read_once(size_t& total) {
   std::byte* scratch = commons_->scratch.data();
-  IoVectors vectors(destination_, kPlacementStepBytes);
+  IoVectors vectors(delivery_.destination(), SocketDelivery::kMaxEventBytes);
   const size_t direct = vectors.bytes();
-  if (direct == destination_.size()) {
+  if (direct == delivery_.destination().size()) {
     vectors.add(scratch, scratch_limit_);
   }
   const ssize_t result = vectors.receive(handle_.get());
@@ -347,12 +342,12 @@ bool PosixSocket::read_once(size_t& total) {
     adapt_scratch_limit(size - placed);
   }
   if (placed > 0) {
-    destination_.drop_front(placed);
-    events_->on_placed(placed);
+    delivery_.report_placed(placed);
   }
-  if (const Bytes rest = deliver({scratch, size - placed}); !rest.empty()) {
+  const Bytes extra(scratch, size - placed);
+  if (const Bytes rest = extra.subspan(deliver(extra)); !rest.empty()) {
     held_ = Buffer::copy_of(rest);
-    tcp_->copied_bytes.fetch_add(rest.size(), std::memory_order_relaxed);
+    tcp_->count_copy(rest.size());
   }
   return size == vectors.bytes();
 }
@@ -367,22 +362,10 @@ void PosixSocket::adapt_scratch_limit(size_t filled) {
   }
 }
 
-/// Hands over bytes that were read already. Returns those that must wait for set_receiving().
-Bytes PosixSocket::deliver(Bytes bytes) {
-  while (!bytes.empty() && may_deliver()) {
-    if (destination_.empty()) {
-      events_->on_data(std::exchange(bytes, {}));
-    } else {
-      const MutableBytes piece = destination_.buffers().front().bytes();
-      const size_t size = std::min(piece.size(), bytes.size());
-      std::memcpy(piece.data(), bytes.data(), size);
-      tcp_->copied_bytes.fetch_add(size, std::memory_order_relaxed);
-      bytes = bytes.subspan(size);
-      destination_.drop_front(size);
-      events_->on_placed(size);
-    }
-  }
-  return state_ == State::closed ? Bytes() : bytes;
+/// Returns how many bytes need not be kept: all of them, unless the user has paused.
+size_t PosixSocket::deliver(Bytes bytes) {
+  const size_t taken = delivery_.deliver(bytes, [this](size_t size) { tcp_->count_copy(size); });
+  return delivery_.is_stopped() ? bytes.size() : taken;
 }
 
 // Closing
@@ -410,7 +393,7 @@ void PosixSocket::close() {
   polling_.reset();
   watch_.reset();
   handle_.hang_up();
-  destination_.clear();
+  delivery_.stop();
   held_ = {};
 }
 

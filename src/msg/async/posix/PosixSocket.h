@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "msg/async/SocketDelivery.h"
 #include "msg/async/posix/TcpContext.h"
 #include "msg/async/posix/UnsentLimit.h"
 
@@ -44,8 +45,7 @@ class PosixSocket final : public ConnectedSocket, private Poller {
   void stop_polling();
   bool read_once(size_t& total);
   void adapt_scratch_limit(size_t filled);
-  Bytes deliver(Bytes bytes);
-  bool may_deliver() const { return state_ == State::open && receiving_; }
+  size_t deliver(Bytes bytes);
 
   Error lost(int number) const;
   void end(Error reason);
@@ -64,7 +64,6 @@ class PosixSocket final : public ConnectedSocket, private Poller {
   SocketAddress peer_;
 
   State state_;
-  bool receiving_ = true;
   bool sending_ = true;
   UnsentLimit unsent_limit_{tcp_->least_unsent_bytes};
   std::optional<TimePoint> full_since_;
@@ -75,8 +74,8 @@ class PosixSocket final : public ConnectedSocket, private Poller {
   TcpCommons* commons_ = nullptr;
   /// How much of the scratch buffer the next read may fill.
   size_t scratch_limit_ = kPageBytes;
-  /// What receive_into() has still to fill.
-  BufferList destination_;
+  /// Started only while the state is `open`.
+  SocketDelivery delivery_;
   /// Bytes that were read along with a destination's last, when the user then stopped receiving.
   Buffer held_;
 };

@@ -31,6 +31,7 @@ class TcpContext {
   Result<SocketHandle> open(const SocketAddress& address, std::string_view action) const;
 
   TcpCommons& commons_of(const Worker& worker);
+  void count_copy(size_t size) { copied_bytes.fetch_add(size, std::memory_order_relaxed); }
 
   const Logger log;
   const std::string stack_reason;

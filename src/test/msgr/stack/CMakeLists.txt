@@ -12,5 +12,5 @@ msgr_test(stack_contract_posix_delayed LABEL native STACK async+posix
   COMMAND msgr_stack_tests)
 
 msgr_test_program(msgr_worker_tests LIBRARIES msgr_stack_rig
-  SOURCES FaultInjectionTest.cc TcpTest.cc WorkerTest.cc)
+  SOURCES FaultInjectionTest.cc SocketDeliveryTest.cc TcpTest.cc WorkerTest.cc)
 msgr_test(worker_tcp_and_fault_injection LABEL native COMMAND msgr_worker_tests)
