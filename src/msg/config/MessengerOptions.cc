@@ -13,6 +13,8 @@ std::span<const Option> messenger_options() {
        "The network stack: async+posix, async+rdma, async+auto, or one that the application adds."},
       {"ms_public_type", text, "", "The stack of a public messenger; empty means ms_type."},
       {"ms_cluster_type", text, "", "The stack of a cluster messenger; empty means ms_type."},
+      {"ms_async_auto_stacks", text, "rdma posix",
+       "The stacks that async+auto tries, the best first. The list ends with plain TCP."},
       {"ms_async_op_threads", integer, "3", "The number of worker threads.", 1, 256},
       {"ms_async_affinity_cores", text, "",
        "The cores that workers are pinned to in turn, such as 0,2,4-7; empty leaves them free."},
