@@ -8,13 +8,13 @@
 namespace msgr {
 namespace {
 
-/// One pick in this many goes to another priority, so that a busy high one starves none below.
+/// One message in this many is taken from the other priorities in turn, so that none starves.
 constexpr uint64_t kAgingPeriod = 256;
 constexpr int kItemsPerWorkerTurn = 16;
-/// So many priorities of a connection stay set up while they are empty.
-constexpr size_t kKeptLanes = 4;
+/// An inbox keeps up to this many empty levels, to save allocating them again.
+constexpr size_t kKeptLevels = 4;
 
-uint8_t level_of(const Message& message) {
+uint8_t priority_of(const Message& message) {
   return static_cast<uint8_t>(std::min(message.priority, kPriorityHighest));
 }
 
@@ -51,7 +51,7 @@ void DispatchQueue::push(Inbox& inbox, MessageQueue messages) {
   while (!messages.empty()) {
     bytes += queue_cost(messages.front());
     if (inbox.parked_.empty()) {
-      file(inbox, messages.pop_front());
+      make_runnable(inbox, messages.pop_front());
     } else {
       inbox.parked_.push_back(messages.pop_front());
     }
@@ -72,23 +72,23 @@ bool DispatchQueue::push_event(Inbox& inbox, Task& event) {
   return true;
 }
 
-void DispatchQueue::file(Inbox& inbox, MessagePtr message) {
-  const auto level = level_of(*message);
-  Inbox::Lane& lane = inbox.lanes_[level];
-  lane.inbox = &inbox;
-  lane.messages.push_back(std::move(message));
-  ++inbox.in_lanes_;
-  if (!lane.is_linked() && !inbox.paused()) {
-    rings_[level].push_back(lane);
+void DispatchQueue::make_runnable(Inbox& inbox, MessagePtr message) {
+  const auto priority = priority_of(*message);
+  Inbox::Level& level = inbox.levels_[priority];
+  level.inbox = &inbox;
+  level.messages.push_back(std::move(message));
+  ++inbox.in_levels_;
+  if (!level.is_linked() && !inbox.paused()) {
+    rings_[priority].push_back(level);
   }
 }
 
-/// Events run before any message, so the messages behind one may be filed as soon as it is due.
+/// Due events run before any message. So once an event is due, the messages behind it may follow.
 void DispatchQueue::unpark(Inbox& inbox) {
   while (!inbox.parked_.empty()) {
     if (!inbox.parked_.front_is_task()) {
-      file(inbox, inbox.parked_.pop_front());
-    } else if (inbox.in_lanes_ == 0) {
+      make_runnable(inbox, inbox.parked_.pop_front());
+    } else if (inbox.in_levels_ == 0) {
       events_.push_task(inbox.parked_.pop_task());
     } else {
       return;
@@ -101,10 +101,10 @@ void DispatchQueue::set_paused(Inbox& inbox, bool paused) {
   if (inbox.paused_.exchange(paused) == paused) {
     return;
   }
-  for (auto& [level, lane] : inbox.lanes_) {
-    lane.unlink();
-    if (!paused && !lane.messages.empty()) {
-      rings_[level].push_back(lane);
+  for (auto& [priority, level] : inbox.levels_) {
+    level.unlink();
+    if (!paused && !level.messages.empty()) {
+      rings_[priority].push_back(level);
     }
   }
   add_bytes(static_cast<int64_t>(inbox.bytes()) * (paused ? -1 : 1));
@@ -116,11 +116,11 @@ void DispatchQueue::discard(Inbox& inbox) {
   MessageQueue dropped;  // Outlives the lock.
   Lock lock(mutex_);
   inbox.discarding_ = true;
-  for (auto& [level, lane] : inbox.lanes_) {
-    dropped.append(lane.messages);
+  for (auto& [priority, level] : inbox.levels_) {
+    dropped.append(level.messages);
   }
-  inbox.lanes_.clear();
-  inbox.in_lanes_ = 0;
+  inbox.levels_.clear();
+  inbox.in_levels_ = 0;
   while (!inbox.parked_.empty()) {
     if (inbox.parked_.front_is_task()) {
       events_.push_task(inbox.parked_.pop_task());
@@ -167,9 +167,9 @@ DispatchQueue::Ring* DispatchQueue::next_ring() {
   if (++picks_ % kAgingPeriod != 0) {
     return &highest->second;
   }
-  auto aged = first_in_use(rings_.upper_bound(last_aged_level_));
+  auto aged = first_in_use(rings_.upper_bound(last_aged_priority_));
   aged = aged == rings_.end() ? highest : aged;
-  last_aged_level_ = aged->first;
+  last_aged_priority_ = aged->first;
   return &aged->second;
 }
 
@@ -185,19 +185,19 @@ bool DispatchQueue::run_one(Lock& lock) {
   if (ring == nullptr) {
     return false;
   }
-  Inbox::Lane& lane = ring->front();
-  Inbox& inbox = *lane.inbox;
-  MessagePtr message = lane.messages.pop_front();
+  Inbox::Level& level = ring->front();
+  Inbox& inbox = *level.inbox;
+  MessagePtr message = level.messages.pop_front();
   ring->pop_front();
-  if (!lane.messages.empty()) {
-    ring->push_back(lane);
-  } else if (inbox.lanes_.size() > kKeptLanes) {
-    inbox.lanes_.erase(level_of(*message));
+  if (!level.messages.empty()) {
+    ring->push_back(level);
+  } else if (inbox.levels_.size() > kKeptLevels) {
+    inbox.levels_.erase(priority_of(*message));
   }
   const uint64_t cost = queue_cost(*message);
   inbox.set_bytes(inbox.bytes() - cost);
   --messages_;
-  if (--inbox.in_lanes_ == 0) {
+  if (--inbox.in_levels_ == 0) {
     unpark(inbox);
   }
   lock.unlock();

@@ -13,8 +13,8 @@
 
 namespace msgr {
 
-/// One connection's share of the DispatchQueue, under the queue's mutex. Whatever is queued in it
-/// must keep it alive, as a message does through its connection.
+/// One connection's part of the DispatchQueue, guarded by the queue's mutex. Each queued item must
+/// keep the inbox alive. A message does, by holding its connection.
 class Inbox {
  public:
   // Any thread.
@@ -26,23 +26,25 @@ class Inbox {
 
   void set_bytes(uint64_t bytes) { bytes_.store(bytes, std::memory_order_relaxed); }
 
-  struct Lane : boost::intrusive::list_base_hook<
-                    boost::intrusive::link_mode<boost::intrusive::auto_unlink>> {
+  /// The inbox's messages of one priority.
+  struct Level : boost::intrusive::list_base_hook<
+                     boost::intrusive::link_mode<boost::intrusive::auto_unlink>> {
     Inbox* inbox = nullptr;
     MessageQueue messages;
   };
 
-  std::map<uint8_t, Lane> lanes_;  // By priority.
-  size_t in_lanes_ = 0;
-  /// An event that must wait for the lanes to empty, and all that came after it.
+  std::map<uint8_t, Level> levels_;
+  size_t in_levels_ = 0;
+  /// An event that waits for the messages in `levels_` to run, and everything queued after it.
   MessageQueue parked_;
   std::atomic<uint64_t> bytes_ = 0;
   std::atomic<bool> paused_ = false;
   bool discarding_ = false;
 };
 
-/// Runs messages and events one at a time: higher priorities first, connections in turn within a
-/// priority, and each event in its place among its connection's messages. Thread-safe.
+/// Runs messages and events one at a time. Higher priorities go first, and connections take turns
+/// within a priority. An event runs after its connection's earlier messages and before its later
+/// ones. Thread-safe.
 class DispatchQueue : public std::enable_shared_from_this<DispatchQueue> {
  public:
   using Deliver = Callback<void(MessagePtr)>;
@@ -59,7 +61,7 @@ class DispatchQueue : public std::enable_shared_from_this<DispatchQueue> {
   /// Returns false, and leaves `event` alone, if the queue has stopped.
   bool push_event(Inbox& inbox, Task& event);
 
-  /// What a paused inbox holds does not count against the limit, or it would stop the others.
+  /// A paused inbox's bytes do not count against the limit, so that it cannot block the others.
   void set_paused(Inbox& inbox, bool paused);
   /// Drops the inbox's messages, now and from now on. Its events still run.
   void discard(Inbox& inbox);
@@ -68,8 +70,8 @@ class DispatchQueue : public std::enable_shared_from_this<DispatchQueue> {
   bool has_room(uint64_t pending_bytes) const {
     return max_bytes_ == 0 || bytes_.load(std::memory_order_relaxed) + pending_bytes < max_bytes_;
   }
-  /// The same for now; if there is no room, `waiter` joins the line. Only the first in line is
-  /// woken when there is room, and the next once it has called leave_line().
+  /// Whether the queue is under its limit now. If not, `waiter` joins the line. When there is room,
+  /// the first waiter is woken, and the next only after that one has called leave_line().
   bool has_room(const std::weak_ptr<RoomWaiter>& waiter);
   void leave_line(const std::weak_ptr<RoomWaiter>& waiter);
 
@@ -77,7 +79,7 @@ class DispatchQueue : public std::enable_shared_from_this<DispatchQueue> {
   void finish();
   bool stopped() const;
   void wait_until_stopped();
-  /// After exit() has halted the queue's thread: ends the waits that ExitHalt forbids.
+  /// Wakes the callers of wait_until_stopped() after exit() has halted the queue's thread.
   void release_waiters();
   bool on_own_thread() const;
 
@@ -86,9 +88,10 @@ class DispatchQueue : public std::enable_shared_from_this<DispatchQueue> {
 
  private:
   using Lock = std::unique_lock<std::mutex>;
-  using Ring = boost::intrusive::list<Inbox::Lane, boost::intrusive::constant_time_size<false>>;
+  /// The inboxes that have messages of one priority, in the order of their turns.
+  using Ring = boost::intrusive::list<Inbox::Level, boost::intrusive::constant_time_size<false>>;
 
-  void file(Inbox& inbox, MessagePtr message);
+  void make_runnable(Inbox& inbox, MessagePtr message);
   void unpark(Inbox& inbox);
   Ring* next_ring();
   bool run_one(Lock& lock);
@@ -112,9 +115,9 @@ class DispatchQueue : public std::enable_shared_from_this<DispatchQueue> {
   bool stopped_ = false;
 
   MessageQueue events_;
-  std::map<uint8_t, Ring, std::greater<>> rings_;  // An empty one goes when a pick passes it.
+  std::map<uint8_t, Ring, std::greater<>> rings_;  // next_ring() erases the empty ones.
   uint64_t picks_ = 0;
-  uint8_t last_aged_level_ = 0;
+  uint8_t last_aged_priority_ = 0;
   uint64_t messages_ = 0;
   std::atomic<uint64_t> bytes_ = 0;
   WaitLine line_;

@@ -35,7 +35,7 @@ class PolicyTable {
     if (policy.throttle_bytes == 0 && policy.throttle_messages == 0) {
       return {policy, nullptr};
     }
-    // A peer may invent a type, and must not get a throttle of its own by that.
+    // Unknown types share one throttle, or a peer could escape it by inventing a type.
     const bool known = policies_.contains(type) || parse_entity_type(to_string(type));
     const auto made = std::make_shared<Throttle>(policy.throttle_bytes, policy.throttle_messages);
     return {policy, throttles_.try_emplace(known ? type : EntityType::any, made).first->second};

@@ -4,7 +4,7 @@
 
 namespace msgr {
 
-/// Something that a limit has turned away.
+/// A connection that waits for room in a throttle, the dispatch queue or the send budget.
 class RoomWaiter {
  public:
   virtual ~RoomWaiter() = default;
@@ -16,11 +16,6 @@ inline void wake(const std::weak_ptr<RoomWaiter>& waiter) {
   if (const std::shared_ptr<RoomWaiter> alive = waiter.lock()) {
     alive->wake();
   }
-}
-
-inline bool same_waiter(const std::weak_ptr<RoomWaiter>& one,
-                        const std::weak_ptr<RoomWaiter>& other) {
-  return !one.owner_before(other) && !other.owner_before(one);
 }
 
 }  // namespace msgr

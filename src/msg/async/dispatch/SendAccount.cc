@@ -85,7 +85,7 @@ bool SendAccount::finds_room(const std::weak_ptr<RoomWaiter>& waiter) {
     set_waiting(!found);
   }
   if (found && !refused_.compare_exchange_strong(wanted, {})) {
-    budget_.pass_on();  // A later refusal has taken its place, and wakes us again.
+    budget_.pass_on();  // Another message was refused meanwhile, and that wakes us again.
     return false;
   }
   return found;

@@ -5,14 +5,15 @@
 
 namespace msgr {
 
-/// What one connection holds of its own send limit and of the messenger's, and its wait for more.
-/// take(), give_back() and the getters are for any thread, and the rest for its worker.
+/// Charges one connection's queued messages to its own send limit and to the messenger's
+/// SendBudget, and tracks its wait for room. take(), give_back() and the getters may be called on
+/// any thread, and the rest only on the connection's worker.
 class SendAccount {
  public:
   /// What messages of the highest priority may hold, however full the queues are.
   static constexpr uint64_t kUrgentBytes = uint64_t{64} << 10U;
 
-  /// One message's, or the sum of several.
+  /// The cost of one message, or the sum for several.
   struct Charge {
     uint64_t bytes = 0;
     uint64_t urgent_bytes = 0;  ///< The part that is in messages of the highest priority.
@@ -50,11 +51,12 @@ class SendAccount {
 
   /// Only a connection with a socket may use the overdraft, so dead peers cannot use it up.
   void set_connected(bool connected, const std::weak_ptr<RoomWaiter>& waiter);
-  /// What it holds stays in the budget, but no longer keeps others from the overdraft.
+  /// Frees the overdraft for other connections. The message still counts against the budget.
   void end_overdraft();
 
-  /// True once after a refusal, when the message would fit; the budget must then be told to
-  /// pass_on(). Until then `waiter` is woken when other connections have made room.
+  /// Whether the message that take() last refused would fit now. It returns true only once, and the
+  /// caller must then call SendBudget::pass_on(). If the budget is what lacks room, `waiter` is
+  /// woken when other connections have freed some.
   bool finds_room(const std::weak_ptr<RoomWaiter>& waiter);
   /// Whether the latest finds_room() failed for the messenger's limit, and not for our own.
   bool waits_for_others() const { return waits_for_others_; }

@@ -19,12 +19,12 @@ bool SendBudget::has_room(Request request, const std::weak_ptr<RoomWaiter>& wait
   const int64_t fits_at = most_used(request);
   std::unique_lock lock(mutex_);
   line_.leave(waiter);
-  // In line before the check, so that a give_back() after the check sees it.
+  // Join the line before checking, so that a give_back() right after the check wakes the waiter.
   line_.join({.waiter = waiter, .rank = -fits_at});
   on_line_changed();
   if (bytes_.load() > fits_at) {
     lock.unlock();
-    wake_first();  // It may have been woken for room that no longer suits it, but suits the next.
+    wake_first();  // The room that this waiter was woken for may still be enough for the next.
     return false;
   }
   overdraft_line_.leave(waiter);
@@ -68,8 +68,7 @@ void SendBudget::repay(uint64_t bytes) {
 bool SendBudget::has_overdraft_room(uint64_t cost, const std::weak_ptr<RoomWaiter>& waiter) {
   const std::lock_guard lock(mutex_);
   overdraft_line_.join({waiter, cost});
-  if (!same_waiter(overdraft_line_.first().waiter, waiter) ||
-      !overdraft_.fits(overdraft_.bytes(), cost)) {
+  if (!overdraft_line_.is_first(waiter) || !overdraft_.fits(overdraft_.bytes(), cost)) {
     return false;
   }
   overdraft_line_.leave(waiter);

@@ -40,9 +40,12 @@ class ByteLimit {
 
 /// The limit on all of a messenger's send queues, and who waits for room in it. Thread-safe.
 ///
-/// Three quarters go to whoever comes first. Of the rest a connection may hold a sixteenth of what
-/// is free, or one message. So that no number of full queues stops a peer that reads, there are two
-/// ways beyond the limit: a small floor for every connection, and the overdraft.
+/// The first three quarters are given out first come, first served. Beyond that, a connection may
+/// hold a sixteenth of what is still free, or one message. Full queues must never block a peer that
+/// reads, so the limit can be exceeded in two ways:
+/// - The floor: a few bytes that every connection may always hold.
+/// - The overdraft: a further quarter, from which a connection that has a socket and an empty queue
+///   may borrow for one message.
 class SendBudget {
  public:
   /// A message of `cost` for a connection that holds `held`.
@@ -58,7 +61,8 @@ class SendBudget {
   uint64_t bytes() const { return bytes_.load(); }
   /// What a connection may hold whatever the others do.
   uint64_t floor_bytes() const { return max_bytes_ / kFloorsInLimit; }
-  /// If most of the budget is used, at least one of so many connections holds more than this.
+  /// A connection that holds no more than this is not to blame for a shortage: when most of the
+  /// budget is used, some other connection holds more.
   uint64_t harmless_bytes(size_t connections) const {
     return max_bytes_ / std::max<uint64_t>(kHarmlessShare, 2 * connections);
   }
@@ -81,20 +85,20 @@ class SendBudget {
     }
   }
 
-  // The overdraft counts, a second time, the one message of each connection that has a socket,
-  // holds nothing else, and found no room. Nobody passes its line but one that has had its turn.
+  // An overdrawn message counts both in bytes() and in the overdraft. While others wait for the
+  // overdraft, only a caller that has_overdraft_room() has let through (`has_turn`) may borrow.
   bool try_overdraw(uint64_t cost, bool has_turn);
   void repay(uint64_t bytes);
 
-  // If there is no room, `waiter` is woken when there is. Waiters are woken one at a time, so one
-  // that finds room must pass_on() once it has had its chance to use it.
+  // If there is no room, `waiter` is woken when there is. Only one waiter is woken at a time. After
+  // it has had its chance to use the room, it must call pass_on(), which wakes the next.
   bool has_room(Request request, const std::weak_ptr<RoomWaiter>& waiter);
   bool has_overdraft_room(uint64_t cost, const std::weak_ptr<RoomWaiter>& waiter);
   void leave_overdraft_line(const std::weak_ptr<RoomWaiter>& waiter);
   void withdraw(const std::weak_ptr<RoomWaiter>& waiter);
   void pass_on();
 
-  /// The waiters that have a socket. Room that the others got would only lie idle.
+  /// The number of waiters that have a socket, and so could send at once if they had room.
   int connected_waiters() const { return connected_waiters_.load(); }
   void add_connected_waiters(int change) { connected_waiters_ += change; }
 
@@ -108,7 +112,7 @@ class SendBudget {
   static constexpr uint64_t kHarmlessShare = 256;
 
   int64_t open_bytes() const { return max_bytes_ - max_bytes_ / 4; }
-  /// The request fits while no more than this is used.
+  /// The highest bytes() at which the request still fits.
   int64_t most_used(Request request) const;
   void wake_first();
   void on_line_changed();

@@ -16,7 +16,7 @@ void Throttle::set_limits(uint64_t max_bytes, uint64_t max_messages) {
 
 bool Throttle::try_take(uint64_t bytes, const std::weak_ptr<RoomWaiter>& waiter) {
   std::unique_lock lock(mutex_);
-  if ((!line_.empty() && !same_waiter(line_.first().waiter, waiter)) || !fits(bytes)) {
+  if ((!line_.empty() && !line_.is_first(waiter)) || !fits(bytes)) {
     line_.join({waiter, bytes});
     return false;
   }

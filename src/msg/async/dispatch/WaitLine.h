@@ -9,8 +9,8 @@
 
 namespace msgr {
 
-/// Those who wait for one limit: lowest rank first, and first come, first served within a rank.
-/// No operation walks the line. Its owner does the locking.
+/// The waiters for one limit: lowest rank first, and in order of arrival within a rank. No
+/// operation takes linear time. The owner does the locking.
 class WaitLine {
  public:
   struct Place {
@@ -21,6 +21,9 @@ class WaitLine {
 
   bool empty() const { return places_.empty(); }
   const Place& first() const { return places_.begin()->second; }
+  bool is_first(const std::weak_ptr<RoomWaiter>& waiter) const {
+    return !first().waiter.owner_before(waiter) && !waiter.owner_before(first().waiter);
+  }
 
   /// A waiter that is in line already keeps its place, with its new `bytes`.
   void join(const Place& place) {

@@ -13,6 +13,7 @@ constexpr uint8_t kLegacyAddress = 0;
 constexpr uint8_t kOneAddress = 1;
 constexpr uint8_t kAddressVector = 2;
 constexpr uint32_t kMaxAddresses = 32;
+constexpr size_t kMaxReasonBytes = 512;
 
 /// A Goodbye's code is the position here, so the list may only grow.
 constexpr std::array kGoodbyeCodes = {Errc::connection_lost,   Errc::too_large,  Errc::over_limit,
@@ -102,16 +103,14 @@ void get_field(Decoder& in, AddressList& addresses) {
 }
 
 Goodbye Goodbye::from(const Error& error) {
-  constexpr size_t kMaxReasonBytes = 512;
   const auto* known = std::ranges::find(kGoodbyeCodes, error.code());
   return {known == kGoodbyeCodes.end() ? 0 : static_cast<uint32_t>(known - kGoodbyeCodes.begin()),
           error.message().substr(0, kMaxReasonBytes)};
 }
 
 Error Goodbye::to_error() const {
-  constexpr size_t kMaxShownBytes = 512;
   return {kGoodbyeCodes[code < kGoodbyeCodes.size() ? code : 0],
-          "the peer says: " + printable(reason.substr(0, kMaxShownBytes))};
+          "the peer says: " + printable(reason.substr(0, kMaxReasonBytes))};
 }
 
 Error undecodable_frame(Tag tag, const Error& cause) {

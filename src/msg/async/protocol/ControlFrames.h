@@ -14,7 +14,7 @@
 
 namespace msgr::protocol {
 
-struct Hello {
+struct HelloFrame {
   static constexpr Tag kTag = Tag::hello;
   EntityType type = EntityType::any;
   Address peer_address{};
@@ -89,7 +89,7 @@ struct Reconnect {
   }
 };
 
-/// Why the sender is about to close the socket. Only with kGoodbye.
+/// Why the sender is about to close the socket. Sent only if both banners offer kGoodbye.
 struct Goodbye {
   static constexpr Tag kTag = Tag::goodbye;
   uint32_t code = 0;
@@ -101,11 +101,11 @@ struct Goodbye {
   Error to_error() const;
 };
 
-/// A time stamp that the receiver echoes. Stamps from the clock's first seconds have a meaning.
+/// The time in a KEEPALIVE, which the receiver echoes. Two values of `seconds` mark special uses.
 struct Stamp {
-  /// Then `nanoseconds` is the interval, in milliseconds, at which the sender wants heartbeats.
+  /// A heartbeat. `nanoseconds` holds how often the sender wants heartbeats, in milliseconds.
   static constexpr uint32_t kHeartbeat = 0;
-  /// The echo proves that all before it has been read.
+  /// A flush. The echo proves that the peer has read everything sent before it.
   static constexpr uint32_t kFlush = 1;
 
   uint32_t seconds = 0;
@@ -124,7 +124,7 @@ struct OneField {
 using AuthReplyMore = OneField<Tag::auth_reply_more, std::string>;
 using AuthRequestMore = OneField<Tag::auth_request_more, std::string>;
 using MissingFeatures = OneField<Tag::missing_features, uint64_t>;
-using Reset = OneField<Tag::reset, bool>;                   ///< Whether it is a full one.
+using Reset = OneField<Tag::reset, bool>;                   ///< Whether it is a full reset.
 using Retry = OneField<Tag::retry, uint64_t>;               ///< The stored connect_seq.
 using RetryGlobal = OneField<Tag::retry_global, uint64_t>;  ///< The stored global_seq.
 using ReconnectOk = OneField<Tag::reconnect_ok, uint64_t>;  ///< The last seq received.
@@ -162,7 +162,7 @@ void write(FrameWriter& writer, Frame frame) {
   writer.write_control(Frame::kTag, out.bytes());
 }
 
-/// Decodes `payload` and returns what `handle(frame)` does, or else the reason.
+/// Decodes `payload` and calls `handle(frame)`. Returns the decoding error or the handler's.
 template <typename Frame, typename Handle>
 Error with_frame(Bytes payload, Handle handle) {
   Frame frame;

@@ -4,12 +4,12 @@
 
 namespace msgr::protocol {
 
-/// How much others want the memory that a limit has given out.
+/// How badly other connections need the memory that a throttle has given to arriving messages.
 struct Demand {
-  bool awaited = false;  ///< The first in line does not fit.
-  uint64_t holders = 0;
-  uint64_t turns = 0;               ///< Grows whenever the line moves.
-  uint64_t own_bytes = UINT64_MAX;  ///< What the message in question holds.
+  bool awaited = false;             ///< A connection waits, and its message does not fit.
+  uint64_t holders = 0;             ///< The number of messages that hold memory.
+  uint64_t turns = 0;               ///< How many waiting connections have been admitted so far.
+  uint64_t own_bytes = UINT64_MAX;  ///< What the asking connection's message holds.
 };
 
 }  // namespace msgr::protocol

@@ -25,7 +25,7 @@ class FrameCipher {
   FrameCipher& operator=(const FrameCipher&) = delete;
   ~FrameCipher();
 
-  /// `size` is the plaintext that the block will have.
+  /// `size` is the length of the block's plaintext.
   void begin_block(size_t size);
   /// `out` is `in` itself, or does not overlap it.
   void transform(Bytes in, std::byte* out);

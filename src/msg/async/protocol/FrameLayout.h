@@ -51,7 +51,7 @@ enum class Tag : uint8_t {
   remote_access = 129,
 };
 
-/// Such a frame has a short head, then front, middle and data. Any other is one segment.
+/// Whether the frame has a short head and then front, middle and data. Others have one segment.
 constexpr bool has_sections(Tag tag) { return tag == Tag::message || tag == Tag::remote_access; }
 
 inline constexpr size_t kSections = 3;

@@ -248,7 +248,7 @@ inline MutableBytes FrameReader::next_piece(size_t at_most) {
   return std::exchange(buffer_rest_, buffer_rest_.subspan(size)).first(size);
 }
 
-/// Accounts for a piece whose wire bytes are `from`, which may be the piece itself.
+/// Checksums `from`, or decrypts it into `piece`, and advances. The two may be the same memory.
 inline void FrameReader::absorb(Bytes from, MutableBytes piece) {
   if (cipher_) {
     cipher_->transform(from, piece.data());

@@ -31,7 +31,7 @@ class FrameReader {
   /// After Event::head. The lists have the announced sizes, and must stay until the frame ends.
   void receive_sections(const Sections& sections);
 
-  /// What is missing of the section being filled, which the socket may place there itself.
+  /// The unfilled rest of the current section. The socket may write there directly.
   size_t missing_bytes() const { return stage_ == Stage::section ? missing_ : 0; }
   BufferList missing_part() const;
   /// The next `size` bytes of missing_part() have been placed.

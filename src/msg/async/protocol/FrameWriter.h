@@ -36,7 +36,7 @@ class FrameWriter {
   /// The bytes to send. The caller removes what the socket takes.
   BufferList& output();
   size_t pending_bytes() const { return output_.size() + chunk_used_ - chunk_sealed_; }
-  /// All that was ever produced.
+  /// The number of bytes produced since the writer was made.
   uint64_t total_bytes() const { return total_bytes_; }
   /// Lets go of the current chunk, so that an idle connection holds none.
   void trim();
@@ -77,7 +77,7 @@ class FrameWriter {
   BufferList output_;
   Buffer chunk_;
   size_t chunk_used_ = 0;
-  size_t chunk_sealed_ = 0;  // What lies before is in output_, or has been sent.
+  size_t chunk_sealed_ = 0;  // The bytes before this offset are in output_, or have been sent.
   uint64_t total_bytes_ = 0;
   size_t copied_bytes_ = 0;
 

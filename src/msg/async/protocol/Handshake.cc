@@ -10,7 +10,6 @@ namespace msgr::protocol {
 namespace {
 
 constexpr size_t kSignatureBytes = 32;
-constexpr unsigned kMaxAuthFrames = 32;
 /// Room for the banner and the ordinary frames beside one of the largest size.
 constexpr size_t kTranscriptSlackBytes = size_t{16} << 10U;
 
@@ -55,7 +54,10 @@ Error start_encrypting(const Secret& secret, Role role, FrameReader& reader, Fra
 
 Handshake::Handshake(const Setup& setup, const AuthRegistry& auth, FrameReader& reader,
                      FrameWriter& writer)
-    : setup_(setup), auth_(auth), reader_(reader), writer_(writer) {
+    : setup_(setup),
+      reader_(reader),
+      writer_(writer),
+      auth_(setup.role, setup.own_type, auth, writer) {
   const uint64_t before = writer_.total_bytes();
   writer_.write_banner({setup_.banner_features, kRevision1});
   record_sent(before);
@@ -88,64 +90,53 @@ Error Handshake::on_banner(const Banner& banner) {
         fmt::format("the peer requires protocol features that this end lacks ({:#x})", lacking)};
   }
   greeting_.banner_features = banner.supported & setup_.banner_features;
-  send(Hello{setup_.own_type, setup_.peer_address});
+  const uint64_t before = writer_.total_bytes();
+  write(writer_, HelloFrame{setup_.own_type, setup_.peer_address});
+  record_sent(before);
   stage_ = Stage::hello;
   return {};
 }
 
 Error Handshake::on_frame(Tag tag, Bytes payload) {
   if (stage_ == Stage::hello && tag == Tag::hello) {
-    return with_frame<Hello>(payload, [this](const Hello& hello) { return on_hello(hello); });
+    return with_frame<HelloFrame>(payload,
+                                  [this](const HelloFrame& hello) { return on_hello(hello); });
   }
   if (stage_ == Stage::signature && tag == Tag::auth_signature) {
     return on_signature(payload);
   }
-  if (++auth_frames_ > kMaxAuthFrames) {
-    return {Errc::protocol_error, "authentication has taken too many rounds"};
-  }
-  if (stage_ == Stage::auth_frame && setup_.role == Role::dialler) {
-    return on_dialler_frame(tag, payload);
-  }
-  if (stage_ == Stage::auth_request && tag == Tag::auth_request) {
-    return with_frame<AuthRequest>(
-        payload, [this](AuthRequest& request) { return on_auth_request(request); });
-  }
-  if (stage_ == Stage::auth_frame && tag == Tag::auth_request_more) {
-    return with_frame<AuthRequestMore>(
-        payload, [this](AuthRequestMore& more) { call_auth(std::move(more.value), false); });
+  if (stage_ == Stage::auth) {
+    const uint64_t before = writer_.total_bytes();
+    return after_auth(before, auth_.on_frame(tag, payload));
   }
   return unexpected_frame(tag);
 }
 
-Error Handshake::on_hello(const Hello& hello) {
+Error Handshake::on_hello(const HelloFrame& hello) {
   if (setup_.expected_type != EntityType::any && hello.type != setup_.expected_type) {
     return {Errc::wrong_peer, fmt::format("the peer is of type {}, but was dialled as {}",
                                           to_string(hello.type), to_string(setup_.expected_type))};
   }
   greeting_.peer_type = hello.type;
   greeting_.seen_as = hello.peer_address;
-  if (setup_.role == Role::acceptor) {
-    choices_ = auth_.for_accepting(hello.type);
-    stage_ = Stage::auth_request;
-    return {};
-  }
-  choices_ = auth_.for_dialling(hello.type);
-  if (!try_next_method(nullptr)) {
-    return {Errc::permission_denied,
-            fmt::format("no configured authentication method suits a peer of type {} in an "
-                        "allowed mode; check the keyring and the ms_*_mode options",
-                        to_string(hello.type))};
-  }
-  return {};
+  stage_ = Stage::auth;
+  return auth_.start(hello.type);
 }
 
 Error Handshake::on_auth_step(AuthStep step) {
-  return setup_.role == Role::dialler ? on_dialler_step(std::move(step))
-                                      : on_acceptor_step(std::move(step));
+  const uint64_t before = writer_.total_bytes();
+  return after_auth(before, auth_.on_step(std::move(step)));
 }
 
-Error Handshake::finish_auth(AuthStep step) {
-  exchange_.reset();
+/// Records what the negotiation has just written, and moves on if it has finished.
+Error Handshake::after_auth(uint64_t written_before, Error error) {
+  record_sent(written_before);
+  std::optional<AuthStep> result = auth_.take_result();
+  return result ? send_signature(*std::move(result)) : std::move(error);
+}
+
+Error Handshake::send_signature(AuthStep step) {
+  greeting_.mode = auth_.mode();
   greeting_.authenticated_name = std::move(step.peer_name);
   const std::string signature = sign(step.session_key, std::exchange(received_, {}));
   expected_signature_ = sign(step.session_key, std::exchange(sent_, {}));

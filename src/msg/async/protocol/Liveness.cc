@@ -8,10 +8,10 @@ namespace msgr::protocol {
 namespace {
 
 constexpr uint64_t kProgressBytes = uint64_t{1} << 20U;
-/// A message that will be whole in so many periods is left to finish. Cut, it would start again,
-/// and two that wait for one throttle would cut each other for ever.
+/// A message that will be complete within this many stall timeouts may finish. If it were cut, it
+/// would be sent again, and two messages that share a throttle could cut each other for ever.
 constexpr uint64_t kPeriodsToFinish = 16;
-/// However often a peer asks for them.
+/// Applies even if the peer asks for heartbeats more often.
 constexpr Duration kShortestHeartbeatInterval = std::chrono::milliseconds(10);
 
 TimePoint deadline(TimePoint since, Duration limit) {
@@ -38,9 +38,9 @@ void Liveness::on_partial_message(TimePoint now, uint64_t total_bytes) {
   progress_->bytes_now = total_bytes;
 }
 
-/// Slow peers that share one link must not all be cut, or none would ever finish. So those that
-/// hold the memory need to bring kProgressBytes only between them, as long as the line for it
-/// moves.
+/// Slow peers that share one network link must not all be cut, or none would ever finish. So while
+/// waiting connections are still being admitted, it is enough that the messages which hold memory
+/// bring kProgressBytes together.
 Error Liveness::judge_progress(TimePoint now, const Demand& demand) {
   const Progress past = *progress_;
   const uint64_t brought = past.bytes_now - past.bytes_then;
@@ -58,8 +58,8 @@ Error Liveness::judge_progress(TimePoint now, const Demand& demand) {
 }
 
 Liveness::Verdict Liveness::check(TimePoint now, bool holding, const Demand& demand) {
-  // A check that comes very late means that this end stood still, and has yet to read what the
-  // peer sent meanwhile. That excuse does not work twice running.
+  // A very late check means that this process was stopped, and has not yet read what the peer sent
+  // meanwhile. The peer then gets more time, but not at two checks in a row.
   const Duration late = now - std::min(now, next_check());
   const Duration allowed = limits_.silence > Duration::zero() ? limits_.silence : limits_.stall;
   excused_ = !excused_ && late > allowed / kHeartbeatsPerTimeout;

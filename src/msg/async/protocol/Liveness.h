@@ -8,9 +8,9 @@
 
 namespace msgr::protocol {
 
-/// The deadlines of one ready socket: when to send a heartbeat, and when the peer is silent, idle
-/// or trickling. Traffic only moves deadlines later, so one timer that is set at check() serves,
-/// with no timer call per message. A zero duration turns its rule off.
+/// The deadlines of one ready socket: when to send a heartbeat, and when the peer has been silent,
+/// idle or too slow with a message. Traffic only moves deadlines later, so one timer for
+/// next_check() is enough and a message needs no timer call. A zero duration turns its rule off.
 class Liveness {
  public:
   struct Limits {
@@ -19,7 +19,7 @@ class Liveness {
     Duration stall{};
   };
 
-  /// A peer is asked to be heard this many times within the silence that we allow.
+  /// We ask the peer for this many heartbeats within `Limits::silence`.
   static constexpr int kHeartbeatsPerTimeout = 4;
 
   Liveness() = default;
@@ -29,7 +29,7 @@ class Liveness {
   void send_heartbeats_every(Duration interval);
 
   void on_bytes(TimePoint now) { last_heard_ = now; }
-  /// Anything but a heartbeat went either way.
+  /// A frame other than a heartbeat was sent or received.
   void on_activity(TimePoint now) { last_active_ = now; }
   /// Memory is set aside for a message, and the socket has delivered `total_bytes` so far.
   void on_partial_message(TimePoint now, uint64_t total_bytes);
@@ -39,8 +39,8 @@ class Liveness {
     Error timeout{};
     bool send_heartbeat = false;
   };
-  /// `holding` means that we are the ones who do not read, which stops the clocks. `demand` is for
-  /// the memory of the message that is arriving.
+  /// `holding` means that this end has stopped reading, so the peer is neither silent nor idle.
+  /// `demand` tells whether others wait for the memory of the message that is arriving.
   Verdict check(TimePoint now, bool holding, const Demand& demand = {});
   TimePoint next_check() const;
 
@@ -49,7 +49,7 @@ class Liveness {
     TimePoint since;
     uint64_t bytes_then;
     uint64_t bytes_now;
-    std::optional<uint64_t> turns_then{};  // Of the line for the memory, if there was one.
+    std::optional<uint64_t> turns_then{};  // Demand::turns, if anyone was waiting.
   };
 
   Error judge_progress(TimePoint now, const Demand& demand);

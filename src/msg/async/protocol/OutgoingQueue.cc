@@ -4,15 +4,15 @@ namespace msgr::protocol {
 
 void OutgoingQueue::push(MessagePtr message) {
   const uint16_t priority = message->priority;
-  auto lane = lanes_.begin();
-  if (lane == lanes_.end() || (lane->first != priority && waiting_ > 0)) {
-    lane = lanes_.try_emplace(priority).first;
-  } else if (lane->first != priority) {
-    auto spare = lanes_.extract(lane);
+  auto level = by_priority_.begin();
+  if (level == by_priority_.end() || (level->first != priority && waiting_ > 0)) {
+    level = by_priority_.try_emplace(priority).first;
+  } else if (level->first != priority) {
+    auto spare = by_priority_.extract(level);
     spare.key() = priority;
-    lane = lanes_.insert(std::move(spare)).position;
+    level = by_priority_.insert(std::move(spare)).position;
   }
-  lane->second.push_back(std::move(message));
+  level->second.push_back(std::move(message));
   ++waiting_;
 }
 
@@ -20,10 +20,10 @@ Message& OutgoingQueue::begin_next() {
   if (!replay_.empty()) {
     return writing_.push_back(replay_.pop_front());
   }
-  const auto lane = lanes_.begin();
-  Message& message = writing_.push_back(lane->second.pop_front());
-  if (--waiting_ > 0 && lane->second.empty()) {
-    lanes_.erase(lane);
+  const auto level = by_priority_.begin();
+  Message& message = writing_.push_back(level->second.pop_front());
+  if (--waiting_ > 0 && level->second.empty()) {
+    by_priority_.erase(level);
   }
   notes(message).seq = ++last_seq_;
   return message;
@@ -66,10 +66,10 @@ MessageQueue OutgoingQueue::take_tied() {
     return before - queue.size();
   };
   sift(replay_);
-  for (auto& [priority, lane] : lanes_) {
-    waiting_ -= sift(lane);
+  for (auto& [priority, level] : by_priority_) {
+    waiting_ -= sift(level);
   }
-  std::erase_if(lanes_, [](const auto& lane) { return lane.second.empty(); });
+  std::erase_if(by_priority_, [](const auto& level) { return level.second.empty(); });
   return tied;
 }
 
@@ -77,10 +77,10 @@ MessageQueue OutgoingQueue::take_all() {
   requeue();
   MessageQueue all;
   all.append(replay_);
-  for (auto& [priority, lane] : lanes_) {
-    all.append(lane);
+  for (auto& [priority, level] : by_priority_) {
+    all.append(level);
   }
-  lanes_.clear();
+  by_priority_.clear();
   waiting_ = 0;
   last_seq_ = 0;
   return all;

@@ -21,21 +21,21 @@ class OutgoingQueue {
   /// The next message for the socket, with its seq; replays come first. Needs has_unsent(). The
   /// caller notes in it the `end_offset` of its frame.
   Message& begin_next();
-  /// The socket has taken its first `offset` bytes. Returns the lossy messages within them.
+  /// The socket has taken `offset` bytes in all. If `lossy`, returns the messages now written.
   MessageQueue on_written(uint64_t offset, bool lossy);
   MessageQueue on_ack(uint64_t seq);
 
   /// The socket is gone: what was not acknowledged goes first on the next.
   void requeue();
-  /// After requeue(): the messages that are tied to one session.
+  /// Call after requeue(). Removes the messages that may be sent only in the session that ended.
   MessageQueue take_tied();
-  /// Everything, and numbering starts again.
+  /// Removes every message, and restarts the numbering.
   MessageQueue take_all();
 
  private:
-  /// By priority. A lane is empty only if it is the only one, and is then kept for the next
-  /// message.
-  std::map<uint16_t, MessageQueue, std::greater<>> lanes_;
+  /// The messages that have no seq yet. An emptied queue is erased, except the last, which is
+  /// reused so that the next message needs no allocation.
+  std::map<uint16_t, MessageQueue, std::greater<>> by_priority_;
   size_t waiting_ = 0;
   // Seqs rise through these three, in this order.
   MessageQueue unacked_;

@@ -6,17 +6,18 @@
 
 namespace msgr::protocol {
 
-/// Finds out that a peer has taken nothing for a whole timeout. It counts looks instead of
-/// measuring time, so a message reads no clock, and a standstill of this end costs only one look.
+/// Detects a peer that has taken none of our bytes for a whole timeout. The owner calls look() a
+/// few times per timeout, and the looks without progress are counted. So a message reads no clock,
+/// and if this process is stopped for a long time, that counts as only one look.
 class SendWatch {
  public:
   struct Finding {
-    bool reader_short_of_room = false;
+    bool reader_short_of_room = false;  ///< The peer reads, but other connections hold the budget.
     bool stalled = false;
   };
 
   SendWatch() = default;
-  /// A `timeout` of zero is never over.
+  /// With a `timeout` of zero, the peer never counts as stalled.
   explicit SendWatch(Duration timeout) : timeout_(timeout) {}
 
   bool watching() const { return next_look_ != TimePoint::max(); }
@@ -25,13 +26,13 @@ class SendWatch {
   void stop() { *this = SendWatch(timeout_); }
 
   void on_progress() { progressed_ = true; }
-  /// Room was wanted, and other connections held it.
+  /// A message was refused because other connections hold the send budget.
   void on_shortage() { short_of_room_ = true; }
 
   /// `drained` means that nothing is queued. `deaf` means that all is written, and that this end is
   /// not reading, so that the peer's acknowledgements may be waiting for us.
   Finding look(TimePoint now, bool drained, bool deaf) {
-    const bool on_time = now - interval() < next_look_;  // Or the shortage is old news.
+    const bool on_time = now - interval() < next_look_;  // If not, the shortage is outdated.
     start(now);
     const bool progressed = std::exchange(progressed_, false);
     // Buffers take some bytes even for a frozen peer, so one look with progress proves nothing.
@@ -43,7 +44,7 @@ class SendWatch {
                        fruitless_looks_ >= kLooksPerTimeout * (deaf ? kTimeoutsWhileDeaf : 1)};
   }
 
-  /// Whether a shortage at that time is later than any that a stalled peer has noted itself.
+  /// Whether `shortage` is so recent that a connection that is now stalled cannot have reported it.
   bool is_recent(TimePoint shortage, TimePoint now) const {
     return shortage >= now - 2 * interval();
   }

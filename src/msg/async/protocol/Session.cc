@@ -5,7 +5,7 @@
 namespace msgr::protocol {
 namespace {
 
-/// The address by which an end takes part in a race.
+/// The address that is compared when both ends dial at once.
 const Address& racing_address(const AddressList& addresses) {
   const auto v2 = std::ranges::find(addresses, Address::Kind::v2, &Address::kind);
   return v2 != addresses.end() ? *v2 : addresses.front();
@@ -40,7 +40,7 @@ bool Session::receive(uint64_t seq) {
   return true;
 }
 
-/// The floor is the session's own, so that one peer cannot wind up the whole messenger's counter.
+/// RETRY_GLOBAL raises only this session's floor, so a peer cannot inflate the messenger's counter.
 uint64_t Session::next_global_seq(uint64_t now) {
   global_seq_floor_ = std::max(now, global_seq_floor_ + 1);
   return global_seq_floor_;
@@ -94,8 +94,8 @@ void Session::on_reconnect_ok() {
   confirmed_ = true;
 }
 
-/// The client cookie stays. A server that answers a late copy of our old ident would take a new one
-/// for a restart.
+/// The client cookie is kept. The server may yet accept a delayed copy of our old ident, and would
+/// then take an ident with a new cookie to mean that we have restarted.
 bool Session::on_reset() {
   outstanding_ = Outstanding::nothing;
   won_connect_seq_.reset();
@@ -104,7 +104,8 @@ bool Session::on_reset() {
 }
 
 Verdict Session::judge(const Request& request, const AddressList& own, uint64_t accepted_at) const {
-  // The lower address wins a race, but only with a dial that has shown that it gets through.
+  // When both ends dial, the lower address wins. Our dial counts only once it has sent its
+  // request, since before that it may never get through.
   const bool own_dial_wins = outstanding_ != Outstanding::nothing &&
                              racing_address(own) < racing_address(addresses_of(request));
   if (const auto* ident = std::get_if<ClientIdent>(&request)) {
@@ -115,8 +116,8 @@ Verdict Session::judge(const Request& request, const AddressList& own, uint64_t 
 
 Verdict Session::judge_ident(const ClientIdent& ident, bool own_dial_wins,
                              uint64_t accepted_at) const {
-  // An ident needs a live handshake, so one on a later socket is not a leftover: its sender has
-  // restarted, and counts from the beginning.
+  // A low global_seq marks a leftover from an earlier dial, but only on a socket that is older than
+  // the session. On a newer socket it means that the peer has restarted and counts from the start.
   if (ident.identity.global_seq < peer_global_seq_ && accepted_at < established_at_) {
     return {.action = Verdict::Action::drop};
   }
@@ -140,20 +141,21 @@ Verdict Session::judge_reconnect(const Reconnect& reconnect, bool own_dial_wins)
     return refuse_with(Reset{policy_.resetcheck});
   }
   if (!established()) {
-    // The answer to our ident may still be on its way, for the session that we now disown.
+    // The peer may have accepted our ident already. This reset ends that session, so the answer
+    // that is still on its way to us must not be used.
     Verdict verdict = refuse_with(Reset{false});
     verdict.abandon_own_dial = outstanding_ != Outstanding::nothing;
     return verdict;
   }
   if (reconnect.server_cookie != server_cookie_) {
-    // One end has answered a leftover copy of the ident, after losing the session that it made.
+    // One end lost the session and then accepted a delayed copy of the ident, with a new cookie.
     return refuse_with(Reset{false});
   }
   if (reconnect.global_seq < peer_global_seq_) {
     return refuse_with(RetryGlobal{peer_global_seq_});
   }
-  // One that equals the request that we have had answered lost the race to it, and its socket is
-  // dead.
+  // If the peer has already accepted our own RECONNECT with this connect_seq, then this request
+  // lost that race, and the peer has closed its socket.
   if (reconnect.connect_seq < connect_seq_ || reconnect.connect_seq == won_connect_seq_) {
     return refuse_with(Retry{connect_seq_});
   }

@@ -47,12 +47,12 @@ class Session {
   bool lossy() const { return lossy_; }
   /// An ident has been answered, by either end, and not reset since.
   bool established() const { return server_cookie_ != 0; }
-  /// The client's and the server's, as a Reconnect from either end names them.
+  /// The client cookie and the server cookie. Both ends give them in this order.
   std::pair<uint64_t, uint64_t> cookies() const { return {client_cookie_, server_cookie_}; }
   uint64_t last_received() const { return last_received_; }
 
-  /// False while the dialler may not know of the session. Since nothing has been written in such
-  /// a session, it can be dropped in a race with no message lost or doubled.
+  /// False while we cannot tell whether the dialler has heard that its session was accepted. No
+  /// message is written until then, so the session can lose a race without a loss or a duplicate.
   bool may_write() const { return confirmed_ || lossy_ || policy_.server; }
   /// Any frame after the handshake proves that the peer knows of the session.
   void confirm() { confirmed_ = true; }
@@ -61,7 +61,7 @@ class Session {
 
   // Dialling. `now` is a tick of the messenger's counter, which only grows.
 
-  /// `ident` has the fields that the session does not know. `random` seeds a cookie.
+  /// The caller fills in `ident` but for its global_seq, flags and cookie. `random` seeds a cookie.
   Request make_request(ClientIdent ident, uint64_t now, uint64_t random);
   /// Whether `tag` may answer the outstanding request.
   bool expects(Tag tag) const;

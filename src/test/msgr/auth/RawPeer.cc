@@ -13,7 +13,7 @@ using protocol::Tag;
 std::string opening_bytes() {
   protocol::FrameWriter writer;
   writer.write_banner({protocol::kRevision1, protocol::kRevision1});
-  return writer.output().to_string() + frame_bytes(protocol::Hello{EntityType::client});
+  return writer.output().to_string() + frame_bytes(protocol::HelloFrame{EntityType::client});
 }
 
 std::string joining_bytes(const Address& server, uint32_t own_nonce) {

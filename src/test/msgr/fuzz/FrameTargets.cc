@@ -170,7 +170,7 @@ void check_payload(std::string_view payload) {
 }
 
 void fuzz_control_frames(std::string_view input) {
-  constexpr std::array kChecks = {check_payload<Hello>,       check_payload<ClientIdent>,
+  constexpr std::array kChecks = {check_payload<HelloFrame>,  check_payload<ClientIdent>,
                                   check_payload<ServerIdent>, check_payload<Reconnect>,
                                   check_payload<AuthRequest>, check_payload<AuthBadMethod>,
                                   check_payload<AuthDone>,    check_payload<Goodbye>,
@@ -181,7 +181,7 @@ void fuzz_control_frames(std::string_view input) {
 
 Seeds control_frame_seeds() {
   const AddressList addresses = *parse_address_list("[v2:192.0.2.1:3300/7,v1:[::1]:6789]");
-  Seeds seeds = {payload_of(Hello{EntityType::osd, addresses[0]}),
+  Seeds seeds = {payload_of(HelloFrame{EntityType::osd, addresses[0]}),
                  payload_of(ClientIdent{addresses, addresses[1]}),
                  payload_of(ServerIdent{addresses}),
                  payload_of(Reconnect{addresses}),

@@ -155,7 +155,7 @@ TEST(Crc32c, HasNoFinalInversionAndContinuesFromAnySplit) {
 TEST(CephFrames, TheBannerAndHelloAreWrittenAsCephWritesThem) {
   FrameWriter writer;
   writer.write_banner({.supported = kRevision1});
-  write(writer, Hello{EntityType::mon, *Address::parse("127.0.0.1:40456")});
+  write(writer, HelloFrame{EntityType::mon, *Address::parse("127.0.0.1:40456")});
   EXPECT_EQ(writer.output().to_string(), from_hex(kCephBanner) + from_hex(kCephHello));
 }
 

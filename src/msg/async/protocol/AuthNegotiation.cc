@@ -1,17 +1,17 @@
-// The choice of an authentication method and mode, and the turns of its exchange.
+#include "msg/async/protocol/AuthNegotiation.h"
 
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <cerrno>
 
-#include "msg/async/protocol/Handshake.h"
 #include "msg/auth/Methods.h"
-
 #include "msg/os/OpenSslUse.h"
 
 namespace msgr::protocol {
 namespace {
+
+constexpr unsigned kMaxAuthFrames = 32;
 
 template <typename Item>
 bool is_listed(const std::vector<Item>& list, Item item) {
@@ -43,11 +43,50 @@ std::string names_of(const std::vector<Item>& list) {
 
 }  // namespace
 
-AuthContext Handshake::auth_context() const {
-  return {setup_.own_type, auth_.own_name(), greeting_.peer_type, greeting_.mode};
+Error AuthNegotiation::start(EntityType peer_type) {
+  peer_type_ = peer_type;
+  choices_ =
+      role_ == Role::dialler ? auth_.for_dialling(peer_type) : auth_.for_accepting(peer_type);
+  if (role_ == Role::dialler && !try_next_method(nullptr)) {
+    return {Errc::permission_denied,
+            fmt::format("no configured authentication method suits a peer of type {} in an "
+                        "allowed mode; check the keyring and the ms_*_mode options",
+                        to_string(peer_type))};
+  }
+  return {};
 }
 
-std::vector<ConnectionMode> Handshake::modes_for(const AuthMethod& method) const {
+Error AuthNegotiation::on_frame(Tag tag, Bytes payload) {
+  if (++frames_ > kMaxAuthFrames) {
+    return {Errc::protocol_error, "authentication has taken too many rounds"};
+  }
+  if (awaiting_ == Awaiting::frame && role_ == Role::dialler) {
+    return on_dialler_frame(tag, payload);
+  }
+  if (awaiting_ == Awaiting::request && tag == Tag::auth_request) {
+    return with_frame<AuthRequest>(payload,
+                                   [this](AuthRequest& frame) { return on_request(frame); });
+  }
+  if (awaiting_ == Awaiting::frame && tag == Tag::auth_request_more) {
+    return with_frame<AuthRequestMore>(
+        payload, [this](AuthRequestMore& more) { call(std::move(more.value), false); });
+  }
+  return unexpected_frame(tag);
+}
+
+Error AuthNegotiation::on_step(AuthStep step) {
+  return role_ == Role::dialler ? on_dialler_step(std::move(step))
+                                : on_acceptor_step(std::move(step));
+}
+
+Error AuthNegotiation::finish(AuthStep step) {
+  exchange_.reset();
+  result_ = std::move(step);
+  awaiting_ = Awaiting::nothing;
+  return {};
+}
+
+std::vector<ConnectionMode> AuthNegotiation::modes_for(const AuthMethod& method) const {
   std::vector<ConnectionMode> modes = choices_.modes;
   if (!method.supports_secure_mode()) {
     std::erase(modes, ConnectionMode::secure);
@@ -55,41 +94,41 @@ std::vector<ConnectionMode> Handshake::modes_for(const AuthMethod& method) const
   return modes;
 }
 
-void Handshake::call_auth(std::string payload, bool peer_done) {
+void AuthNegotiation::call(std::string payload, bool peer_done) {
   peer_done_ = peer_done;
-  auth_call_ = AuthCall{exchange_.get(), std::move(payload), peer_done};
-  stage_ = Stage::auth_step;
+  call_ = Call{exchange_.get(), std::move(payload), peer_done};
+  awaiting_ = Awaiting::step;
 }
 
 // The dialler.
 
-bool Handshake::try_next_method(const AuthBadMethod* refusal) {
+bool AuthNegotiation::try_next_method(const AuthBadMethod* refusal) {
   while (next_method_ < choices_.methods.size()) {
     const std::shared_ptr<AuthMethod>& method = choices_.methods[next_method_++];
     if (modes_for(*method).empty() ||
         (refusal != nullptr && !is_listed(refusal->methods, method->id()))) {
       continue;
     }
-    if (std::unique_ptr<AuthExchange> exchange = method->dial(auth_context())) {
+    if (std::unique_ptr<AuthExchange> exchange = method->dial(context())) {
       exchange_ = std::move(exchange);
       method_ = method;
       request_sent_ = false;
       finished_early_.reset();
-      call_auth({}, false);
+      call({}, false);
       return true;
     }
   }
   return false;
 }
 
-Error Handshake::on_dialler_frame(Tag tag, Bytes payload) {
+Error AuthNegotiation::on_dialler_frame(Tag tag, Bytes payload) {
   if (tag == Tag::auth_bad_method) {
     return with_frame<AuthBadMethod>(
         payload, [this](const AuthBadMethod& refusal) { return on_bad_method(refusal); });
   }
   if (tag == Tag::auth_reply_more && !finished_early_) {
     return with_frame<AuthReplyMore>(
-        payload, [this](AuthReplyMore& more) { call_auth(std::move(more.value), false); });
+        payload, [this](AuthReplyMore& more) { call(std::move(more.value), false); });
   }
   if (tag != Tag::auth_done) {
     return unexpected_frame(tag);
@@ -99,18 +138,19 @@ Error Handshake::on_dialler_frame(Tag tag, Bytes payload) {
       return {Errc::permission_denied,
               fmt::format("the peer chose {} mode, which was not offered", name_of(done.mode))};
     }
-    greeting_.mode = done.mode;
+    mode_ = done.mode;
     if (finished_early_) {
-      return finish_auth(*std::exchange(finished_early_, std::nullopt));
+      return finish(*std::exchange(finished_early_, std::nullopt));
     }
-    call_auth(std::move(done.payload), true);
+    call(std::move(done.payload), true);
     return {};
   });
 }
 
-Error Handshake::on_bad_method(const AuthBadMethod& refusal) {
-  // Only an unsuitable method leads on to the next: a rejected key must not end in a weaker one.
-  // A monitor answers a method that it does not know with EACCES, but leaves it off its list.
+Error AuthNegotiation::on_bad_method(const AuthBadMethod& refusal) {
+  // Try the next method only if the peer does not support this one. If it rejected our key, going
+  // on would let a wrong key end in a weaker method. A Ceph monitor answers EACCES in both cases,
+  // so we also look whether the method is on its list.
   if (refusal.negative_errno != -EOPNOTSUPP && is_listed(refusal.methods, method_->id())) {
     return {Errc::permission_denied,
             fmt::format("the peer refused {} under method {}: the key is wrong, or the name is "
@@ -128,37 +168,37 @@ Error Handshake::on_bad_method(const AuthBadMethod& refusal) {
                       offer, names_of(refusal.methods), names_of(refusal.modes))};
 }
 
-Error Handshake::on_dialler_step(AuthStep step) {
+Error AuthNegotiation::on_dialler_step(AuthStep step) {
   if (step.error) {
     return step.error;
   }
   if (peer_done_) {
-    return step.done ? finish_auth(std::move(step))
+    return step.done ? finish(std::move(step))
                      : Error(Errc::permission_denied, "the peer ended authentication unproven");
   }
   if (std::exchange(request_sent_, true)) {
-    send(AuthRequestMore{std::move(step.payload)});
+    write(writer_, AuthRequestMore{std::move(step.payload)});
   } else {
-    send(AuthRequest{method_->id(), modes_for(*method_), std::move(step.payload)});
+    write(writer_, AuthRequest{method_->id(), modes_for(*method_), std::move(step.payload)});
   }
   if (step.done) {
     finished_early_ = std::move(step);
   }
-  stage_ = Stage::auth_frame;
+  awaiting_ = Awaiting::frame;
   return {};
 }
 
 // The acceptor.
 
-Error Handshake::on_auth_request(AuthRequest& request) {
-  method_id_ = request.method;
+Error AuthNegotiation::on_request(AuthRequest& request) {
+  requested_method_ = request.method;
   const auto known = std::ranges::find(choices_.methods, request.method, &AuthMethod::id);
   if (known != choices_.methods.end()) {
     method_ = *known;
     const auto mode = std::ranges::find_first_of(request.modes, modes_for(*method_));
     if (mode != request.modes.end()) {
-      greeting_.mode = *mode;
-      exchange_ = method_->accept(auth_context());
+      mode_ = *mode;
+      exchange_ = method_->accept(context());
     }
   }
   if (!exchange_) {
@@ -167,34 +207,35 @@ Error Handshake::on_auth_request(AuthRequest& request) {
                                name_of(request.method), names_of(request.modes))},
                   EOPNOTSUPP);
   }
-  call_auth(std::move(request.payload), false);
+  call(std::move(request.payload), false);
   return {};
 }
 
-Error Handshake::on_acceptor_step(AuthStep step) {
+Error AuthNegotiation::on_acceptor_step(AuthStep step) {
   if (step.error) {
-    // A process that is exiting cannot check keys, and its refusal would end the peer's session.
+    // An exiting process can no longer check keys. It only closes the socket, because a rejection
+    // would make the peer give up its session.
     return OpenSslUse() ? reject(step.error, EACCES) : OpenSslUse::refusal();
   }
   if (!step.done) {
-    send(AuthReplyMore{std::move(step.payload)});
-    stage_ = Stage::auth_frame;
+    write(writer_, AuthReplyMore{std::move(step.payload)});
+    awaiting_ = Awaiting::frame;
     return {};
   }
-  send(AuthDone{step.global_id, greeting_.mode, std::move(step.payload)});
-  return finish_auth(std::move(step));
+  write(writer_, AuthDone{step.global_id, mode_, std::move(step.payload)});
+  return finish(std::move(step));
 }
 
 /// The dialler may try again on this socket.
-Error Handshake::reject(Error reason, int error_number) {
+Error AuthNegotiation::reject(Error reason, int error_number) {
   exchange_.reset();
   rejection_ = std::move(reason);
-  AuthBadMethod refusal{method_id_, -error_number, {}, choices_.modes};
+  AuthBadMethod refusal{requested_method_, -error_number, {}, choices_.modes};
   for (const std::shared_ptr<AuthMethod>& method : choices_.methods) {
     refusal.methods.push_back(method->id());
   }
-  send(std::move(refusal));
-  stage_ = Stage::auth_request;
+  write(writer_, std::move(refusal));
+  awaiting_ = Awaiting::request;
   return {};
 }
 
