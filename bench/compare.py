@@ -1,7 +1,7 @@
 """Measures msgr and its peers side by side, in alternating runs, over TCP and then RDMA.
 
 It writes a table (.md), a plot (.svg) and every run's rate (.json) for each stack to build/bench.
-A missed target shows in the table; only a run that fails gives an exit status other than 0.
+The exit status is 0 unless a run fails.
 """
 
 import argparse
@@ -121,19 +121,19 @@ def main() -> int:
             results.append((row, measure(row, contenders, arguments)))
 
     parts = [f"## {stack.upper()}",
-             f"{machine(stack)}.\nThe median of {arguments.runs} runs of {arguments.seconds} s, "
-             "± half their range."]
+             f"{machine(stack)}.\nEach figure is the median of {arguments.runs} runs of "
+             f"{arguments.seconds} s, ± half their range."]
     if results:
-        parts += [report.figures_table(results), NOTES[stack], report.targets_table(results)]
+        parts += [report.figures_table(results), NOTES[stack], report.ratios_table(results)]
     if arguments.scale:
         print(f"bench: {stack}: scale", file=sys.stderr)
-        parts += [report.findings_table(
+        parts += [scale.NOTE, report.findings_table(
             scale.measure(arguments.programs, stack, arguments.runs, arguments.seconds))]
     if arguments.costs:
         print("bench: counted costs", file=sys.stderr)
         parts += ["## Counted costs", costs.NOTE,
                   report.findings_table(costs.measure(arguments.programs))]
-    page = "\n\n".join(parts) + "\n"
+    page = "\n\n".join(filter(None, parts)) + "\n"
     print(f"\n{page}")
     base = arguments.results / stack
     base.with_suffix(".md").write_text(page, encoding="utf-8")

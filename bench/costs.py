@@ -12,9 +12,10 @@ from rows import Finding
 MESSAGES = 64_000
 
 NOTE = """\
-For each 64-byte message, sent and received, with 64 in flight on the verbs stand-in and a polling
-worker. callgrind counts the instructions and system calls, and leaves out the stand-in's own. The
-first figure includes the small dispatcher that makes and takes the messages."""
+Each figure is the cost of sending one 64-byte message and receiving one. It is counted on the verbs
+stand-in, with 64 messages in flight and a polling worker. callgrind counts the instructions and
+system calls, leaving out those of the stand-in. The first figure includes the small dispatcher that
+makes and takes the messages."""
 
 
 def profile(program: Path, messages: int) -> collections.Counter[str]:
@@ -47,10 +48,10 @@ def measure(programs: Path) -> list[Finding]:
     # The difference between two runs leaves out starting and stopping.
     steady = profile(program, 2 * MESSAGES) - profile(program, MESSAGES)
     counted = json.loads(output_of([program, MESSAGES]))
-    return [Finding("Instructions in msgr", steady["own"] / MESSAGES, 2500),
+    return [Finding("Instructions in msgr", steady["own"] / MESSAGES),
             Finding("The same, with ISA-L and the C library", steady["all"] / MESSAGES),
-            Finding("Heap allocations, both ends together", round(counted["allocations"], 3), 2),
-            Finding("Doorbells", counted["doorbells"], 0.1),
-            Finding("Send completions", counted["send_completions"], 0.1),
+            Finding("Heap allocations, both ends together", round(counted["allocations"], 3)),
+            Finding("Doorbells", counted["doorbells"]),
+            Finding("Send completions", counted["send_completions"]),
             Finding("Mutex locks", counted["locks"]),
             Finding("System calls", steady["calls"] / MESSAGES)]

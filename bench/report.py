@@ -7,6 +7,8 @@ from rows import NAMES, Finding, Rates, Row
 
 Results = list[tuple[Row, Rates]]
 
+RATIOS_NOTE = "Ratios of the medians. Lower is better for a round trip, and higher for a rate."
+
 
 def three_digits(number: float) -> str:
     return f"{number:,.0f}" if number >= 100 else f"{number:.3g}"
@@ -40,27 +42,25 @@ def figures_table(results: Results) -> str:
         for row, runs in results])
 
 
-def targets_table(results: Results) -> str:
-    lines = [["Work", "Ratio", "Measured", "Target", "Met"]]
-    for row, runs in results:
-        for ours, other, factor in row.targets:
-            if runs.get(ours) and runs.get(other):
-                ratio = median(runs[ours]) / median(runs[other])
-                if row.is_round_trip:
-                    ratio = 1 / ratio
-                met = ratio <= factor if row.is_round_trip else ratio >= factor
-                lines.append([row.title, f"{NAMES[ours]} / {NAMES[other]}", f"{ratio:.2f}",
-                              f"at {'most' if row.is_round_trip else 'least'} {factor}",
-                              "yes" if met else "no"])
-    return markdown(lines)
+def ratio(row: Row, runs: Rates, pair: tuple[str, str]) -> str:
+    if pair not in row.ratios or not all(runs.get(name) for name in pair):
+        return ""
+    ours, other = (median(runs[name]) for name in pair)
+    return f"{other / ours if row.is_round_trip else ours / other:.2f}"
+
+
+def ratios_table(results: Results) -> str:
+    """Is empty if no pair was measured."""
+    pairs = list(dict.fromkeys(pair for row, runs in results for pair in row.ratios
+                               if ratio(row, runs, pair)))
+    lines = [["Work", *(f"{NAMES[ours]} / {NAMES[other]}" for ours, other in pairs)]] + [
+        [row.title, *(ratio(row, runs, pair) for pair in pairs)] for row, runs in results]
+    return f"{RATIOS_NOTE}\n\n{markdown(lines)}" if pairs else ""
 
 
 def findings_table(findings: list[Finding]) -> str:
-    return markdown([["Figure", "Measured", "Target", "Met"]] + [
-        [found.title, three_digits(found.value),
-         *(("", "") if found.limit is None else
-           (f"at most {found.limit:,g}", "yes" if found.value <= found.limit else "no"))]
-        for found in findings])
+    return markdown([["Figure", "Measured"]] +
+                    [[found.title, three_digits(found.value)] for found in findings])
 
 
 def plot(results: Results, title: str) -> str:

@@ -15,6 +15,10 @@ from rows import Finding
 # The default interval between heartbeats, so that one of every connection's is counted.
 IDLE_SECONDS = 30
 
+NOTE = """\
+With many connections. An idle figure is that of whichever end has the higher one, and the processor
+time for a request is the sum of both ends."""
+
 
 @dataclasses.dataclass(frozen=True)
 class Pair:
@@ -72,8 +76,8 @@ def idle(programs: Path, stack: str) -> list[Finding]:
         before = pair.processor_seconds()
         time.sleep(IDLE_SECONDS)
         busy = max(growth(before, pair.processor_seconds())) / IDLE_SECONDS
-    findings = [Finding(f"KiB of memory for each of {count:,} idle connections", memory, 8),
-                Finding(f"Percent of a core with {count:,} idle connections", 100 * busy, 1)]
+    findings = [Finding(f"KiB of memory for each of {count:,} idle connections", memory),
+                Finding(f"Percent of a core with {count:,} idle connections", 100 * busy)]
     return findings if stack == "tcp" else findings[1:]
 
 
@@ -86,17 +90,18 @@ def active(programs: Path, stack: str, runs: int, seconds: float) -> list[Findin
     with connected(programs, stack, 100) as few, connected(programs, stack, 1000) as many:
         turns = [(microseconds_each(few), microseconds_each(many)) for _ in range(runs)]
     with_few, with_many = medians(turns)
-    return [Finding("µs of processor for a request and reply, 100 active connections", with_few),
-            Finding("The same with 1,000, as a ratio", with_many / with_few, 1.5)]
+    return [Finding("µs of processor time for a request and reply, with 100 active connections",
+                    with_few),
+            Finding("That time with 1,000 active connections, as a multiple of it",
+                    with_many / with_few)]
 
 
 def fairness(programs: Path, stack: str, runs: int, seconds: float) -> list[Finding]:
     with connected(programs, stack, 2) as pair:
         turns = [(pair.ask("probe", seconds), pair.ask("crowd", seconds)) for _ in range(runs)]
     alone, crowded = medians(turns)
-    return [Finding("p99 of a 64 B round trip in µs, alone", alone),
-            Finding("What 4 MiB messages on the same workers add to it", crowded - alone,
-                    1000 if stack == "tcp" else None)]
+    return [Finding("p99 of a 64 B round trip in µs, with no other traffic", alone),
+            Finding("µs that 4 MiB messages on the same workers add to that p99", crowded - alone)]
 
 
 def measure(programs: Path, stack: str, runs: int, seconds: float) -> list[Finding]:
