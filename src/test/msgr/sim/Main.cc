@@ -1,4 +1,4 @@
-// msgr_sim: runs seeded scenarios. See docs/testing.md.
+// msgr_sim: runs seeded scenarios. See docs/simulator.md.
 
 #include <fmt/core.h>
 #include <unistd.h>
