@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <limits>
 #include <map>
+#include <memory>
 #include <span>
 #include <string>
 #include <string_view>
@@ -15,7 +16,7 @@
 
 namespace msgr {
 
-/// One row of the table of options.
+/// Describes one option: its name, the values that it allows, and its default.
 struct MSGR_API Option {
   enum class Type {
     boolean,   ///< true, yes, on or 1; false, no, off or 0
@@ -33,32 +34,60 @@ struct MSGR_API Option {
   /// The range of a number, in bytes or seconds where it has a unit.
   double min = 0;
   double max = std::numeric_limits<double>::infinity();
-  /// If not empty, the words that a text may be, with spaces between them.
+  /// For a text, the allowed values in lower case, with spaces between them. Empty allows any.
   std::string_view choices{};
 
   /// The type and the range in words, such as "a whole number, from 1 to 256".
   std::string allowed() const;
+
+  bool operator==(const Option&) const = default;
+};
+
+/// The library's options, and those that a stack or the application has declared. Give it to
+/// Arguments::parse(), Config::load() or a new Config. Declared options are then read from files,
+/// the environment and flags, and checked, just as the library's are.
+class MSGR_API OptionTable {
+ public:
+  /// Adds copies of `options`, texts included. It adds none if a name is malformed or taken, or a
+  /// default is not an allowed value. To declare the very same option again is no error.
+  Error declare(const std::vector<Option>& options);
+
+  /// The library's options and the declared ones, sorted by name.
+  std::vector<Option> options() const;
+  /// Only the declared ones. The texts of any option last while this table or a copy of it does.
+  std::vector<Option> declared() const;
+  /// Null if there is no such option.
+  const Option* find(std::string_view name) const;
+
+ private:
+  std::vector<std::shared_ptr<const Option>> declared_;
 };
 
 /// A command line, sorted into what is for the library and what is for the program.
 struct MSGR_API Arguments {
-  /// Takes out `-c FILE`, and each option written as `--ms_type=async+rdma` or `--ms_type
-  /// async+rdma`, up to any `--`. A bad value or an unknown `--ms_*` is an error. It takes only
-  /// `keyring` and the options that begin with `ms_` or `auth_`, now and in later releases.
+  /// Takes out `-c FILE`, and options written as `--ms_type=async+rdma` or `--ms_type async+rdma`,
+  /// up to any `--`. A bad value or an unknown `--ms_*` is an error. So that it never hides a flag
+  /// of the program's, it takes only `keyring` and the options that begin with `ms_` or `auth_`,
+  /// now and in later releases.
   static Result<Arguments> parse(int argc, const char* const* argv);
+  /// Also takes the options that were declared in `table`, whatever they begin with.
+  static Result<Arguments> parse(int argc, const char* const* argv, const OptionTable& table);
 
   std::string config_path{};
   /// Names and values, in their order.
   std::vector<std::pair<std::string, std::string>> options{};
   /// Every other word after the program's name, in order, `--` included.
   std::vector<std::string> rest{};
+  /// What parse() was given. Config::load() takes the declarations from here too.
+  OptionTable table{};
 };
 
 /// Where Config::load() looks. docs/options.md describes the file and the variables.
 struct ConfigSources {
   /// A ceph.conf, or empty for none.
   std::string path{};
-  /// Chooses the file's sections: for `osd.3`, `[osd.3]` overrides `[osd]`, and that `[global]`.
+  /// Chooses the file's sections: for `osd.3`, `[osd.3]` overrides `[osd]`, which overrides
+  /// `[global]`.
   std::string entity = "client.admin";
   /// Let variables such as `MSGR_MS_TYPE` override the file.
   bool environment = true;
@@ -66,19 +95,26 @@ struct ConfigSources {
   LogSink log{};
   /// Its file replaces `path`, and its options override all others.
   Arguments arguments{};
+  /// Declared options to read, in addition to those of `arguments`.
+  OptionTable table{};
 };
 
 /// The values of the options. Names and values are checked when set, so a Config is always valid.
 /// In names, case does not matter, and `-` or a space stands for `_`.
 class MSGR_API Config {
  public:
-  /// Every option, sorted by name.
+  Config() = default;
+  /// Has the declared options of `table` too, each with its default.
+  explicit Config(OptionTable table) : table_(std::move(table)) {}
+
+  const OptionTable& table() const { return table_; }
+  /// The library's own options, sorted by name. For declared ones, see table().
   static std::vector<Option> options();
-  /// Null if there is no such option.
+  /// Null if the library has no such option.
   static const Option* find_option(std::string_view name);
 
-  /// The defaults, then the file, the environment and the arguments. Other programs' options are
-  /// passed over. An error names the file and line, or the variable.
+  /// Reads the file, the environment and the arguments; each overrides those before it. Other
+  /// programs' options are ignored. An error names the file and line, or the variable.
   static Result<Config> load(const ConfigSources& sources);
 
   /// `source` says where the value came from, for messages.
@@ -105,9 +141,10 @@ class MSGR_API Config {
   };
 
   std::map<std::string_view, Setting> settings_;  // The keys point into the table.
+  OptionTable table_;
 };
 
-/// Read a value as an option of that type is read.
+/// These accept the same forms as an option of that type, such as `4Mi` and `500ms`.
 MSGR_API Result<uint64_t> parse_size(std::string_view text);
 MSGR_API Result<Duration> parse_duration(std::string_view text);
 

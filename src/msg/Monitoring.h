@@ -16,10 +16,10 @@ struct MonitoringOptions {
   size_t max_connections = 100;
 };
 
-// Any thread may call these, and they wait for no worker or dispatcher. Messengers that share a
-// name are told apart by their places in the list, so keep its order. None may be null.
+// Any thread may call these, and they wait for no worker or dispatcher. No messenger may be null.
+// Each is labelled with its index in the list, so pass them in the same order every time.
 
-/// One line.
+/// One line of JSON.
 MSGR_API std::string stats_as_json(const std::vector<const Messenger*>& messengers,
                                    const MonitoringOptions& options = {});
 /// One page in Prometheus's text format.

@@ -37,4 +37,21 @@ Duration Histogram::quantile(double fraction) const {
   return {};
 }
 
+StackStats& StackStats::operator+=(const StackStats& other) {
+  copied_bytes += other.copied_bytes;
+  pinned_bytes += other.pinned_bytes;
+  quarantined_bytes += other.quarantined_bytes;
+  credit_stalls += other.credit_stalls;
+  queue_pairs += other.queue_pairs;
+  for (const StackMetric& metric : other.metrics) {
+    const auto same = std::ranges::find(metrics, metric.name, &StackMetric::name);
+    if (same != metrics.end() && same->kind == metric.kind) {
+      same->value += metric.value;
+    } else {
+      metrics.push_back(metric);
+    }
+  }
+  return *this;
+}
+
 }  // namespace msgr

@@ -30,7 +30,7 @@ struct Counters {
   uint64_t dispatch_throttle_stalls = 0;
   uint64_t receive_budget_stalls = 0;
   /// How often a socket took less than it was offered: TCP's window was full, RDMA's credit was
-  /// used up, or a bulk transfer had had its turn.
+  /// used up, or a large transfer paused to let the worker serve other connections.
   uint64_t send_stalls = 0;
 };
 
@@ -43,15 +43,16 @@ struct MSGR_API Histogram {
   static size_t bucket_of(Duration duration);
 
   uint64_t count() const;
-  /// An estimate, within the right bucket, for a `fraction` such as 0.99; 0 if there is no count.
+  /// Estimates the duration that a `fraction`, such as 0.99, of the samples stay under. The result
+  /// is only as exact as its bucket, and 0 if nothing was counted.
   Duration quantile(double fraction) const;
 
   std::array<uint64_t, kBuckets> counts{};
   Duration sum{};
 };
 
-/// Where messages spend their time. These are samples: nearly every message while traffic is light,
-/// and few under load.
+/// Where messages spend their time. Only a sample is timed: nearly every message while traffic is
+/// light, and few of them under load.
 struct Latencies {
   /// From the connection's worker taking a message until it is sent or, if lossless, acknowledged.
   Histogram send;
@@ -68,22 +69,45 @@ struct ConnectionStats {
   Latencies latencies;
   uint64_t send_queue_bytes = 0;
   uint64_t dispatch_queue_bytes = 0;
-  /// The socket has left bytes waiting; see Counters::send_stalls.
+  /// Bytes are waiting because the socket takes no more for now; see Counters::send_stalls.
   bool send_stalled = false;
-  /// The option or Policy field whose limit stops reading now, `paused`, or empty.
+  /// Why the connection is not reading: the name of the option or Policy field whose limit is
+  /// reached, or `paused` after pause_delivery(). Empty while it reads.
   std::string waiting_for;
 };
 
-/// Of a whole stack, so messengers that share workers report the same figures.
-struct StackStats {
+/// A counter or gauge that a stack defines for itself. It appears in the JSON, in `msgr stats`, and
+/// to Prometheus as `msgr_stack_NAME`, or `msgr_stack_NAME_total` for a counter.
+struct StackMetric {
+  enum class Kind {
+    counter,  ///< A total that only grows.
+    gauge,    ///< A level that rises and falls.
+  };
+
+  /// Such as `unix_dials`: begin with the stack's name, use only a-z, 0-9 and `_`, and leave out
+  /// `_total`. A malformed or repeated name, or an empty `help`, makes Messenger::create() fail.
+  /// If such a metric turns up only later, it is left out of the text.
+  std::string name{};
+  std::string help{};
+  Kind kind = Kind::counter;
+  uint64_t value = 0;
+};
+
+/// The figures of a whole stack. Messengers that share workers share the stack, and report the
+/// same.
+struct MSGR_API StackStats {
+  /// For a stack that is made of others. Metrics of the same name and kind are summed.
+  StackStats& operator+=(const StackStats& other);
+
   uint64_t copied_bytes = 0;
   uint64_t pinned_bytes = 0;
   uint64_t quarantined_bytes = 0;  ///< Never reused, as a failed device might still touch them.
   uint64_t credit_stalls = 0;      ///< How often a sender waited for the receiver's credit.
   uint64_t queue_pairs = 0;
+  std::vector<StackMetric> metrics{};
 };
 
-/// Of one messenger's connections on one worker, past and present.
+/// The sums over one messenger's connections on one worker, closed ones included.
 struct WorkerStats {
   Counters counters;
   Latencies latencies;

@@ -9,11 +9,12 @@
 #include "msg/async/address/BindRetry.h"
 #include "msg/async/address/Interfaces.h"
 #include "msg/async/address/PeerAddresses.h"
+#include "msg/async/admin/AdminSocket.h"
 #include "msg/async/connection/AsyncConnection.h"
 #include "msg/async/loop/AsyncWorkerPool.h"
 #include "msg/internal/ConfiguredLogger.h"
 #include "msg/os/ExitHalt.h"
-#include "msg/stats/AdminSocket.h"
+#include "msg/stats/Snapshot.h"
 
 namespace msgr {
 namespace {
@@ -360,7 +361,15 @@ class AsyncMessenger final : public Messenger {
     if (path.empty()) {
       return AdminSocketPtr();
     }
-    return monitoring::AdminSocket::open(path, *this, parts_->pool->workers());
+    // The stacks read the pool's Config. If the two tables clash, the pool's is the one reported.
+    OptionTable table = parts_->pool->config().table();
+    std::ignore = table.declare(core_->settings.config.table().declared());
+    std::vector<std::string> stack_types;
+    for (const auto& [type, factory] : parts_->pool->factories()) {
+      stack_types.push_back(type);
+    }
+    return monitoring::AdminSocket::open(path, *this, parts_->pool->workers(),
+                                         monitoring::options_json(table, stack_types));
   }
 
   Error start_dispatching() {
@@ -422,6 +431,10 @@ Result<std::unique_ptr<Messenger>> Messenger::create(MessengerOptions options) {
   }
   if (!stack) {
     return stack.error();
+  }
+  StackStats stats = (*stack)->stats();
+  if (Error error = monitoring::drop_invalid_metrics(stats.metrics)) {
+    return error;
   }
   core->stack = stack->get();
   core->stack_type = options.config.get(stack_option(options));

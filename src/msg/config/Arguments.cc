@@ -1,15 +1,18 @@
+#include <algorithm>
+
 #include "msg/Config.h"
-#include "msg/config/Names.h"
+#include "msg/config/OptionNames.h"
 
 namespace msgr {
 namespace {
 
-/// An unknown `ms_*` counts, so that it is answered with the nearest name. An option such as
-/// `mon_host` does not, since the program may have a flag of its own by that name.
-bool is_for_library(std::string_view flag) {
+/// An unknown `ms_*` is taken, so that the error can give the nearest name. A built-in option such
+/// as `mon_host` is not, since the program may have a flag of its own by that name.
+bool is_for_library(const OptionTable& table, std::string_view flag) {
   const std::string name = canonical_name(flag);
   return name == "keyring" || name.starts_with("ms_") ||
-         (name.starts_with("auth_") && Config::find_option(name) != nullptr);
+         (name.starts_with("auth_") && table.find(name) != nullptr) ||
+         std::ranges::count(table.declared(), name, &Option::name) > 0;
 }
 
 Error lacks_value(std::string_view flag) {
@@ -19,7 +22,11 @@ Error lacks_value(std::string_view flag) {
 }  // namespace
 
 Result<Arguments> Arguments::parse(int argc, const char* const* argv) {
-  Arguments parsed;
+  return parse(argc, argv, {});
+}
+
+Result<Arguments> Arguments::parse(int argc, const char* const* argv, const OptionTable& table) {
+  Arguments parsed{.table = table};
   for (int i = 1; i < argc; ++i) {
     const std::string_view word = argv[i];
     if (word == "--") {
@@ -27,7 +34,7 @@ Result<Arguments> Arguments::parse(int argc, const char* const* argv) {
       break;
     }
     const std::string_view flag = word.substr(0, word.find('='));
-    if (word != "-c" && !(flag.starts_with("--") && is_for_library(flag.substr(2)))) {
+    if (word != "-c" && !(flag.starts_with("--") && is_for_library(table, flag.substr(2)))) {
       parsed.rest.emplace_back(word);
       continue;
     }
@@ -41,7 +48,7 @@ Result<Arguments> Arguments::parse(int argc, const char* const* argv) {
         return lacks_value(flag);
       }
       parsed.config_path = value;
-    } else if (Error error = Config().set(flag.substr(2), value)) {
+    } else if (Error error = Config(table).set(flag.substr(2), value)) {
       return error;
     } else {
       parsed.options.emplace_back(flag.substr(2), value);

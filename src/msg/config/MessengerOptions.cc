@@ -22,6 +22,8 @@ std::span<const Option> messenger_options() {
        "Microseconds that a worker spins after its last work before it sleeps.", 0, 1e7},
       {.name = "ms_log_level", .default_value = "warning",
        .help = "The least severe level that is logged.", .choices = "debug info warning error"},
+      {"mon_host", text, "",
+       "The monitors' addresses, with spaces or commas between them, for msgr ping."},
       {"ms_admin_socket", text, "",
        "A Unix socket to make for msgr stats; $pid stands for the process id. Empty means none."},
 

@@ -2,17 +2,20 @@
 
 #include <array>
 #include <span>
+#include <string>
 #include <string_view>
 
 #include "msg/Config.h"
 
 namespace msgr {
 
-// The table of options, one part for each topic.
+// The library's own options, one part for each topic.
 std::span<const Option> messenger_options();
 std::span<const Option> rdma_options();
 std::span<const Option> auth_options();
-std::span<const Option> cluster_options();
+
+/// `value` as a Config stores it, or an error that says what the option allows.
+Result<std::string> checked_value(const Option& option, std::string_view value);
 
 /// The options that auth_supported sets.
 inline constexpr std::array<std::string_view, 3> kMethodOptions = {

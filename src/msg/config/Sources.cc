@@ -13,7 +13,7 @@
 #include "msg/Config.h"
 #include "msg/Entity.h"
 #include "msg/config/IniFile.h"
-#include "msg/config/Names.h"
+#include "msg/config/OptionNames.h"
 #include "msg/config/Options.h"
 #include "msg/config/Values.h"
 
@@ -96,7 +96,10 @@ class FileValues {
 class ConfigLoader {
  public:
   explicit ConfigLoader(const ConfigSources& sources)
-      : sources_(sources), entity_(lower_case(sources.entity)), log_(sources.log) {}
+      : sources_(sources),
+        entity_(lower_case(sources.entity)),
+        log_(sources.log),
+        config_(sources.table) {}
 
   Error read_file() {
     const Metavariables variables = metavariables(sources_);
@@ -111,7 +114,8 @@ class ConfigLoader {
       }
       const std::string text = expanded(entry.value, variables);
       values.add(name, {text, place, *level});
-      return name == data_option ? Error() : Config().set(name, text);
+      const Option* option = sources_.table.find(name);
+      return option == nullptr ? Error() : checked_value(*option, text).error();
     });
     if (error) {
       return error;
@@ -128,11 +132,11 @@ class ConfigLoader {
     }
     error = config_.set("auth_keyring_search", keyrings, "default with a file");
 
-    // First, so that the options that it stands for override it.
+    // Set first, so that each auth_*_required line overrides it.
     if (const FileValues::Value* all = values.find("auth_supported"); all != nullptr && !error) {
       error = config_.set("auth_supported", all->text, all->place);
     }
-    for (const Option& option : Config::options()) {
+    for (const Option& option : sources_.table.options()) {
       const FileValues::Value* value = values.find(option.name);
       if (value != nullptr && !error && option.name != "auth_supported" &&
           !yields_to_auth_supported(option.name, *value)) {
@@ -183,8 +187,8 @@ class ConfigLoader {
   const Config& config() const { return config_; }
 
  private:
-  /// An empty list of methods does. One that differs does not, and gets a warning, since Ceph
-  /// decides the other way.
+  /// Whether auth_supported overrides this auth_*_required line, as it does only if the line is
+  /// empty. In Ceph it always does, so a line that disagrees about `none` gets a warning.
   bool yields_to_auth_supported(std::string_view name, const FileValues::Value& value) {
     const std::vector<std::string> general = list_words(config_.get("auth_supported"));
     if (general.empty() || std::ranges::count(kMethodOptions, name) == 0) {
@@ -214,7 +218,7 @@ class ConfigLoader {
     }
     const std::string_view type = type_part(section);
     if (type != type_part(entity_) && !parse_entity_type(type) &&
-        Config::find_option(entry.name) != nullptr && is_first_mention("[" + section)) {
+        sources_.table.find(entry.name) != nullptr && is_first_mention("[" + section)) {
       log_.write(LogLevel::warning,
                  fmt::format("{}: the section [{}] is ignored; use [global], a type such as "
                              "[osd], or a name such as [osd.3]",
@@ -223,9 +227,9 @@ class ConfigLoader {
     return std::nullopt;
   }
 
-  /// Warns of a name that is not ours although it seems meant for a messenger.
+  /// Whether the table has the name. If not, it warns of one that seems meant for a messenger.
   bool is_ours(const std::string& name, std::string_view place) {
-    if (Config::find_option(name) != nullptr) {
+    if (sources_.table.find(name) != nullptr) {
       return true;
     }
     if (!is_first_mention(name)) {
@@ -237,7 +241,8 @@ class ConfigLoader {
       return false;
     }
     const size_t max_edits = name.starts_with("ms_") ? SIZE_MAX : name.size() < 10 ? 1 : 2;
-    if (const std::string_view nearest = nearest_option(name, max_edits); !nearest.empty()) {
+    if (const std::string_view nearest = nearest_option(sources_.table, name, max_edits);
+        !nearest.empty()) {
       log_.write(LogLevel::warning, fmt::format("{}: there is no option {}; the nearest name is {}",
                                                 place, name, nearest));
     }
@@ -263,6 +268,9 @@ Result<Config> Config::load(const ConfigSources& sources) {
   ConfigSources chosen = sources;
   if (!sources.arguments.config_path.empty()) {
     chosen.path = sources.arguments.config_path;
+  }
+  if (Error error = chosen.table.declare(sources.arguments.table.declared())) {
+    return error;
   }
   ConfigLoader loader(chosen);
   Error error = chosen.path.empty() ? Error() : loader.read_file();

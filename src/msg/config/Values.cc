@@ -87,6 +87,12 @@ std::vector<std::string> list_words(std::string_view text) {
   return words;
 }
 
+bool is_snake_case(std::string_view name) {
+  return !name.empty() && name.size() <= 64 && name[0] >= 'a' && name.back() != '_' &&
+         name.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_") == name.npos &&
+         name.find("__") == name.npos;
+}
+
 std::optional<bool> read_bool(std::string_view text) {
   const std::string word = lower_case(trimmed(text));
   if (word == "true" || word == "yes" || word == "on" || word == "1") {

@@ -10,8 +10,13 @@ namespace msgr {
 
 std::string_view trimmed(std::string_view text);
 std::string lower_case(std::string_view text);
-/// The distinct words of a list, which Ceph lets commas, semicolons or spaces separate.
+/// The distinct words of a list, in lower case. As in Ceph, commas, semicolons or spaces part them.
 std::vector<std::string> list_words(std::string_view text);
+
+/// Whether `name` may name a declared option or a stack's metric.
+bool is_snake_case(std::string_view name);
+inline constexpr std::string_view kSnakeCaseRule =
+    "a name begins with a letter, and has up to 64 of a-z and 0-9, with single _ between words";
 
 std::optional<bool> read_bool(std::string_view text);
 std::optional<uint64_t> read_integer(std::string_view text);

@@ -3,6 +3,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <cmath>
 #include <iterator>
 
 #include "msg/stats/Fields.h"
@@ -120,7 +122,11 @@ class JsonWriter {
     traffic(stats.counters, stats.latencies);
     open("stack", '{');
     values(kStackFields, stats.stack);
-    out_ += '}';
+    open("metrics", '{');
+    for (const StackMetric& metric : stats.stack.metrics) {
+      value(metric.name, metric.value);
+    }
+    out_ += "}}";
     open("workers", '[');
     for (size_t i = 0; i < stats.workers.size(); ++i) {
       open({}, '{');
@@ -144,5 +150,22 @@ class JsonWriter {
 }  // namespace
 
 std::string json_text(std::span<const Snapshot> snapshots) { return JsonWriter().write(snapshots); }
+
+std::string options_json(const OptionTable& table, std::span<const std::string> stack_types) {
+  constexpr std::array kTypes = {"boolean", "integer", "size", "duration", "real", "text"};
+  const auto whole = [](std::string_view text) { return in_quotes(text, text.size()); };
+  const auto bound = [](double at) { return std::isfinite(at) ? fmt::to_string(at) : "null"; };
+  std::vector<std::string> options;
+  for (const Option& option : table.options()) {
+    options.push_back(fmt::format(
+        R"({{"name":"{}","type":"{}","default":{},"help":{},"min":{},"max":{},"choices":{}}})",
+        option.name, kTypes.at(static_cast<size_t>(option.type)), whole(option.default_value),
+        whole(option.help), bound(option.min), bound(option.max), whole(option.choices)));
+  }
+  std::vector<std::string> stacks(stack_types.size());
+  std::ranges::transform(stack_types, stacks.begin(), whole);
+  return fmt::format("{{\"options\":[{}],\"stack_types\":[{}]}}\n", fmt::join(options, ","),
+                     fmt::join(stacks, ","));
+}
 
 }  // namespace msgr::monitoring

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <boost/algorithm/string/replace.hpp>
 #include <iterator>
 #include <map>
 
@@ -121,6 +122,12 @@ class PrometheusWriter {
            snapshot.omitted_connections);
     traffic(scope, stats.counters, stats.latencies);
     samples({"stack", scope.labels}, kStackFields, stats.stack);
+    for (const StackMetric& metric : stats.stack.metrics) {
+      // A HELP line escapes backslashes as a label does, but not quotes.
+      const std::string help = boost::replace_all_copy(printable(metric.help), "\\", "\\\\");
+      sample({"stack", scope.labels}, metric.name, help, metric.value,
+             metric.kind == StackMetric::Kind::counter);
+    }
     for (size_t i = 0; i < stats.workers.size(); ++i) {
       const MetricScope worker =
           MetricScope{"worker", scope.labels}.with("worker", std::to_string(i));

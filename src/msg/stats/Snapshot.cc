@@ -1,7 +1,13 @@
 #include "msg/stats/Snapshot.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
+#include <set>
 #include <tuple>
+
+#include "msg/config/Values.h"
+#include "msg/stats/Fields.h"
 
 namespace msgr {
 namespace monitoring {
@@ -34,6 +40,28 @@ std::vector<Snapshot> take_snapshots(const std::vector<const Messenger*>& messen
 
 }  // namespace
 
+Error drop_invalid_metrics(std::vector<StackMetric>& metrics) {
+  std::set<std::string> taken;
+  for (const Field<StackStats>& field : kStackFields) {
+    taken.emplace(field.name);
+  }
+  Error error;
+  std::erase_if(metrics, [&](const StackMetric& metric) {
+    const std::string_view problem =
+        !is_snake_case(metric.name)         ? kSnakeCaseRule
+        : metric.name.ends_with("_total")   ? "leave out _total, which is added for a counter"
+        : trimmed(metric.help).empty()      ? "it needs a help text"
+        : !taken.insert(metric.name).second ? "another metric has that name"
+                                            : std::string_view();
+    if (!problem.empty()) {
+      error = {Errc::invalid_argument, fmt::format("the stack's metric '{}' is not valid: {}",
+                                                   printable(metric.name), problem)};
+    }
+    return !problem.empty();
+  });
+  return error;
+}
+
 Snapshot take_snapshot(const Messenger& messenger, size_t number,
                        const MonitoringOptions& options) {
   Snapshot snapshot;
@@ -41,6 +69,7 @@ Snapshot take_snapshot(const Messenger& messenger, size_t number,
   snapshot.name = messenger.name();
   snapshot.addresses = messenger.addresses();
   snapshot.stats = messenger.stats();
+  std::ignore = drop_invalid_metrics(snapshot.stats.stack.metrics);
 
   std::vector<std::pair<Interest, ConnectionRef>> ranked;
   for (ConnectionRef& connection : messenger.connections()) {
@@ -58,16 +87,15 @@ Snapshot take_snapshot(const Messenger& messenger, size_t number,
   return snapshot;
 }
 
-std::string in_quotes(std::string_view text) {
-  constexpr size_t kMaxBytes = 512;
+std::string in_quotes(std::string_view text, size_t max_bytes) {
   std::string out = "\"";
-  for (const char letter : printable(text.substr(0, kMaxBytes))) {
+  for (const char letter : printable(text.substr(0, max_bytes))) {
     if (letter == '"' || letter == '\\') {
       out += '\\';
     }
     out += letter;
   }
-  return out += text.size() > kMaxBytes ? "...\"" : "\"";
+  return out += text.size() > max_bytes ? "...\"" : "\"";
 }
 
 }  // namespace monitoring

@@ -22,18 +22,24 @@ struct Snapshot {
   MessengerStats stats;
   std::vector<ConnectionSnapshot> connections;
   size_t omitted_connections = 0;
-  /// For each worker, how long it has left a probe unanswered. Empty if nobody probes.
+  /// For each worker, how long the admin socket's probe has waited for it. Otherwise empty.
   std::vector<Duration> unresponsive;
 };
 
 Snapshot take_snapshot(const Messenger& messenger, size_t number, const MonitoringOptions& options);
 
+/// Removes the metrics that would corrupt a page, and returns what was wrong with the last of them.
+Error drop_invalid_metrics(std::vector<StackMetric>& metrics);
+
 std::string json_text(std::span<const Snapshot> snapshots);
 std::string prometheus_text(std::span<const Snapshot> snapshots);
 
-/// Any bytes as a string in quotes, of bounded length, that is right in JSON and as a label's
-/// value.
-std::string in_quotes(std::string_view text);
+/// The options and stacks that a daemon knows, for `msgr config`. It has no option's value, as an
+/// application's may be secret.
+std::string options_json(const OptionTable& table, std::span<const std::string> stack_types);
+
+/// Any bytes as a quoted string that is valid both in JSON and as a Prometheus label's value.
+std::string in_quotes(std::string_view text, size_t max_bytes = 512);
 
 inline double in_seconds(Duration duration) {
   return std::chrono::duration<double>(duration).count();

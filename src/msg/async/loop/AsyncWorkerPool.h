@@ -20,6 +20,8 @@ class AsyncWorkerPool final : public WorkerPool {
 
   size_t size() const override { return context_.workers.size(); }
   const std::vector<std::shared_ptr<Worker>>& workers() const { return context_.workers; }
+  const Config& config() const { return context_.config; }
+  const std::map<std::string, StackFactory>& factories() const { return factories_; }
   bool has_threads() const { return !threads_.empty(); }
   const std::shared_ptr<ForkGuard>& fork_guard() const { return fork_guard_; }
 

@@ -14,7 +14,8 @@ namespace msgr::monitoring {
 class SocketFile {
  public:
   /// Takes `path`, in which `$pid` stands for the process id, or the first of `path.1`, `path.2`
-  /// and so on that this process does not listen on yet. It replaces only a socket that is dead.
+  /// and so on that this process does not listen on yet. It replaces a socket that a dead process
+  /// left, and no other file.
   static Result<std::unique_ptr<SocketFile>> claim(std::string path);
 
   SocketFile(SocketHandle listener, size_t number, std::string absolute_path,
@@ -30,7 +31,7 @@ class SocketFile {
   int descriptor() const { return listener_.get(); }
   /// The path's suffix, or 0.
   size_t number() const { return number_; }
-  /// Removes the name, unless it has become someone else's.
+  /// Removes the file, unless another has taken its place.
   void remove();
 
  private:

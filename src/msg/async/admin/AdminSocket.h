@@ -6,7 +6,7 @@
 
 #include "msg/Messenger.h"
 #include "msg/async/Worker.h"
-#include "msg/stats/SocketFile.h"
+#include "msg/async/admin/SocketFile.h"
 
 namespace msgr::monitoring {
 
@@ -14,10 +14,10 @@ namespace msgr::monitoring {
 /// own, which waits for no worker, dispatcher or log sink, as those may be what is stuck.
 class AdminSocket {
  public:
-  /// `messenger` must outlive it.
+  /// `messenger` must outlive it. `options_reply` answers the request `options`.
   static Result<std::unique_ptr<AdminSocket>> open(
       const std::string& path, const Messenger& messenger,
-      const std::vector<std::shared_ptr<Worker>>& workers);
+      const std::vector<std::shared_ptr<Worker>>& workers, std::string options_reply);
 
   AdminSocket(const AdminSocket&) = delete;
   AdminSocket& operator=(const AdminSocket&) = delete;
@@ -36,7 +36,7 @@ class AdminSocket {
     size_t sent = 0;
   };
 
-  /// A task posted to a worker, to see that it still turns.
+  /// A task posted to a worker, to see whether its loop still runs.
   struct Probe {
     std::shared_ptr<Worker> worker;
     std::shared_ptr<std::atomic<bool>> pending = std::make_shared<std::atomic<bool>>(false);
@@ -49,7 +49,7 @@ class AdminSocket {
   void run();
   void turn();
   void accept_client();
-  /// These return false when the client is done with.
+  /// These return false when the client should be dropped.
   bool read_request(Client& client);
   static bool write_reply(Client& client);
   std::string answer(std::string_view request);
@@ -62,7 +62,8 @@ class AdminSocket {
   std::atomic<bool> closed_ = false;
   std::thread thread_;
 
-  // The thread's.
+  // Used only by the thread, once it runs.
+  std::string options_reply_;
   std::vector<Probe> probes_;
   std::list<Client> clients_;  // Oldest first.
 };

@@ -1,4 +1,4 @@
-#include "msg/stats/AdminSocket.h"
+#include "msg/async/admin/AdminSocket.h"
 
 #include <fmt/core.h>
 #include <poll.h>
@@ -17,21 +17,22 @@ constexpr size_t kMaxAdminClients = 32;
 constexpr std::chrono::seconds kAdminClientTime{5};
 constexpr size_t kMaxAdminRequestBytes = 64;
 constexpr size_t kMaxUnreadReplyBytes = size_t{32} << 20U;
-/// Each has some 70 series.
+/// Each connection has some 70 series.
 constexpr size_t kMaxPrometheusConnections = 1000;
-/// After running out of descriptors or memory.
+/// The pause after running out of descriptors or memory.
 constexpr std::chrono::milliseconds kAdminRest{50};
 
 }  // namespace
 
 Result<std::unique_ptr<AdminSocket>> AdminSocket::open(
     const std::string& path, const Messenger& messenger,
-    const std::vector<std::shared_ptr<Worker>>& workers) {
+    const std::vector<std::shared_ptr<Worker>>& workers, std::string options_reply) {
   Result<std::unique_ptr<SocketFile>> file = SocketFile::claim(path);
   if (!file) {
     return file.error();
   }
   std::unique_ptr<AdminSocket> admin(new AdminSocket(messenger, *std::move(file)));
+  admin->options_reply_ = std::move(options_reply);
   for (const std::shared_ptr<Worker>& worker : workers) {
     admin->probes_.push_back({worker});
   }
@@ -87,7 +88,7 @@ void AdminSocket::turn() {
     return;
   }
 
-  // One reply is made in a turn, so that a crowd's are shed before they add up.
+  // At most one reply is made in a turn, so that unread ones are shed before they fill memory.
   bool may_answer = true;
   auto event = events.begin();
   for (auto client = clients_.begin(); client != clients_.end();) {
@@ -177,12 +178,16 @@ bool AdminSocket::write_reply(Client& client) {
 }
 
 std::string AdminSocket::answer(std::string_view request) {
+  if (request == "options") {
+    return options_reply_;
+  }
   const std::string_view format = request.substr(0, request.find(' '));
   const std::string_view argument = trimmed(request.substr(format.size()));
   const std::optional<uint64_t> connections =
       argument.empty() ? MonitoringOptions().max_connections : read_integer(argument);
   if ((format != "json" && format != "prometheus") || !connections) {
-    return "error: send one line: json or prometheus, and optionally a number of connections\n";
+    return "error: send one line: options, or json or prometheus with an optional number of "
+           "connections\n";
   }
   if (format == "prometheus" && *connections > kMaxPrometheusConnections) {
     return fmt::format("error: a Prometheus page lists at most {} connections; JSON has no limit\n",

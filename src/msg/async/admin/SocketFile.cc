@@ -1,4 +1,4 @@
-#include "msg/stats/SocketFile.h"
+#include "msg/async/admin/SocketFile.h"
 
 #include <fcntl.h>
 #include <fmt/core.h>

@@ -1,4 +1,4 @@
-#include "msg/config/Names.h"
+#include "msg/config/OptionNames.h"
 
 #include <algorithm>
 #include <array>
@@ -6,7 +6,6 @@
 #include <utility>
 #include <vector>
 
-#include "msg/Config.h"
 #include "msg/config/Values.h"
 
 namespace msgr {
@@ -39,11 +38,11 @@ std::string canonical_name(std::string_view name) {
   return canonical;
 }
 
-std::string_view nearest_option(std::string_view name, size_t max_edits) {
+std::string_view nearest_option(const OptionTable& table, std::string_view name, size_t max_edits) {
   const std::string canonical = canonical_name(name.substr(0, 100));
   std::string_view nearest;
   size_t fewest_edits = SIZE_MAX;
-  for (const Option& option : Config::options()) {
+  for (const Option& option : table.options()) {
     const auto [shorter, longer] = std::minmax({canonical.size(), option.name.size()});
     if (longer - shorter > max_edits) {
       continue;
