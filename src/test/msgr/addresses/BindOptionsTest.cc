@@ -5,7 +5,7 @@
 
 #include "msg/async/address/BindPlan.h"
 #include "test/msgr/addresses/Lan.h"
-#include "test/msgr/auth/Wire.h"
+#include "test/msgr/auth/BareSocket.h"
 #include "test/msgr/messenger/fixture/Node.h"
 #include "test/msgr/tools/Command.h"
 
@@ -95,9 +95,9 @@ class Binding : public testing::Test {
 };
 
 TEST_F(Binding, ServeStandsBehindAForwardedPort) {
-  Wires wires;
-  const std::string outside = wires.listen_as_relay().to_string();
-  wires.set_relay_target(*SocketAddress::parse("192.0.2.2:6800"));
+  BareStack bare_stack;
+  const std::string outside = bare_stack.listen_as_relay().to_string();
+  bare_stack.set_relay_target(*SocketAddress::parse("192.0.2.2:6800"));
   for (const Words& arguments :
        {Words{"--public_bind_addr=192.0.2.2:6800"}, Words{"--bind", "192.0.2.2:6800"}}) {
     Process server(command("serve", arguments + Words{"--public_addr", outside}));

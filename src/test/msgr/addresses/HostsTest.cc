@@ -129,15 +129,15 @@ TEST_F(Hosts, OldPeersThatClaimHostLocalAddressesAreKeptApartAndResume) {
       "v2:[fe80::9%1]:6800]");
   for (const int host : {1, 2}) {
     lan_.enter(host);
-    Wires wires;
+    BareStack bare_stack;
     protocol::ClientIdent ident = ident_for({}, server.address(), host);
     ident.addresses = claims;
-    const uint64_t cookie = RawPeer(wires, server.address()).join(ident).identity.cookie;
+    const uint64_t cookie = RawPeer(bare_stack, server.address()).join(ident).identity.cookie;
     const ConnectionRef accepted = server.await(Event::accept, 2 * host - 1).connection;
     const std::string name = known_as(accepted);
     EXPECT_TRUE(name.starts_with("192.0.2." + std::to_string(host) + ":0/")) << name;
 
-    RawPeer over_ipv6(wires, server->addresses().at(1));
+    RawPeer over_ipv6(bare_stack, server->addresses().at(1));
     over_ipv6.send(protocol::Reconnect{claims, ident.identity.cookie, cookie, 2, 1, 0});
     ASSERT_EQ(over_ipv6.receive().value().tag, protocol::Tag::reconnect_ok);
     EXPECT_EQ(server.await(Event::accept, size_t{2} * host).connection, accepted);
@@ -150,14 +150,14 @@ TEST_F(Hosts, NeitherAClaimNorARefusedPeerSetsAnAddress) {
   Node& server = daemon(1, "0.0.0.0:6800");
   const AddressList unknown = server->addresses();
   lan_.enter(2);
-  Wires wires;
+  BareStack bare_stack;
   const Address real = list_of("192.0.2.1:6800").front();
   const Address claimed = list_of("203.0.113.9:6800").front();
-  RawPeer(wires, real).join(ident_for(client_address(1), claimed, 1));
+  RawPeer(bare_stack, real).join(ident_for(client_address(1), claimed, 1));
   EXPECT_EQ(server->addresses(), unknown);
 
   server.set_hooks({.authorize = [](const auto&) { return Error(Errc::permission_denied, "no"); }});
-  EXPECT_TRUE(RawPeer(wires, real).ask(ident_for(client_address(2), real, 2)));
+  EXPECT_TRUE(RawPeer(bare_stack, real).ask(ident_for(client_address(2), real, 2)));
   EXPECT_EQ(server->addresses(), unknown);
 
   server.set_hooks({});

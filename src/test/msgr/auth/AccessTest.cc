@@ -3,14 +3,14 @@
 #include <filesystem>
 
 #include "msg/auth/Methods.h"
-#include "test/msgr/auth/Cluster.h"
+#include "test/msgr/auth/KeyedCluster.h"
 #include "test/msgr/auth/RawPeer.h"
 
 namespace msgr::test {
 namespace {
 
-using Entry = Cluster;
-using Ownership = Cluster;
+using Entry = KeyedCluster;
+using Ownership = KeyedCluster;
 
 TEST_F(Entry, AKeyringMeansNamesAndSecureMode) {
   Pair pair(daemon("osd.0"), client("client.alice"));
@@ -54,19 +54,19 @@ TEST_F(Entry, AStrangerCannotTellWhichNamesExist) {
   const Node server(daemon("osd.0"));
   const Words names = {"client.alice", "client.zed"};
   const std::string strange = files_.generate("strange", names);
-  Wires wires;
+  BareStack bare_stack;
   const auto answer_to = [&](const std::string& name) {
     const auto registry = *AuthRegistry::create(options_for(name, "keyring=" + strange), Logger());
     const auto exchange =
         registry->for_dialling(EntityType::osd).methods.at(0)->dial({.own_name = name});
-    Wire& wire = wires.dial(server.address().socket);
-    wire.write(opening_bytes() +
+    BareSocket& bare = bare_stack.dial(server.address().socket);
+    bare.write(opening_bytes() +
                frame_bytes(protocol::AuthRequest{
                    kAuthPsk, {ConnectionMode::secure}, step_now(*exchange, "").payload}));
     const std::string refusal = frame_bytes(
         protocol::AuthBadMethod{kAuthPsk, -EACCES, {kAuthPsk}, {ConnectionMode::secure}});
-    await([&] { return wire.received().ends_with(refusal); });
-    return wire.received().size();
+    await([&] { return bare.received().ends_with(refusal); });
+    return bare.received().size();
   };
   EXPECT_EQ(answer_to(names[0]), answer_to(names[1]));
 }
@@ -147,13 +147,13 @@ TEST_F(Ownership, AnotherKeyCannotResumeResetOrDisplaceASession) {
     Node server(daemon("osd.0", "", Policy::stateful_server()));
     const MessengerOptions alice = options_for("client.alice", own_key("client.alice"));
     const Address address = client_address(7);
-    Wires wires;
-    RawPeer owner(wires, server.address(), alice);
+    BareStack bare_stack;
+    RawPeer owner(bare_stack, server.address(), alice);
     const uint64_t cookie = owner.join(ident_for(address, server.address(), 42)).identity.cookie;
     const ConnectionRef session = server.await(Event::accept).connection;
     const SessionId session_id = session->session();
     if (in_standby) {
-      owner.wire().close();
+      owner.bare().close();
       await_state(session, ConnectionState::standby);
     }
 
@@ -162,7 +162,7 @@ TEST_F(Ownership, AnotherKeyCannotResumeResetOrDisplaceASession) {
     hidden.addresses.push_back(address);
     for (const char* name : {"client.eve", "osd.1"}) {
       const auto ask = [&](const auto& request) {
-        return RawPeer(wires, server.address(), options_for(name, own_key(name)))
+        return RawPeer(bare_stack, server.address(), options_for(name, own_key(name)))
             .ask(request)
             .code();
       };
@@ -174,9 +174,9 @@ TEST_F(Ownership, AnotherKeyCannotResumeResetOrDisplaceASession) {
     }
     server.settle();
     EXPECT_EQ(server.history(), (std::vector{Event::fast_accept, Event::accept}));
-    EXPECT_EQ(owner.wire().closed(), in_standby);
+    EXPECT_EQ(owner.bare().closed(), in_standby);
 
-    RawPeer again(wires, server.address(), alice);
+    RawPeer again(bare_stack, server.address(), alice);
     EXPECT_FALSE(again.ask(resume));
     again.send_message(1, kQueued);
     const MessagePtr message = server.receive();
@@ -203,8 +203,8 @@ TEST_F(Ownership, EitherPeerMayRedialTheirSession) {
 TEST_F(Ownership, AClientThatClaimsADaemonsAddressDoesNotGetItsMessages) {
   Node sender(daemon("osd.0", "", Policy::lossless_peer()));
   Node receiver(daemon("osd.1", "", Policy::lossless_peer()));
-  Wires wires;
-  RawPeer eve(wires, sender.address(), options_for("client.eve", own_key("client.eve")));
+  BareStack bare_stack;
+  RawPeer eve(bare_stack, sender.address(), options_for("client.eve", own_key("client.eve")));
   eve.join(ident_for(receiver.address(), sender.address(), 1));
 
   const ConnectionRef connection = sender.connect_to(receiver);
@@ -220,8 +220,8 @@ TEST_F(Ownership, AClientCannotEndADialToADaemonThatIsNotUpYet) {
   must(receiver->bind(any_port()));
   send(sender.connect_to(receiver), numbered(1));
 
-  Wires wires;
-  RawPeer eve(wires, sender.address(), options_for("client.eve", own_key("client.eve")));
+  BareStack bare_stack;
+  RawPeer eve(bare_stack, sender.address(), options_for("client.eve", own_key("client.eve")));
   ASSERT_EQ(eve.ask(ident_for(receiver.address(), sender.address(), 1)).code(), Errc::wrong_peer);
   must(receiver->start());
   receiver.receive_range(1, 2);

@@ -1,7 +1,7 @@
 // Against Ceph's own programs.
 
 #include "msg/auth/Keyring.h"
-#include "test/msgr/auth/Cluster.h"
+#include "test/msgr/auth/KeyedCluster.h"
 #include "test/msgr/ceph/CephMonitor.h"
 
 namespace msgr::test {

@@ -3,7 +3,7 @@
 #include <sys/resource.h>
 
 #include "msg/auth/Methods.h"
-#include "test/msgr/auth/Cluster.h"
+#include "test/msgr/auth/KeyedCluster.h"
 #include "test/msgr/auth/RawPeer.h"
 
 namespace msgr::test {
@@ -21,7 +21,7 @@ constexpr size_t kShadowFactor = 3;
 constexpr size_t kShadowFactor = 1;
 #endif
 
-class Exhaustion : public Cluster {
+class Exhaustion : public KeyedCluster {
  protected:
   Exhaustion() {
     rlimit descriptors{};
@@ -93,10 +93,10 @@ class Exhaustion : public Cluster {
   /// Returns once the server has dealt with all that the sockets send.
   void crowd(const std::function<std::string(uint32_t number)>& script) {
     for (uint32_t number = 1; number <= kCrowd; ++number) {
-      crowd_.emplace_back(&wires_.dial(address_.socket))->write(script(number));
+      crowd_.emplace_back(&sockets_.dial(address_.socket))->write(script(number));
     }
-    for (Wire* wire : crowd_) {
-      wire->read(1);
+    for (BareSocket* bare : crowd_) {
+      bare->read(1);
     }
     await_rest();
   }
@@ -106,7 +106,7 @@ class Exhaustion : public Cluster {
     uint32_t nonce = 0;
     for (uint32_t bytes = 16 * kMegabyte; bytes >= 4 * kKilobyte; bytes /= 2) {
       for (int i = 0; i < 32; ++i) {
-        wires_.dial(address_.socket)
+        sockets_.dial(address_.socket)
             .write(joining_bytes(address_, ++nonce) + announcement_bytes(bytes));
       }
     }
@@ -124,8 +124,8 @@ class Exhaustion : public Cluster {
 
   std::optional<Process> server_;
   Address address_;
-  Wires wires_;
-  std::vector<Wire*> crowd_;
+  BareStack sockets_;
+  std::vector<BareSocket*> crowd_;
 };
 
 TEST_F(Exhaustion, AThousandSilentSockets) {
@@ -161,8 +161,8 @@ TEST_F(Exhaustion, AThousandHugeMessagesThatStall) {
   crowd([&](uint32_t number) {
     return joining_bytes(address_, number) + announcement_bytes(256 * kMegabyte);
   });
-  for (Wire* wire : crowd_) {
-    wire->write(std::string(100000, 'x'));
+  for (BareSocket* bare : crowd_) {
+    bare->write(std::string(100000, 'x'));
   }
   await_rest();
   expect_served();
@@ -185,19 +185,19 @@ TEST_F(Exhaustion, AThousandReplaysOfAKeyedGreeting) {
 
 TEST_F(Exhaustion, KeepalivesFromAPeerThatDoesNotRead) {
   start();
-  RawPeer peer(wires_, address_);
+  RawPeer peer(sockets_, address_);
   peer.join(ident_for(client_address(1), address_, 1));
-  peer.wire().set_receiving(false);
+  peer.bare().set_receiving(false);
   std::string burst;
   while (burst.size() < kMegabyte) {
     burst += frame_bytes(protocol::Keepalive{{1000, 0}});
   }
   const auto flood = [&](size_t bursts) {
-    const size_t end = peer.wire().written() + bursts * burst.size();
+    const size_t end = peer.bare().written() + bursts * burst.size();
     while (bursts-- > 0) {
-      peer.wire().write(burst);
+      peer.bare().write(burst);
     }
-    await([&] { return peer.wire().written() >= end; });
+    await([&] { return peer.bare().written() >= end; });
     await_rest();
     return status_bytes("VmRSS");
   };
@@ -211,13 +211,13 @@ TEST_F(Exhaustion, RunningOutOfDescriptors) {
   Node known;
   const ConnectionRef connection = known.round_trip(known->connect_to(EntityType::osd, address_));
   limit(RLIMIT_NOFILE, 64);
-  std::vector<Wire*> all(100);
-  std::ranges::generate(all, [&] { return &wires_.dial(address_.socket); });
+  std::vector<BareSocket*> all(100);
+  std::ranges::generate(all, [&] { return &sockets_.dial(address_.socket); });
   await_log("Too many open files");
   await_rest();
   known.round_trip(connection);
 
-  std::ranges::for_each(all, &Wire::close);
+  std::ranges::for_each(all, &BareSocket::close);
   expect_served();
 }
 
@@ -257,7 +257,7 @@ TEST_F(Exhaustion, SmallMessagesAndNewSocketsCannotTakeTheLastOfTheMemory) {
   await_log("out of memory");
 
   for (uint32_t nonce = 1; nonce <= kCrowd; ++nonce) {
-    wires_.dial(address_.socket)
+    sockets_.dial(address_.socket)
         .write(opening_bytes() + preamble_bytes(protocol::Tag::auth_request, {65536}) + "x");
   }
   await_log("turned a peer away: out of memory");
@@ -269,7 +269,7 @@ TEST_F(Exhaustion, RunningOutOfMemoryCostsOneConnection) {
   start();
   expect_served();
   limit(RLIMIT_AS, status_bytes("VmSize") + 200 * kMegabyte);
-  Wire& greedy = wires_.dial(address_.socket);
+  BareSocket& greedy = sockets_.dial(address_.socket);
   greedy.write(joining_bytes(address_, 1) + announcement_bytes(256 * kMegabyte));
   EXPECT_TRUE(greedy.closes());
   await_log("out of memory");

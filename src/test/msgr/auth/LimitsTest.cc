@@ -1,6 +1,6 @@
 // Each limit on what a peer can cost, on the stack under test.
 
-#include "test/msgr/auth/Cluster.h"
+#include "test/msgr/auth/KeyedCluster.h"
 #include "test/msgr/auth/RawPeer.h"
 
 namespace msgr::test {
@@ -56,9 +56,9 @@ TEST(Limits, ASenderThatMissedTheReasonStillDoesNotReplayForEver) {
 
 TEST(Limits, LengthsThatOverflowASumAreRefused) {
   const Node server(osd());
-  Wires wires;
+  BareStack bare_stack;
   const std::string head = announcement_bytes(1).substr(sizeof(protocol::Preamble));
-  wires.dial(server.address().socket)
+  bare_stack.dial(server.address().socket)
       .write(joining_bytes(server.address(), 1) +
              preamble_bytes(Tag::message, {sizeof(protocol::MessageHead), UINT32_MAX, 1, 1}) +
              head);
@@ -67,11 +67,11 @@ TEST(Limits, LengthsThatOverflowASumAreRefused) {
 
 TEST(Limits, AnOversizedHandshakeFrameIsRefusedAtItsPreamble) {
   const Node server(limited("ms_max_handshake_frame_bytes=2K"));
-  Wires wires;
+  BareStack bare_stack;
   for (const uint32_t size : {2049U, UINT32_MAX}) {
-    Wire& wire = wires.dial(server.address().socket);
-    wire.write(opening_bytes() + preamble_bytes(Tag::auth_request, {size}));
-    EXPECT_TRUE(wire.closes());
+    BareSocket& bare = bare_stack.dial(server.address().socket);
+    bare.write(opening_bytes() + preamble_bytes(Tag::auth_request, {size}));
+    EXPECT_TRUE(bare.closes());
     EXPECT_TRUE(mentions(server.log(),
                          std::to_string(size) + " bytes is over ms_max_handshake_frame_bytes"));
   }
@@ -79,39 +79,39 @@ TEST(Limits, AnOversizedHandshakeFrameIsRefusedAtItsPreamble) {
 
 TEST(Limits, NoMessageIsTakenBeforeTheIdent) {
   const Node server(osd());
-  Wires wires;
-  Wire& early = wires.dial(server.address().socket);
+  BareStack bare_stack;
+  BareSocket& early = bare_stack.dial(server.address().socket);
   early.write(opening_bytes() + announcement_bytes(1000));
-  RawPeer later(wires, server.address());
+  RawPeer later(bare_stack, server.address());
   later.send_message(1, kQueued);
   EXPECT_TRUE(early.closes());
-  EXPECT_TRUE(later.wire().closes());
+  EXPECT_TRUE(later.bare().closes());
   EXPECT_EQ(server.history(), std::vector<Event>());
 }
 
 TEST(Limits, ASocketCannotGuessForEver) {
   const Node server(osd());
-  Wires wires;
+  BareStack bare_stack;
   std::string guesses = opening_bytes();
   for (int count = 0; count < 100; ++count) {
     guesses += frame_bytes(protocol::AuthRequest{99, {ConnectionMode::crc}});
   }
-  Wire& wire = wires.dial(server.address().socket);
-  wire.write(guesses);
-  EXPECT_TRUE(wire.closes());
+  BareSocket& bare = bare_stack.dial(server.address().socket);
+  bare.write(guesses);
+  EXPECT_TRUE(bare.closes());
   EXPECT_TRUE(mentions(server.log(), "too many rounds"));
 }
 
 TEST(Limits, AHandshakeThatStopsAnywhereIsClosedInTime) {
   const Node server(limited("ms_connection_ready_timeout=200ms"));
-  Wires wires;
+  BareStack bare_stack;
   const std::string script = joining_bytes(server.address(), 1);
-  std::vector<Wire*> stalled;
+  std::vector<BareSocket*> stalled;
   for (const size_t size : {size_t{0}, size_t{10}, opening_bytes().size(), script.size() - 1}) {
-    stalled.emplace_back(&wires.dial(server.address().socket))->write(script.substr(0, size));
+    stalled.emplace_back(&bare_stack.dial(server.address().socket))->write(script.substr(0, size));
   }
-  for (const Wire* wire : stalled) {
-    EXPECT_TRUE(wire->closes());
+  for (const BareSocket* bare : stalled) {
+    EXPECT_TRUE(bare->closes());
   }
   await([&] { return server->stats().handshakes == 0; });
   EXPECT_EQ(server.history(), std::vector<Event>());
@@ -119,10 +119,10 @@ TEST(Limits, AHandshakeThatStopsAnywhereIsClosedInTime) {
 
 TEST(Limits, TheLongestSilentHandshakeMakesWayForOneThatWaits) {
   const Node server(limited("ms_max_handshakes=3 ms_async_op_threads=1"));
-  Wires wires;
-  std::vector<Wire*> silent;
+  BareStack bare_stack;
+  std::vector<BareSocket*> silent;
   for (size_t count = 0; count < 5; ++count) {
-    silent.emplace_back(&wires.dial(server.address().socket))->read(1);
+    silent.emplace_back(&bare_stack.dial(server.address().socket))->read(1);
     EXPECT_LE(server->stats().handshakes, 3U);
   }
   EXPECT_TRUE(silent[0]->closes());
@@ -134,8 +134,8 @@ TEST(Limits, TheLongestSilentHandshakeMakesWayForOneThatWaits) {
 TEST(Limits, AHandshakeThatTricklesMakesWayToo) {
   const Node server(
       limited("ms_max_handshakes=1 ms_async_op_threads=1 ms_connection_ready_timeout=1h"));
-  Wires wires;
-  Wire& slow = wires.dial(server.address().socket);
+  BareStack bare_stack;
+  BareSocket& slow = bare_stack.dial(server.address().socket);
   slow.write(opening_bytes() + preamble_bytes(Tag::auth_request, {60'000}));
   slow.read(1);
   const Node honest({.options = "ms_connection_ready_timeout=1h"});
@@ -165,18 +165,18 @@ TEST(Limits, AtTheLimitOfConnectionsANewPeerWaitsAndAnOldOneResumes) {
 }
 
 /// Makes a session and leaves it.
-ConnectionRef abandon_session(const Node& server, Wires& wires, uint32_t nonce) {
-  RawPeer peer(wires, server.address());
+ConnectionRef abandon_session(const Node& server, BareStack& bare_stack, uint32_t nonce) {
+  RawPeer peer(bare_stack, server.address());
   peer.join(ident_for(client_address(nonce), server.address(), nonce));
-  peer.wire().close();
+  peer.bare().close();
   return server.await(Event::accept, nonce).connection;
 }
 
 TEST(Limits, TheOldestSessionInStandbyMakesWay) {
   const Node server(limited("ms_max_standby_sessions=2", Policy::stateful_server()));
-  Wires wires;
+  BareStack bare_stack;
   for (uint32_t nonce = 1; nonce <= 3; ++nonce) {
-    await_state(abandon_session(server, wires, nonce), ConnectionState::standby);
+    await_state(abandon_session(server, bare_stack, nonce), ConnectionState::standby);
   }
   const Record reset = server.await(Event::reset);
   EXPECT_EQ(reset.connection, server.await(Event::accept).connection);
@@ -187,9 +187,9 @@ TEST(Limits, TheOldestSessionInStandbyMakesWay) {
 TEST(Limits, AnAbsentPeersMessagesMakeWayForThoseOfOneThatIsThere) {
   Node server(limited("ms_total_send_queue_bytes=1M ms_connection_ready_timeout=1s",
                       Policy::stateful_server()));
-  Wires wires;
-  const ConnectionRef harmless = abandon_session(server, wires, 1);
-  const ConnectionRef absent = abandon_session(server, wires, 2);
+  BareStack bare_stack;
+  const ConnectionRef harmless = abandon_session(server, bare_stack, 1);
+  const ConnectionRef absent = abandon_session(server, bare_stack, 2);
   await_state(absent, ConnectionState::standby);
   await_state(harmless, ConnectionState::standby);
   send(harmless, numbered(1, 100));
@@ -216,8 +216,8 @@ TEST(Limits, AnAbsentPeersMessagesMakeWayForThoseOfOneThatIsThere) {
 
 TEST(Limits, ASessionLeavesStandbyByAge) {
   const Node server(limited("ms_standby_timeout=50ms", Policy::stateful_server()));
-  Wires wires;
-  abandon_session(server, wires, 1);
+  BareStack bare_stack;
+  abandon_session(server, bare_stack, 1);
   EXPECT_TRUE(mentions(server.await(Event::reset).reason, "ms_standby_timeout"));
   await([&] { return server->stats().connections == 0; });
 }
@@ -231,9 +231,9 @@ TEST(Limits, MemoryForMessagesThatHaveNotArrivedComesFromOneBudget) {
     }
     return BufferList();
   }});
-  Wires wires;
+  BareStack bare_stack;
   for (uint32_t nonce = 1; nonce <= 6; ++nonce) {
-    wires.dial(server.address().socket)
+    bare_stack.dial(server.address().socket)
         .write(joining_bytes(server.address(), nonce) + announcement_bytes(3 * kMegabyte));
   }
   // Messages of this size may use half the budget.
@@ -245,8 +245,8 @@ TEST(Limits, MemoryForMessagesThatHaveNotArrivedComesFromOneBudget) {
 
 TEST(Limits, APeerThatTricklesKeepsItsShareOfTheBudgetOnlyUntilAnotherWaits) {
   Node server(limited("ms_receive_budget_bytes=16M ms_receive_stall_timeout=600ms"));
-  Wires wires;
-  Wire& slow = wires.dial(server.address().socket);
+  BareStack bare_stack;
+  BareSocket& slow = bare_stack.dial(server.address().socket);
   slow.write(joining_bytes(server.address(), 1) + announcement_bytes(8 * kMegabyte));
   const auto trickle_until = [&slow](const std::function<bool()>& condition) {
     await([&] {
@@ -269,9 +269,9 @@ TEST(Limits, APeerThatTricklesKeepsItsShareOfTheBudgetOnlyUntilAnotherWaits) {
 
 TEST(Limits, APeerThatStopsInMidMessageLosesItsShareOfTheBudget) {
   const Node server(limited("ms_receive_budget_bytes=16M ms_receive_stall_timeout=300ms"));
-  Wires wires;
+  BareStack bare_stack;
   for (uint32_t nonce = 1; nonce <= 2; ++nonce) {
-    wires.dial(server.address().socket)
+    bare_stack.dial(server.address().socket)
         .write(joining_bytes(server.address(), nonce) + announcement_bytes(8 * kMegabyte));
     EXPECT_TRUE(mentions(server.await(Event::reset, nonce).reason, "ms_receive_stall_timeout"));
   }
@@ -291,8 +291,8 @@ TEST(Limits, APutWithNoKeyIsTurnedDownAtItsHeader) {
   head.put(uint8_t{1}, uint64_t{7}, uint64_t{0}, uint64_t{data.size()});
   writer.write_frame(Tag::remote_access, head.bytes(), {&none, &none, &data});
 
-  Wires wires;
-  wires.dial(server.address().socket)
+  BareStack bare_stack;
+  bare_stack.dial(server.address().socket)
       .write(banner + joining_bytes(server.address(), 1).substr(banner_bytes) +
              writer.output().to_string().substr(0, 100));
   EXPECT_EQ(server.await(Event::reset).reason.code(), Errc::stale_key);
@@ -300,13 +300,13 @@ TEST(Limits, APutWithNoKeyIsTurnedDownAtItsHeader) {
 
 TEST(Limits, APeersTextIsEscapedAndItsLinesAreRationed) {
   const Node server(osd());
-  Wires wires;
+  BareStack bare_stack;
   constexpr size_t kSockets = 120;
   const auto began = std::chrono::steady_clock::now();
   for (size_t count = 0; count < kSockets; ++count) {
-    Wire& wire = wires.dial(server.address().socket);
-    wire.write("\x1b[2J\n\xff\r!");
-    ASSERT_TRUE(wire.closes());
+    BareSocket& bare = bare_stack.dial(server.address().socket);
+    bare.write("\x1b[2J\n\xff\r!");
+    ASSERT_TRUE(bare.closes());
   }
   const std::string log = server.log();
   const auto seconds =

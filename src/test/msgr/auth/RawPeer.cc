@@ -52,8 +52,8 @@ protocol::ClientIdent ident_for(const Address& own, const Address& server, uint6
   return {{own}, server, {.global_seq = 1, .features_supported = kCephFeatures, .cookie = cookie}};
 }
 
-RawPeer::RawPeer(Wires& wires, const Address& server, const MessengerOptions& self)
-    : wire_(wires.dial(server.socket)), auth_(*AuthRegistry::create(self, Logger())) {
+RawPeer::RawPeer(BareStack& bare_stack, const Address& server, const MessengerOptions& self)
+    : bare_(bare_stack.dial(server.socket)), auth_(*AuthRegistry::create(self, Logger())) {
   protocol::Handshake handshake({.own_type = self.name.type,
                                  .peer_address = server,
                                  .banner_features = protocol::kRevision1 | protocol::kGoodbye,
@@ -61,7 +61,7 @@ RawPeer::RawPeer(Wires& wires, const Address& server, const MessengerOptions& se
                                 *auth_, reader_, writer_);
   while (!handshake.done()) {
     flush();
-    const std::string byte = wire_.read(1);
+    const std::string byte = bare_.read(1);
     must(byte.empty() ? Error(Errc::connection_lost, "the server hung up") : Error());
     Bytes input = as_bytes(byte);
     must(handshake.on_bytes(input));
@@ -89,7 +89,7 @@ void RawPeer::send_message(uint64_t seq, uint16_t type) {
 }
 
 std::optional<RawFrame> RawPeer::receive() {
-  for (std::string byte; !(byte = wire_.read(1)).empty();) {
+  for (std::string byte; !(byte = bare_.read(1)).empty();) {
     Bytes input = as_bytes(byte);
     if (reader_.read(input) != FrameReader::Event::need_more) {
       must(reader_.error());
@@ -111,7 +111,7 @@ protocol::ServerIdent RawPeer::join(const protocol::ClientIdent& ident) {
 
 void RawPeer::flush() {
   if (writer_.pending_bytes() > 0) {
-    wire_.write(std::exchange(writer_.output(), {}).to_string());
+    bare_.write(std::exchange(writer_.output(), {}).to_string());
   }
 }
 

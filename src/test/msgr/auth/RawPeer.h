@@ -5,7 +5,7 @@
 #include <optional>
 
 #include "msg/async/protocol/Handshake.h"
-#include "test/msgr/auth/Wire.h"
+#include "test/msgr/auth/BareSocket.h"
 
 namespace msgr::test {
 
@@ -39,9 +39,9 @@ struct RawFrame {
 class RawPeer {
  public:
   /// Throws if the handshake fails.
-  RawPeer(Wires& wires, const Address& server, const MessengerOptions& self = {});
+  RawPeer(BareStack& bare_stack, const Address& server, const MessengerOptions& self = {});
 
-  Wire& wire() const { return wire_; }
+  BareSocket& bare() const { return bare_; }
 
   template <typename Frame>
   void send(Frame frame) {
@@ -65,7 +65,7 @@ class RawPeer {
   void flush();
   Error refusal();
 
-  Wire& wire_;
+  BareSocket& bare_;
   std::shared_ptr<AuthRegistry> auth_;
   protocol::FrameReader reader_{1 << 16};
   protocol::FrameWriter writer_;

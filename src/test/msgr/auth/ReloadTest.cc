@@ -8,7 +8,7 @@
 #include <thread>
 
 #include "msg/auth/Keyring.h"
-#include "test/msgr/auth/Cluster.h"
+#include "test/msgr/auth/KeyedCluster.h"
 
 namespace msgr::test {
 namespace {
@@ -25,7 +25,7 @@ std::string keys_with_caps(int count) {
   return text;
 }
 
-class Reload : public Cluster {
+class Reload : public KeyedCluster {
  protected:
   struct Answer {
     AuthStep step;

@@ -3,12 +3,12 @@
 #include <filesystem>
 #include <optional>
 
-#include "test/msgr/auth/Cluster.h"
+#include "test/msgr/auth/KeyedCluster.h"
 
 namespace msgr::test {
 namespace {
 
-class Rotation : public Cluster {
+class Rotation : public KeyedCluster {
  protected:
   Rotation() { files_.generate("all", {"osd.1-new"}); }
 

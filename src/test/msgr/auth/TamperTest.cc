@@ -3,7 +3,7 @@
 #include "msg/auth/KeyTable.h"
 #include "msg/auth/Keyring.h"
 #include "msg/auth/Methods.h"
-#include "test/msgr/auth/Cluster.h"
+#include "test/msgr/auth/KeyedCluster.h"
 #include "test/msgr/auth/RawPeer.h"
 
 namespace msgr::test {
@@ -25,7 +25,7 @@ MessagePtr text_message(size_t repeats) {
 
 /// Changes the crc-mode frame of that kind, and mends its checksums.
 template <typename Frame, typename Change>
-Wires::Tamper rewriting(Change change) {
+BareStack::Tamper rewriting(Change change) {
   return [change](Passing& passing) {
     constexpr size_t kFraming = sizeof(protocol::Preamble) + sizeof(uint32_t);
     std::string& bytes = passing.bytes;
@@ -44,7 +44,7 @@ Wires::Tamper rewriting(Change change) {
 }
 
 /// A server whose public address is a relay's, and a client of it.
-class Tampering : public Cluster {
+class Tampering : public KeyedCluster {
  protected:
   void start(const std::string& options = {}) {
     NodeOptions behind = daemon("osd.0", options);
@@ -52,9 +52,9 @@ class Tampering : public Cluster {
     Node& server = server_.emplace(behind);
     // The messenger reports only its public address, so the other must be known beforehand.
     const ReservedPort port(test_ip());
-    must(server->bind(
-        {.addresses = {port.address()}, .public_addresses = {Address{wires_.listen_as_relay()}}}));
-    wires_.set_relay_target(port.address().socket);
+    must(server->bind({.addresses = {port.address()},
+                       .public_addresses = {Address{bare_stack_.listen_as_relay()}}}));
+    bare_stack_.set_relay_target(port.address().socket);
     must(server->start());
     client_.emplace(client("client.alice", options));
   }
@@ -66,16 +66,16 @@ class Tampering : public Cluster {
 
   /// Has the next bytes from the client pass through `change`.
   void tamper_with_client(std::function<void(Passing&, size_t offset)> change) {
-    const Relayed wires = wires_.relayed().back();
-    const size_t start = wires.dialler->received().size();
-    wires_.set_tamper([=, change = std::move(change)](Passing& passing) {
-      if (passing.wires.dialler == wires.dialler && passing.from_dialler) {
+    const Relayed sockets = bare_stack_.relayed().back();
+    const size_t start = sockets.dialler->received().size();
+    bare_stack_.set_tamper([=, change = std::move(change)](Passing& passing) {
+      if (passing.sockets.dialler == sockets.dialler && passing.from_dialler) {
         change(passing, passing.offset - start);
       }
     });
   }
 
-  Wires wires_;
+  BareStack bare_stack_;
   std::optional<Node> server_;
   std::optional<Node> client_;
 };
@@ -88,8 +88,8 @@ class Capture : public Tampering {
       send(connection, text_message(repeats));
       EXPECT_EQ(client_->receive()->data, text_message(repeats)->data);
     }
-    const Relayed wires = wires_.relayed().at(0);
-    return wires.dialler->received() + wires.acceptor->received();
+    const Relayed sockets = bare_stack_.relayed().at(0);
+    return sockets.dialler->received() + sockets.acceptor->received();
   }
 };
 
@@ -112,9 +112,9 @@ TEST_F(Tampering, NoKeyIsInTheCaptureOrTheLogs) {
   connect();
   const Key key = read_keyring(all_keys_)->at("client.alice");
   const std::string section = *export_key(all_keys_, "client.alice");
-  const Relayed wires = wires_.relayed().at(0);
+  const Relayed sockets = bare_stack_.relayed().at(0);
   const std::string seen =
-      wires.dialler->received() + wires.acceptor->received() + server_->log() + client_->log();
+      sockets.dialler->received() + sockets.acceptor->received() + server_->log() + client_->log();
   EXPECT_FALSE(mentions(seen, as_text(key.secret.bytes())));
   EXPECT_FALSE(mentions(seen, printable(as_text(key.secret.bytes()))));
   EXPECT_FALSE(mentions(seen, section.substr(section.size() - 20, 16)));
@@ -123,14 +123,14 @@ TEST_F(Tampering, NoKeyIsInTheCaptureOrTheLogs) {
 TEST_F(Tampering, AReplayedHandshakeGetsNowhere) {
   start();
   connect();
-  const Relayed recorded = wires_.relayed().at(0);
-  Wire& replay = wires_.dial(server_->address().socket);
+  const Relayed recorded = bare_stack_.relayed().at(0);
+  BareSocket& replay = bare_stack_.dial(server_->address().socket);
   replay.write(recorded.dialler->received());
   ASSERT_TRUE(replay.closes());
   EXPECT_TRUE(mentions(server_->log(), "replaying"));
   EXPECT_EQ(server_->count(Event::fast_accept), 1U);
 
-  wires_.set_tamper([replies = recorded.acceptor->received()](Passing& passing) {
+  bare_stack_.set_tamper([replies = recorded.acceptor->received()](Passing& passing) {
     if (!passing.from_dialler) {
       passing.bytes = passing.offset == 0 ? replies : "";
     }
@@ -140,26 +140,26 @@ TEST_F(Tampering, AReplayedHandshakeGetsNowhere) {
 
 TEST_F(Tampering, StrikingSecureModeFromTheOfferBreaksTheSignature) {
   start("ms_client_mode=secure,crc ms_service_mode=secure,crc");
-  wires_.set_tamper(rewriting<protocol::AuthRequest>(
+  bare_stack_.set_tamper(rewriting<protocol::AuthRequest>(
       [](protocol::AuthRequest& request) { request.modes = {ConnectionMode::crc}; }));
   const ConnectionRef connection = client_->connect_to(*server_);
   await([&] { return mentions(connection->last_error(), "signature is wrong"); });
   EXPECT_EQ(server_->count(Event::fast_accept) + client_->count(Event::fast_connect), 0U);
 
-  wires_.set_tamper({});
+  bare_stack_.set_tamper({});
   EXPECT_TRUE(client_->round_trip(connection)->info().secure);
 }
 
 TEST_F(Tampering, AModeThatWasNotOfferedIsRefused) {
   start();
-  wires_.set_tamper(rewriting<protocol::AuthDone>(
+  bare_stack_.set_tamper(rewriting<protocol::AuthDone>(
       [](protocol::AuthDone& done) { done.mode = ConnectionMode::crc; }));
   EXPECT_TRUE(mentions(refusal_of(*client_, *server_), "chose crc mode"));
 }
 
 TEST_F(Tampering, AForgedCallForMethodNoneIsRefused) {
   start("auth_service_required=psk,none");
-  wires_.set_tamper(rewriting<protocol::AuthRequest>(
+  bare_stack_.set_tamper(rewriting<protocol::AuthRequest>(
       [](protocol::AuthRequest& request) { request = {kAuthNone, {ConnectionMode::crc}}; }));
   EXPECT_EQ(refusal_of(*client_, *server_).code(), Errc::permission_denied);
   EXPECT_EQ(server_->count(Event::fast_accept), 0U);
@@ -187,7 +187,7 @@ TEST_F(Tampering, AReflectedFrameIsRejected) {
   start("ms_heartbeat_timeout=0");
   const ConnectionRef connection = connect();
   tamper_with_client([](Passing& passing, size_t /*offset*/) {
-    passing.wires.dialler->write(std::exchange(passing.bytes, {}));
+    passing.sockets.dialler->write(std::exchange(passing.bytes, {}));
   });
   send(connection, numbered(1));
   EXPECT_EQ(client_->await(Event::reset).reason.code(), Errc::corrupt);

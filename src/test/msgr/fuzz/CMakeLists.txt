@@ -3,7 +3,7 @@
 option(MSGR_FUZZ "Link the fuzz targets with libFuzzer; needs Clang" OFF)
 
 add_executable(msgr_fuzz EXCLUDE_FROM_ALL
-  FrameTargets.cc HandshakeTargets.cc Main.cc RdmaTargets.cc TextTargets.cc)
+  FrameTargets.cc HandshakeTargets.cc FuzzMain.cc RdmaTargets.cc TextTargets.cc)
 target_include_directories(msgr_fuzz PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(msgr_fuzz PRIVATE fmt::fmt OpenSSL::SSL Boost::headers)
 

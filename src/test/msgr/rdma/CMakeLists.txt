@@ -21,7 +21,7 @@ add_library(msgr_rdma_rig STATIC Rig.cc)
 target_link_libraries(msgr_rdma_rig PUBLIC msgr_stack_rig RDMA::headers)
 
 msgr_test_program(msgr_rdma_tests STANDIN LIBRARIES msgr_rdma_rig
-  SOURCES BulkTest.cc HandshakeTest.cc OneSidedTest.cc)
+  SOURCES BulkTest.cc HandshakeTest.cc RdmaOneSidedTest.cc)
 msgr_test(rdma_stack LABEL rdma STACK async+rdma COMMAND msgr_rdma_tests)
 msgr_test(rdma_stack_standin LABEL standin STACK async+rdma COMMAND msgr_rdma_tests_standin)
 

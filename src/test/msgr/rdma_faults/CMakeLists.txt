@@ -2,7 +2,8 @@ add_library(msgr_test_load STATIC Load.cc)
 target_link_libraries(msgr_test_load PUBLIC msgr_test_fixture msgr_test_process)
 
 # The tests that need no injected fault run on both kinds of device.
-add_library(test_rdma_faults_objects OBJECT FlowTest.cc MemoryTest.cc ProcessTest.cc RdmaTest.cc)
+add_library(test_rdma_faults_objects OBJECT
+  CreditFlowTest.cc PinnedMemoryTest.cc ProcessTest.cc RdmaTest.cc)
 target_link_libraries(test_rdma_faults_objects PUBLIC msgr_test_load GTest::gtest GTest::gtest_main)
 
 add_executable(test_rdma_faults CmFailureTest.cc RealGauges.cc)

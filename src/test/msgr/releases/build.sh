@@ -1,8 +1,8 @@
 #!/bin/bash
 # Builds a release's library and command from git history, once.
 set -euo pipefail
-# shellcheck source=src/test/msgr/releases/common.sh
-source "$(dirname "$0")/common.sh"
+# shellcheck source=src/test/msgr/releases/earlier-release.sh
+source "$(dirname "$0")/earlier-release.sh"
 
 mkdir -p "$old"
 exec 9>"$old/lock"

@@ -1,8 +1,8 @@
 #!/bin/bash
 # A release's programs compile, unchanged, against today's installed library, and pass their tests.
 set -euo pipefail
-# shellcheck source=src/test/msgr/releases/common.sh
-source "$(dirname "$0")/common.sh"
+# shellcheck source=src/test/msgr/releases/earlier-release.sh
+source "$(dirname "$0")/earlier-release.sh"
 install_today
 
 echo "== a program that asks for version $version, through CMake and through pkg-config"

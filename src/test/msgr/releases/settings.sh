@@ -1,8 +1,8 @@
 #!/bin/bash
 # Every option value, config file and keyring that a release accepts reads the same today.
 set -euo pipefail
-# shellcheck source=src/test/msgr/releases/common.sh
-source "$(dirname "$0")/common.sh"
+# shellcheck source=src/test/msgr/releases/earlier-release.sh
+source "$(dirname "$0")/earlier-release.sh"
 install_today
 compile_against "$old/prefix" "$suite/Reader.cc" old-reader
 compile_against "$work/prefix" "$suite/Reader.cc" new-reader

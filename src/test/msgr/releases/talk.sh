@@ -1,8 +1,8 @@
 #!/bin/bash
 # talk.sh BUILD VERSION COMMIT posix|rdma: a release's command and today's serve each other.
 set -euo pipefail
-# shellcheck source=src/test/msgr/releases/common.sh
-source "$(dirname "$0")/common.sh"
+# shellcheck source=src/test/msgr/releases/earlier-release.sh
+source "$(dirname "$0")/earlier-release.sh"
 stack=$4 server=''
 trap '[[ -z $server ]] || kill -KILL "$server"; rm -rf "$work"' EXIT
 

@@ -3,30 +3,30 @@ if(MSGR_SANITIZE MATCHES "thread")
 endif()
 
 add_library(msgr_simulator STATIC
-  Cluster.cc
-  Endpoint.cc
-  Hosts.cc
-  Network.cc
-  Node.cc
-  Oracle.cc
-  OracleDebts.cc
-  OracleResets.cc
-  Process.cc
-  ResetCauses.cc
-  Scenario.cc
-  Siege.cc
-  SimWorker.cc
-  Simulation.cc
-  Troubles.cc
-  Wire.cc
-  World.cc)
+  cluster/Cluster.cc
+  cluster/SimNode.cc
+  network/HostAddresses.cc
+  network/Network.cc
+  network/SimProcess.cc
+  network/SimWorker.cc
+  network/Simulation.cc
+  network/SocketEnd.cc
+  network/WireFrame.cc
+  oracle/Oracle.cc
+  oracle/OracleDebts.cc
+  oracle/OracleResets.cc
+  oracle/ResetCauses.cc
+  scenario/Scenario.cc
+  scenario/Siege.cc
+  scenario/Troubles.cc
+  scenario/World.cc)
 target_link_libraries(msgr_simulator PUBLIC msgr_test_support)
 if(MSGR_SANITIZE)
   # Unoptimised, the simulator would take longer than the code that it tests.
   target_compile_options(msgr_simulator PRIVATE -O1)
 endif()
 
-add_library(msgr_sim_main OBJECT Main.cc)
+add_library(msgr_sim_main OBJECT scenario/SimMain.cc)
 target_link_libraries(msgr_sim_main PUBLIC msgr_simulator msgr_test_support msgr_internal)
 if(WITH_RDMA)
   target_link_libraries(msgr_sim_main PUBLIC RDMA::verbs RDMA::cm)
@@ -39,8 +39,9 @@ foreach(first 1 1001)
 endforeach()
 
 msgr_test_program(msgr_sim_tests
-  SOURCES BudgetTest.cc CutTest.cc HandshakeLimitTest.cc IdentTest.cc LivenessTest.cc RaceTest.cc ReconnectTest.cc
-          RecoveryTest.cc Script.cc
+  SOURCES cases/BudgetTest.cc cases/CutTest.cc cases/DeadPeerTest.cc cases/HandshakeLimitTest.cc
+          cases/IdentTest.cc cases/RaceTest.cc cases/ReconnectTest.cc cases/RecoveryTest.cc
+          cases/Script.cc
   LIBRARIES msgr_simulator)
 msgr_test(sim_cuts LABEL native COMMAND msgr_sim_tests --gtest_filter=*CutAtEveryByte*)
 msgr_test(sim_sessions LABEL native COMMAND msgr_sim_tests --gtest_filter=-*CutAtEveryByte*)

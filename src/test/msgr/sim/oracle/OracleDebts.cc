@@ -1,0 +1,125 @@
+// What must happen in the end.
+
+#include <algorithm>
+
+#include "test/msgr/sim/oracle/Oracle.h"
+
+namespace msgr::sim {
+
+std::string Oracle::debt() const {
+  for (const Record& record : records_) {
+    if (std::string debt = debt_of(record); !debt.empty()) {
+      return debt;
+    }
+  }
+  for (const Handle& handle : handles_) {
+    if (std::string debt = debt_of(handle); !debt.empty()) {
+      return debt;
+    }
+  }
+  return {};
+}
+
+std::string Oracle::debt_of(const Record& record) const {
+  const Handle& sender = *record.sender;
+  if (record.refused || !sender.peer) {
+    return {};
+  }
+  if (!record.outcome) {
+    return stranded(sender)
+               ? ""
+               : fmt::format("stuck: m{} of {} has no outcome", record.id, sender.name());
+  }
+  if (record.outcome == Outcome::acknowledged) {
+    return record.receiver != nullptr || receiver_discarded(record)
+               ? ""
+               : fmt::format("lost: m{} is acknowledged, but was never dispatched", record.id);
+  }
+  if (sender.policy.lossy) {
+    return record.receiver != nullptr || !sender.open()
+               ? ""
+               : fmt::format("lost: m{} is missing, though {} is open", record.id, sender.name());
+  }
+  if (sender.flushed && !record.session_had_ended) {
+    return fmt::format("flush: {} closed without an error, but m{} is {}", sender.name(), record.id,
+                       to_string(*record.outcome));
+  }
+  // Even without resetcheck, as the protocol has a full reset discard the queue.
+  const bool peer_restarted = sender.restart_reported_after >= record.id;
+  if (sender.abandoned() || sender.reset || (record.tied && record.session_had_ended) ||
+      peer_restarted) {
+    return {};
+  }
+  return fmt::format("lost: {} gave up m{} for no reason", sender.name(), record.id);
+}
+
+std::string Oracle::debt_of(const Handle& handle) const {
+  if (handle.closes_pending > 0 && !stranded(handle)) {
+    return fmt::format("stuck: a close of {} has not completed", handle.name());
+  }
+  if (handle.abandoned()) {
+    return {};
+  }
+  if (!handle.open() && !handle.reset) {
+    return fmt::format("reset: {} ended without a word", handle.name());
+  }
+  if (handle.open() && handle.partners.size() > handle.restarts + 1) {
+    return fmt::format("restart: {} talked to {} lives of its peer, but reported {} restarts",
+                       handle.name(), handle.partners.size(), handle.restarts);
+  }
+  if (handle.open() && handle.owed_room && handle.life->messenger->stats().send_queue_bytes == 0) {
+    return fmt::format("stuck: {} never said that it has room again", handle.name());
+  }
+  return {};
+}
+
+/// A server cannot fetch a client that has gone.
+bool Oracle::stranded(const Handle& handle) const {
+  if (!handle.alive() || !handle.policy.server || handle.policy.lossy) {
+    return false;
+  }
+  // A client that is not bound has another nonce in each life.
+  const uint32_t nonce = handle.connection.lock()->info().peer_addresses.at(0).nonce;
+  return std::ranges::none_of(handles_, [&](const Handle& other) {
+    return other.life->node == handle.peer && other.peer == handle.life->node && other.alive() &&
+           other.life->messenger->addresses().at(0).nonce == nonce;
+  });
+}
+
+bool Oracle::receiver_discarded(const Record& record) const {
+  for (const auto& [process, time] : record.arrivals) {
+    const Life& life = *std::ranges::find(lives_, process, &Life::process);
+    const auto dropped = life.dropped_at.find(record.sender->life->node);
+    if (life.messenger == nullptr ||
+        (dropped != life.dropped_at.end() && dropped->second >= time)) {
+      return true;
+    }
+  }
+  return false;
+}
+
+void Oracle::final_audit() {
+  for (const Record& record : records_) {
+    if (!record.refused && !record.outcome) {
+      simulation_.fail("outcome: m{} never got one", record.id);
+    }
+    if (record.outcome == Outcome::not_sent && !record.arrivals.empty()) {
+      simulation_.fail("outcome: m{} is not_sent, but reached its peer", record.id);
+    }
+  }
+  for (const Handle& handle : handles_) {
+    if (handle.closes_pending > 0) {
+      simulation_.fail("close: a completion of {} never ran", handle.name());
+    }
+    if (!handle.connection.expired()) {
+      simulation_.fail("leak: {} outlives its last handle", handle.name());
+    }
+  }
+  for (const Life& life : lives_) {
+    if (const std::string leaks = life.process->leaks(); !leaks.empty()) {
+      simulation_.fail("leak: {} left {}", life.process->name(), leaks);
+    }
+  }
+}
+
+}  // namespace msgr::sim

@@ -1,0 +1,131 @@
+// Follows each connection from state to state, and has the reason for each end checked against
+// what was so at that moment. The reset callback may come much later.
+
+#include <algorithm>
+#include <utility>
+
+#include "test/msgr/sim/oracle/Oracle.h"
+
+namespace msgr::sim {
+
+void Oracle::observe(Life& life) {
+  if (life.messenger == nullptr) {
+    return;
+  }
+  bool any_in_standby = false;
+  for (size_t index = 0; index < life.unended.size();) {
+    Handle& handle = *life.unended[index];
+    const ConnectionRef connection = handle.connection.lock();
+    const ConnectionState state = connection ? connection->state() : ConnectionState::closed;
+    if (connection && state != handle.history.state) {
+      check_change(handle, *connection);
+    }
+    any_in_standby |= state == ConnectionState::standby;
+    if (state == ConnectionState::closed) {
+      life.unended.erase(life.unended.begin() + static_cast<ptrdiff_t>(index));
+    } else {
+      ++index;
+    }
+  }
+  // Each session took a dial, so a higher limit cannot have been reached.
+  if (any_in_standby && life.limits.standby_sessions < network_.dials().size()) {
+    check_crowding(life);
+  }
+}
+
+void Oracle::check_crowding(Life& life) {
+  // One that is marked down keeps its place in standby until its worker has closed it.
+  const auto standing_by = std::ranges::count_if(life.messenger->connections(),
+                                                 [](const ConnectionRef& each) {
+                                                   return each->state() == ConnectionState::standby;
+                                                 }) +
+                           std::ranges::count_if(handles_, [&](const Handle& each) {
+                             return each.life == &life && each.closes_pending > 0;
+                           });
+  if (std::cmp_greater(standing_by, life.limits.standby_sessions)) {
+    for (Handle* handle : life.unended) {
+      handle->history.crowded |= handle->history.state == ConnectionState::standby;
+    }
+  }
+}
+
+void Oracle::became_ready(Handle& handle) {
+  const ConnectionRef connection = handle.connection.lock();
+  const ConnectionInfo info = connection->info();
+  History& history = handle.history;
+  history.state = ConnectionState::ready;
+  history.since = simulation_.now();
+  history.socket = network_.find(*handle.life->process, info.local_socket, info.peer_socket);
+  history.faults = connection->stats().counters.faults;
+  history.crowded = false;
+
+  const auto reached = std::ranges::find(lives_, history.socket->peer().process(), &Life::process);
+  if (handle.peer && reached != lives_.end() && reached->node != handle.peer) {
+    simulation_.fail("misdelivered: {} is for node {}, but has a session with {}", handle.name(),
+                     *handle.peer, reached->process->name());
+  }
+}
+
+void Oracle::check_change(Handle& handle, const Connection& connection) {
+  History& history = handle.history;
+  const ConnectionState state = connection.state();
+  const Error reason = connection.last_error();
+  if (state == ConnectionState::ready) {
+    return;  // It was marked down on the way, so became_ready() is not called.
+  }
+  if (handle.peer && state == ConnectionState::closed) {
+    const bool asked_for = handle.dropped && reason.code() == Errc::closed;
+    if (!asked_for && !reset_has_cause(scene_of(handle), reason)) {
+      simulation_.fail("reset: {} was {}, and had no cause to end with: {}", handle.name(),
+                       to_string(history.state), reason.message());
+    }
+  } else if (handle.peer && history.state == ConnectionState::ready &&
+             reason.code() == Errc::timed_out &&
+             connection.stats().counters.faults > history.faults && !history.socket->garbled() &&
+             !timeout_is_true(scene_of(handle), reason)) {
+    simulation_.fail("false timeout: {} gave up its socket with: {}", handle.name(),
+                     reason.message());
+  }
+  history.state = state;
+  history.since = simulation_.now();
+}
+
+Scene Oracle::scene_of(const Handle& handle) const {
+  const Life& life = *handle.life;
+  Scene scene{simulation_.now(), life.limits, handle.history, handle.policy.lossy};
+  const Host peer_host = std::ranges::find(lives_, handle.peer, &Life::node)->process->host();
+  for (const SocketEnd* end : network_.ends_of(*life.process)) {
+    if (end->peer().host() == peer_host) {
+      scene.sockets.push_back(end);
+    }
+  }
+  const SocketEnd* socket = handle.history.socket;
+  for (const Handle& other : handles_) {
+    scene.peer_has_let_go |=
+        socket != nullptr && other.history.socket == &socket->peer() && !other.alive();
+    if (other.life == &life && &other != &handle) {
+      scene.send_room_awaited_at =
+          std::max(scene.send_room_awaited_at, other.owed_room ? scene.now : other.told_of_room_at);
+    }
+  }
+  for (const ConnectionRef& other : life.messenger->connections()) {
+    const std::string obstacle = other->stats().waiting_for;
+    scene.others_await_receive_room |=
+        obstacle == "ms_receive_budget_bytes" || obstacle.starts_with("throttle_");
+  }
+  return scene;
+}
+
+void Oracle::reset(Handle& handle, const Error& reason) {
+  called_back(handle, "reset: " + reason.message());
+  if (std::exchange(handle.reset, true) || handle.closed_for_dispatch || !reason) {
+    simulation_.fail("reset: {} reported a second end, or one without a reason", handle.name());
+  }
+  if (const Error judged = handle.connection.lock()->last_error();
+      reason.code() != judged.code() || reason.message() != judged.message()) {
+    simulation_.fail("reset: {} reported another reason than its last error: {}", handle.name(),
+                     judged.message());
+  }
+}
+
+}  // namespace msgr::sim
