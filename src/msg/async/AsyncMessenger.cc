@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "msg/Messenger.h"
+#include "msg/async/Connect.h"
 #include "msg/async/FaultInjection.h"
 #include "msg/async/Listeners.h"
 #include "msg/async/Registration.h"
@@ -197,20 +198,20 @@ class AsyncMessenger final : public Messenger {
   ConnectionRef connect_to(EntityType type, const AddressList& addresses,
                            const ConnectOptions& options) override {
     if (Error error = check_running()) {
-      return AsyncConnection::make_closed(core_, type, addresses, std::move(error));
+      return AsyncConnection::make_closed(core_, type, addresses, error);
     }
-    AddressList targets = addresses_to_dial(addresses);
+    const AddressList targets = addresses_to_dial(addresses);
     if (core_->addresses.contains_any(targets)) {
       // A dial from before the address was known may hold messages, whose order must be kept.
       const AsyncConnection::Ref earlier = core_->connections.find(targets);
       return earlier && earlier->made_here() ? earlier : loopback();
     }
-    return AsyncConnection::connect(core_, type, std::move(targets), options);
+    return find_or_dial(core_, type, targets, options);
   }
 
   ConnectionRef loopback() override {
     if (Error error = check_running()) {
-      return AsyncConnection::make_closed(core_, name().type, {}, std::move(error));
+      return AsyncConnection::make_closed(core_, name().type, {}, error);
     }
     const std::lock_guard lock(mutex_);
     if (!loopback_ || loopback_->state() == ConnectionState::closed) {

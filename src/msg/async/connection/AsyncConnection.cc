@@ -2,43 +2,59 @@
 
 #include <fmt/core.h>
 
-#include <array>
+#include <new>
+
+#include "msg/async/memory/Reserve.h"
+#include "msg/auth/AuthRegistry.h"
 
 namespace msgr {
+namespace {
 
-std::string_view to_string(ConnectionState state) {
-  constexpr std::array<std::string_view, 4> kNames = {"connecting", "ready", "standby", "closed"};
-  return kNames.at(static_cast<size_t>(state));
+using protocol::Redial;
+
+constexpr int kLoopbackMessagesPerTurn = 256;
+
+Error closed_here() { return {Errc::closed, "the connection was closed by this end"}; }
+
+bool is_refusal(Errc code) {
+  return code == Errc::refused || code == Errc::over_limit || code == Errc::missing_features ||
+         code == Errc::wrong_peer;
+}
+
+ConnectionInfo known_only_by(EntityType type, AddressList addresses) {
+  ConnectionInfo info;
+  info.peer_name.type = type;
+  info.peer_addresses = std::move(addresses);
+  return info;
+}
+
+ConnectionInfo as_loopback(ConnectionInfo info, MessengerCore& core) {
+  info.peer_name = core.name;
+  info.features = core.policies.get(core.name.type).policy.features_supported;
+  info.stack = "loopback";
+  return info;
+}
+
+}  // namespace
+
+void Connection::put_inline(const RemoteKey& key, uint64_t offset, Bytes bytes, Completion done) {
+  put(key, offset, Buffer::copy_of(bytes), std::move(done));
 }
 
 AsyncConnection::AsyncConnection(std::shared_ptr<MessengerCore> core, WorkerSlot& slot,
                                  ConnectionInfo info)
     : core_(std::move(core)),
-      id_(core_->tick()),
-      owner_(&slot),
-      session_id_(id_),
-      worker_index_(core_->index_of(slot)),
-      send_account_(core_->send_budget, core_->settings.send_queue_bytes),
-      info_(std::move(info)),
-      slot_(&slot),
-      sender_(*this, send_account_),
-      receiver_(*this, *core_, inbox_),
-      send_watch_(core_->settings.send_stall_timeout) {}
+      status_(core_->tick(), std::move(info), slot, core_->log),
+      strand_(*this, slot),
+      redial_({core_->settings.initial_backoff, core_->settings.max_backoff,
+               core_->settings.ready_timeout, core_->settings.standby_timeout}) {}
 
-AsyncConnection::Ref AsyncConnection::make_closed(const std::shared_ptr<MessengerCore>& core,
-                                                  EntityType type, AddressList addresses,
-                                                  Error reason) {
-  ConnectionInfo info;
-  info.peer_name.type = type;
-  info.peer_addresses = std::move(addresses);
-  auto connection = std::make_shared<AsyncConnection>(core, core->slots.front(), std::move(info));
-  connection->phase_ = Phase::closed;
-  connection->state_ = ConnectionState::closed;
-  connection->refusing_ = true;
-  connection->last_event_over_ = true;
-  connection->last_error_ = std::move(reason);
-  connection->mailbox_.close();
-  return connection;
+AsyncConnection::Ref AsyncConnection::make(const std::shared_ptr<MessengerCore>& core,
+                                           WorkerSlot& slot, ConnectionInfo info) {
+  Ref made = std::make_shared<AsyncConnection>(core, slot, std::move(info));
+  made->status_.set_handle(made);
+  made->room_.set_waiter(made);
+  return made;
 }
 
 /// Makes the connection known to other threads, unless the table has one for the peer already.
@@ -50,140 +66,96 @@ Result<AsyncConnection::Ref> AsyncConnection::enlist(const PeerRules& rules,
     return Error(Errc::closed, "the messenger has been shut down");
   }
   set_rules(rules);
-  return core_->connections.add(id_, shared_from_this(), filed_under, max_connections);
+  return core_->connections.add(status_.id(), shared_from_this(), filed_under, max_connections);
 }
 
-void AsyncConnection::set_rules(const PeerRules& rules) {
-  session_ = protocol::Session(rules.policy);
-  receiver_.set_rules(weak_from_this(), rules);
-  const std::lock_guard lock(published_mutex_);
-  published_policy_ = rules.policy;
-  info_.lossy = rules.policy.lossy;
-}
-
-// The mailbox.
-
-bool AsyncConnection::submit(detail::Bookkeeping& item) {
-  const Mailbox::Pushed pushed = mailbox_.push(item);
-  // A connection that is moving, or has moved since, looks at its mail when it arrives.
-  if (WorkerSlot* slot = pushed == Mailbox::Pushed::first ? owner_.load() : nullptr) {
-    slot->worker->post([self = shared_from_this(), slot] {
-      if (self->owner_ == slot) {
-        self->drain_mailbox();
+Result<AsyncConnection::Ref> AsyncConnection::dial(const std::shared_ptr<MessengerCore>& core,
+                                                   EntityType type, const AddressList& addresses,
+                                                   const PeerRules& rules,
+                                                   const ConnectOptions& options) {
+  const Ref made = make(core, core->next_slot(), known_only_by(type, addresses));
+  made->made_here_ = true;
+  made->dialler_.set_options(options);
+  if (options.deadline) {
+    made->redial_.set_deadline(*options.deadline, made->status_.now());
+    made->redial_.owe_dial();
+  }
+  Result<Ref> listed = made->enlist(rules, options.anonymous ? AddressList() : addresses, SIZE_MAX);
+  if (listed && *listed == made) {
+    made->submit([self = made.get()] {
+      if (self->phase_ == Phase::fresh && !self->status_.marked_down) {
+        self->follow(self->redial_.begin(self->status_.now()));
       }
     });
   }
-  return pushed != Mailbox::Pushed::refused;
+  return listed;
 }
+
+Error AsyncConnection::accept(MessengerCore& core, const PeerRules& rules,
+                              const IncomingDial& incoming, bool by_address) {
+  const Ref made = make(core.activity.lock()->core, *incoming.slot, incoming.info);
+  const Result<Ref> listed =
+      made->enlist(rules, by_address ? incoming.info.peer_addresses : AddressList(),
+                   core.settings.max_connections);
+  if (listed) {
+    *listed == made ? made->adopt(incoming, false) : (*listed)->offer(incoming);
+  }
+  return listed.error();
+}
+
+AsyncConnection::Ref AsyncConnection::make_loopback(const std::shared_ptr<MessengerCore>& core) {
+  const ConnectionInfo info = known_only_by(core->name.type, core->addresses.get());
+  const Ref made = make(core, core->next_slot(), as_loopback(info, *core));
+  made->set_phase(Phase::loopback);
+  const Result<Ref> listed = made->enlist({Policy::lossless_client(), nullptr}, {}, SIZE_MAX);
+  return listed ? made : make_closed(core, core->name.type, info.peer_addresses, listed.error());
+}
+
+AsyncConnection::Ref AsyncConnection::make_closed(const std::shared_ptr<MessengerCore>& core,
+                                                  EntityType type, AddressList addresses,
+                                                  const Error& reason) {
+  Ref made = make(core, core->slots.front(), known_only_by(type, std::move(addresses)));
+  made->phase_ = Phase::closed;
+  made->strand_.close();
+  made->status_.set_closed(reason);
+  made->status_.end_last_event();
+  return made;
+}
+
+// The application's calls.
 
 bool AsyncConnection::submit(Task task) {
-  if (core_->fork_guard->in_child()) {
-    return false;
-  }
-  auto* item = new QueuedTask(std::move(task));
-  if (submit(*item)) {
-    return true;
-  }
-  delete item;
-  return false;
+  return !core_->fork_guard->in_child() && strand_.submit(std::move(task));
 }
 
-void AsyncConnection::drain_mailbox() {
-  MessageQueue mail = mailbox_.take();
-  taken_mail_.append(mail);
-  run_taken_mail();
-}
-
-void AsyncConnection::run_taken_mail() {
-  while (!taken_mail_.empty()) {
-    if (taken_mail_.front_is_task()) {
-      taken_mail_.pop_task()();
-      if (departure_) {
-        // The rest of the mail moves along, and this thread may touch nothing more.
-        std::exchange(departure_, {})();
-        return;
-      }
-    } else if (may_enqueue(taken_mail_.front())) {
-      enqueue(taken_mail_.pop_front());
-    } else {
-      sender_.discard(taken_mail_.pop_front());
-    }
-  }
-}
-
-void AsyncConnection::wake() {
-  if (!woken_.exchange(true)) {
-    submit([this] {
-      woken_ = false;
-      attend();
-    });
-  }
-}
-
-void AsyncConnection::attend() {
-  if (phase_ == Phase::closed) {
+/// Runs `action` on the worker with no error. If the connection has closed, it gets the reason,
+/// after the connection's last event.
+void AsyncConnection::submit_or_refuse(Completion action) {
+  const auto shared = std::make_shared<Completion>(std::move(action));
+  if (submit([shared] { (*shared)({}); })) {
     return;
   }
-  look_for_room();
-  check_flushed();
-  if (loopback_) {
-    pump_loopback();
-  } else if (phase_ == Phase::ready) {
-    link_->resume();
-    link_->flush_soon();
-  } else if (phase_ == Phase::standby && disposable_) {
-    reset({Errc::connection_lost, "the session is disposable and has no socket"});
-  } else if (phase_ == Phase::standby && has_work() && can_dial()) {
-    begin_dialling();
-  } else if (phase_ == Phase::standby && timer_due_ == standby_until_) {
-    set_standby_timer();
+  if (core_->fork_guard->in_child()) {
+    (*shared)(ForkGuard::error());
+    return;
+  }
+  Task event = [self = shared_from_this(), shared] { (*shared)(self->refusal_as_closed()); };
+  // The strand closes a little before the last event is queued, and this must not overtake it.
+  if (!status_.run_after_last_event(event) &&
+      !core_->dispatch_queue->push_event(notifier_.inbox(), event)) {
+    event();
   }
 }
 
-// Sending.
-
-void AsyncConnection::look_for_room() {
-  const bool was_in_line = send_account_.waits_for_others();
-  if (send_account_.finds_room(weak_from_this())) {
-    report_send_room();
-    if (was_in_line) {
-      Task pass_on = [core = core_] { core->send_budget.pass_on(); };
-      Inbox empty;
-      core_->dispatch_queue->push_event(empty, pass_on);
-    }
-  } else if (phase_ == Phase::ready && send_account_.waits_for_others()) {
-    if (sender_.empty()) {
-      note_shortage();  // Its peer has taken all that it was given.
-    }
-    send_watch_.on_shortage();
-    watch_sending();
-  }
-}
-
-void AsyncConnection::note_shortage() {
-  own_shortage_ = worker().now();
-  core_->send_budget.note_shortage(own_shortage_);
-}
-
-/// For a peer that has long taken nothing. One that we have `heard` from may be merely throttled,
-/// so it makes way only for a peer that reads, and not for another like itself.
-bool AsyncConnection::holds_wanted_room(bool heard) const {
-  const SendBudget& budget = core_->send_budget;
-  return (send_account_.overdrawn() ||
-          send_account_.bytes() > budget.harmless_bytes(core_->connections.size())) &&
-         ((budget.last_shortage() != own_shortage_ &&
-           send_watch_.is_recent(budget.last_shortage(), worker().now())) ||
-          (!heard && send_account_.other_sockets_wait()));
+Error AsyncConnection::refusal_as_closed() const {
+  return {Errc::closed, state() == ConnectionState::closed
+                            ? "the connection is closed: " + last_error().message()
+                            : "the connection is closing"};
 }
 
 SendResult AsyncConnection::send_message(MessagePtr message, SendOptions options) {
   const auto refuse = [&message](Error error) {
     return SendResult{std::move(error), std::move(message)};
-  };
-  const auto refuse_as_closed = [&] {
-    const Error cause = state() == ConnectionState::closed ? last_error() : Error();
-    return refuse({Errc::closed, cause ? "the connection is closed: " + cause.message()
-                                       : "the connection is closing"});
   };
   if (!message) {
     return refuse({Errc::invalid_argument, "there is no message to send"});
@@ -191,8 +163,8 @@ SendResult AsyncConnection::send_message(MessagePtr message, SendOptions options
   if (core_->fork_guard->in_child()) {
     return refuse(ForkGuard::error());
   }
-  if (refusing_.load(std::memory_order_acquire)) {
-    return refuse_as_closed();
+  if (status_.refusing_sends) {
+    return refuse(refusal_as_closed());
   }
   if (message->size() > core_->settings.max_message_bytes) {
     return refuse(
@@ -201,115 +173,564 @@ SendResult AsyncConnection::send_message(MessagePtr message, SendOptions options
   }
   MessageAccess::weigh(*message);
   const SendAccount::Charge charge = charge_of(*message);
-  if (Error error = send_account_.take(charge)) {
+  if (Error error = room_.account.take(charge)) {
     wake();
     // A close that has missed this refusal will report no room.
-    return state() == ConnectionState::closed ? refuse_as_closed() : refuse(std::move(error));
+    return refuse(state() == ConnectionState::closed ? refusal_as_closed() : std::move(error));
   }
   // A flush waits for all the room that is taken. So either it sees ours, or we see it here.
-  if (refusing_) {
-    send_account_.give_back(charge);
+  if (status_.refusing_sends) {
+    room_.account.give_back(charge);
     wake();
-    return refuse_as_closed();
+    return refuse(refusal_as_closed());
   }
 
   detail::Bookkeeping as_received = std::exchange(
       notes(*message), {.on_outcome = std::move(options.on_outcome), .session = options.session});
-  const WorkerSlot* slot = owner_.load(std::memory_order_acquire);
-  if (slot != nullptr && slot->worker->is_current() && mailbox_.open_and_empty() &&
-      taken_mail_.empty() && may_enqueue(*message)) {
+  if (strand_.may_run_inline() && may_enqueue(*message)) {
     enqueue(std::move(message));
     return {};
   }
-  Message* raw = message.release();
-  if (submit(notes(*raw))) {
+  if (strand_.submit(message)) {
     return {};
   }
-  message.reset(raw);
   notes(*message) = std::move(as_received);
-  send_account_.give_back(charge);
-  return refuse_as_closed();
-}
-
-bool AsyncConnection::may_enqueue(const Message& message) const {
-  return phase_ != Phase::closed && (message.session() == 0 || message.session() == session());
-}
-
-void AsyncConnection::enqueue(MessagePtr message) {
-  sender_.push(std::move(message));
-  // A release callback may send while a link is being dropped.
-  if (phase_ == Phase::ready && link_) {
-    link_->flush_soon();
-  } else if (phase_ == Phase::standby || loopback_) {
-    wake();
-  }
-}
-
-void AsyncConnection::on_messages_settled() {
-  send_watch_.on_progress();
-  if (send_account_.awaits_room()) {
-    wake();
-  }
-  check_flushed();
+  room_.account.give_back(charge);
+  return refuse(refusal_as_closed());
 }
 
 void AsyncConnection::send_keepalive() {
-  keepalive_wanted_ = true;
+  status_.keepalive_wanted = true;
   wake();
 }
 
-// The application's tasks and state.
+void AsyncConnection::mark_disposable() {
+  status_.disposable = true;
+  wake();
+}
+
+void AsyncConnection::set_paused(bool paused) {
+  if (!core_->fork_guard->in_child()) {
+    core_->dispatch_queue->set_paused(notifier_.inbox(), paused);
+    wake();
+  }
+}
+
+void AsyncConnection::wake() {
+  if (!woken_.exchange(true)) {
+    submit([this] {
+      woken_ = false;
+      on_wake();
+    });
+  }
+}
 
 bool AsyncConnection::post(Task task) {
   return state() != ConnectionState::closed && (!task || submit(std::move(task)));
 }
 
 bool AsyncConnection::post_after(Duration delay, Task task) {
-  const TimePoint now = core_->slots.front().worker->now();
+  const TimePoint now = status_.now();
   const TimePoint due = now + std::min(delay, TimePoint::max() - now);
   return post([this, due, task = std::move(task)]() mutable {
-    if (phase_ != Phase::closed && task) {
-      timed_tasks_.emplace(due, std::move(task));
-      arm_task_timer();
+    strand_.run_at(due, [this, task = std::move(task)] {
+      if (task && !status_.marked_down) {
+        task();
+      }
+    });
+  });
+}
+
+void AsyncConnection::offer(const IncomingDial& incoming) {
+  if (!submit([this, incoming] { acceptor_.judge(incoming, phase_ == Phase::loopback); })) {
+    incoming.reply(std::mem_fn(&Greeter::route));
+  }
+}
+
+void AsyncConnection::set_dial_deadline(Duration deadline) {
+  submit([this, deadline] {
+    redial_.set_deadline(deadline, status_.now());
+    set_redial_timer();
+  });
+}
+
+void AsyncConnection::start_transfer(RemoteAccess::Transfer transfer) {
+  if (!transfer.done) {
+    transfer.done = [](const Error&) {};
+  }
+  submit_or_refuse([this, transfer = std::move(transfer)](const Error& refusal) mutable {
+    const Error error = refusal ? refusal : remote_access().error();
+    error ? transfer.done(error) : ready_link_.start_transfer(std::move(transfer));
+  });
+}
+
+void AsyncConnection::expose(Buffer memory, Access access, Callback<void(Result<Exposure>)> done) {
+  if (!done) {
+    return;
+  }
+  Completion attempt = [this, memory = std::move(memory), access,
+                        done = std::move(done)](const Error& refusal) mutable {
+    const Result<RemoteAccess*> remote = refusal ? refusal : remote_access();
+    remote ? (*remote)->expose(memory, access, std::move(done)) : done(remote.error());
+  };
+  submit_or_refuse([this, attempt = std::move(attempt)](const Error& refusal) mutable {
+    if (refusal || phase_ == Phase::ready || phase_ == Phase::loopback || phase_ == Phase::closed) {
+      attempt(refusal);
+    } else {
+      awaiting_socket_.push_back(std::move(attempt));
+      wake();
     }
   });
 }
 
-void AsyncConnection::arm_task_timer() {
-  if (timed_tasks_.empty()) {
+void AsyncConnection::mark_down(Task done) {
+  if (!core_->fork_guard->in_child()) {
+    status_.marked_down = true;
+    hide();
+    status_.set_closed(closed_here());
+    core_->dispatch_queue->discard(notifier_.inbox());
+  }
+  if (!done) {
+    submit([this] { close(closed_here()); });
     return;
   }
-  if (!task_timer_) {
-    task_timer_ = worker().make_timer([this] { run_due_tasks(); });
-  }
-  task_timer_->set(timed_tasks_.begin()->first);
+  submit_or_refuse([this, done = std::move(done)](const Error& refusal) mutable {
+    if (refusal) {
+      done();
+      return;
+    }
+    closer_.tell_at_end([done = std::move(done)](const Error&) { done(); });
+    close(closed_here());
+  });
 }
 
-void AsyncConnection::run_due_tasks() {
-  const TimePoint now = worker().now();
-  while (!timed_tasks_.empty() && timed_tasks_.begin()->first <= now && !marked_down()) {
-    timed_tasks_.extract(timed_tasks_.begin()).mapped()();
+void AsyncConnection::close_after_flush(Completion done) {
+  status_.refusing_sends = true;
+  if (!done) {
+    done = [](const Error&) {};
   }
-  arm_task_timer();
+  submit_or_refuse([this, done = std::move(done)](const Error& refusal) mutable {
+    if (refusal) {
+      done(refusal);
+      return;
+    }
+    closer_.tell_at_end(std::move(done));
+    closer_.begin_flush();
+    check_flushed();
+  });
 }
 
-void AsyncConnection::set_paused(bool paused) {
-  if (!core_->fork_guard->in_child()) {
-    core_->dispatch_queue->set_paused(inbox_, paused);
+ConnectionStats AsyncConnection::stats() const {
+  const Inbox& inbox = notifier_.inbox();
+  ConnectionStats stats = status_.stats();
+  stats.worker = core_->index_of(status_.slot());
+  stats.send_queue_bytes = room_.account.bytes();
+  stats.dispatch_queue_bytes = inbox.bytes();
+  stats.waiting_for = Admission::name_of(inbox.paused() ? Obstacle::paused : receiver_.obstacle(),
+                                         status_.policy());
+  return stats;
+}
+
+void AsyncConnection::dispatch_queued(MessagePtr message) {
+  // It outlives the message, since its last event comes later on this thread.
+  auto& self = static_cast<AsyncConnection&>(*message->connection());
+  try {
+    if (Reserve::allows(Reserve::Use::queued_message)) {
+      self.notifier_.dispatch(std::move(message));
+      return;
+    }
+  } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): it is handled below.
+  }
+  // Handlers allocate too, so a long queue could spend the whole reserve. Rather than that, or lose
+  // one message from the middle of a session, the session ends.
+  self.core_->dispatch_queue->discard(self.notifier_.inbox());
+  self.log(LogLevel::error, "dropped the messages that await dispatch: out of memory");
+  self.submit([&self] {
+    self.reset({Errc::no_resources, "messages that awaited dispatch were dropped: out of memory"});
+  });
+}
+
+// The phase.
+
+void AsyncConnection::set_phase(Phase phase) {
+  MSGR_ASSERT(phase_ != Phase::closed && phase != Phase::fresh);
+  // These two drop their socket next, so that the callbacks which that causes see the new phase.
+  if (phase != Phase::adopting && phase != Phase::closed) {
+    MSGR_ASSERT(!dialler_.is_dialling() && ready_link_.is_open() == (phase == Phase::ready));
+  }
+  if (std::exchange(phase_, phase) == Phase::standby) {
+    core_->connections.leave_standby(status_.id());
+  }
+  if (phase != Phase::dialling && phase != Phase::standby) {
+    redial_.stop();
+  }
+  set_redial_timer();
+  const bool connected = phase == Phase::ready || phase == Phase::loopback;
+  room_.set_connected(connected);
+  if (phase == Phase::dialling) {
+    room_.account.end_overdraft();  // It never gives way, so it must not keep others from it.
+  }
+  if (phase != Phase::closed) {
+    status_.set_state(connected                 ? ConnectionState::ready
+                      : phase == Phase::standby ? ConnectionState::standby
+                                                : ConnectionState::connecting);
+  }
+}
+
+void AsyncConnection::set_rules(const PeerRules& rules) {
+  session_ = protocol::Session(rules.policy);
+  receiver_.set_rules(weak_from_this(), rules);
+  status_.set_policy(rules.policy);
+}
+
+void AsyncConnection::on_wake() {
+  if (phase_ == Phase::closed) {
+    return;
+  }
+  if (phase_ == Phase::ready) {
+    ready_link_.resume();
+  } else if (room_.look() && phase_ == Phase::loopback) {
+    room_.on_shortage(sender_.empty(), status_.now());
+  }
+  check_flushed();
+  if (phase_ == Phase::loopback) {
+    pump_loopback();
+  } else if (phase_ == Phase::standby && status_.disposable) {
+    reset({Errc::connection_lost, "the session is disposable and has no socket"});
+  } else if (phase_ == Phase::standby && has_work() && can_dial()) {
+    follow(redial_.begin(status_.now()));
+  } else if (phase_ == Phase::standby) {
+    set_redial_timer();
+  }
+}
+
+bool AsyncConnection::can_dial() const {
+  return !session_.policy().server && has_diallable(info().peer_addresses);
+}
+
+bool AsyncConnection::has_work() const {
+  // A refused message is work too, since only a socket opens the overdraft to it.
+  return !sender_.empty() || room_.account.awaits_room() || status_.keepalive_wanted ||
+         redial_.dial_owed() || !awaiting_socket_.empty();
+}
+
+void AsyncConnection::follow(Redial::Action action) {
+  MSGR_ASSERT(strand_.worker().is_current());
+  switch (action) {
+    case Redial::Action::dial:
+      set_phase(Phase::dialling);
+      return dialler_.dial(activity_, strand_.slot(), redial_.has_failed());
+    case Redial::Action::back_off:
+      return set_phase(Phase::dialling);
+    case Redial::Action::stand_by:
+      return stand_by();
+    case Redial::Action::abandon_dial:
+      return fault({Errc::timed_out,
+                    "the peer did not finish the handshake in time (ms_connection_ready_timeout)"});
+    case Redial::Action::give_up: {
+      const Error cause = last_error();
+      return on_link_lost(
+          {Errc::timed_out, "no connection within the deadline: " +
+                                (cause ? cause.message() : "the peer has not answered")},
+          true);
+    }
+    case Redial::Action::end_standby:
+      return reset(
+          {Errc::timed_out, "the session has been in standby for too long (ms_standby_timeout)"});
+    case Redial::Action::review_queue:
+      // Or a few peers that never return would keep the others from being answered.
+      return room_.is_wanted_by_others(false, status_.now())
+                 ? reset({Errc::over_limit,
+                          "the peer is away, and its queued messages take room that is needed "
+                          "(ms_total_send_queue_bytes)"})
+                 : set_redial_timer();
+  }
+}
+
+void AsyncConnection::stand_by() {
+  // First, so that a session that is seen in standby has its place in the order of eviction.
+  const Ref oldest =
+      core_->connections.enter_standby(status_.id(), core_->settings.max_standby_sessions);
+  set_phase(Phase::standby);
+  if (oldest) {
+    oldest->submit([evicted = oldest.get()] {
+      if (evicted->phase_ == Phase::standby) {
+        evicted->reset(
+            {Errc::over_limit, "too many sessions are in standby (ms_max_standby_sessions)"});
+      }
+    });
+  }
+}
+
+void AsyncConnection::set_redial_timer() {
+  if (phase_ == Phase::standby && !sender_.empty()) {
+    redial_.watch_queue(status_.now());
+  }
+  if (redial_.timer() == TimePoint::max()) {
+    redial_timer_.reset();
+    return;
+  }
+  if (!redial_timer_) {
+    redial_timer_ =
+        strand_.worker().make_timer([this] { follow(redial_.on_timer(status_.now())); });
+  }
+  redial_timer_->set(redial_.timer());
+}
+
+// Messages and transfers.
+
+bool AsyncConnection::may_enqueue(const Message& message) const {
+  return phase_ != Phase::closed && (message.session() == 0 || message.session() == session());
+}
+
+void AsyncConnection::on_submitted(MessagePtr message) {
+  may_enqueue(*message) ? enqueue(std::move(message)) : sender_.discard(std::move(message));
+}
+
+void AsyncConnection::enqueue(MessagePtr message) {
+  sender_.push(std::move(message));
+  if (ready_link_.is_open()) {
+    ready_link_.flush_soon();
+  } else if (phase_ == Phase::standby || phase_ == Phase::loopback) {
     wake();
   }
 }
 
-void AsyncConnection::set_user_state(std::shared_ptr<void> state) {
-  const std::lock_guard lock(published_mutex_);
-  if (!last_event_over_) {
-    user_state_.swap(state);
+void AsyncConnection::on_messages_settled() {
+  room_.watch.on_progress();
+  if (room_.account.awaits_room()) {
+    wake();
+  }
+  check_flushed();
+}
+
+/// The loopback connection has no socket: what is sent goes straight to the receiver.
+void AsyncConnection::pump_loopback() {
+  const TimePoint now = status_.now();
+  if (status_.keepalive_wanted.exchange(false)) {
+    status_.last_keepalive_ack = now;
+  }
+  int left = kLoopbackMessagesPerTurn;
+  for (; left > 0 && sender_.has_unsent() && !status_.marked_down && receiver_.ready_for_local();
+       --left) {
+    receiver_.deliver_local(sender_.take_local(), now);
+  }
+  receiver_.flush();
+  if (left < kLoopbackMessagesPerTurn) {
+    on_messages_settled();
+  }
+  if (left == 0) {
+    wake();
   }
 }
 
-std::shared_ptr<void> AsyncConnection::untyped_user_state() const {
-  const std::lock_guard lock(published_mutex_);
-  return user_state_;
+Result<RemoteAccess*> AsyncConnection::remote_access() {
+  if (state() == ConnectionState::closed) {
+    return refusal_as_closed();
+  }
+  if (phase_ == Phase::loopback) {
+    return RemoteAccess::not_supported();
+  }
+  if (phase_ != Phase::ready) {
+    return Error(
+        Errc::stale_key,
+        "the connection has no socket, so no key is valid on it; ask the peer for a new one");
+  }
+  return ready_link_.remote_access();
+}
+
+// Gaining a socket.
+
+void AsyncConnection::on_peer_type(EntityType type) {
+  if (const PeerRules rules = core_->policies.get(type);
+      !rules.policy.server && !dialler_.anonymous()) {
+    set_rules(rules);
+  }
+  ConnectionInfo known = info();
+  known.peer_name.type = type;
+  status_.set_info(std::move(known));
+}
+
+void AsyncConnection::on_peer_restarted(bool discard_queue) {
+  status_.count(&Counters::peer_restarts, 1);
+  log(LogLevel::info, "the peer has restarted, or dropped its end of the session");
+  status_.set_session(core_->tick());
+  notifier_.report_peer_restart();
+  if (discard_queue ? sender_.discard_all() : sender_.discard_tied()) {
+    closer_.on_messages_lost(
+        {Errc::peer_restarted, "the peer restarted before it had acknowledged everything"});
+  }
+}
+
+void AsyncConnection::on_link_ready(LinkPtr link, const ConnectionInfo& peer, uint64_t socket_id) {
+  const bool dialled = link->dialled();
+  ConnectionInfo info = link->info();
+  info.peer_name.number = peer.peer_name.number;
+  info.peer_addresses = peer.peer_addresses;
+  info.features = peer.features;
+  info.lossy = session_.lossy();
+  parties_.peer_name = info.authenticated_name;
+  parties_.peer_had_key = !dialled || !core_->auth->has_lost_key(info.authenticated_name);
+  link->socket().on_session_ready({info.peer_name.type});
+  status_.set_info(std::move(info));
+
+  ready_link_.open(std::move(link), socket_id);
+  redial_.on_ready();
+  set_phase(Phase::ready);
+  if (room_.account.awaits_room()) {
+    wake();  // The overdraft is open to it now.
+  }
+  notifier_.report_ready(dialled);
+  end_wait_for_socket({});
+  check_flushed();
+}
+
+/// No mail is read during the move, so no other dial ever meets a half-adopted socket.
+void AsyncConnection::adopt(const IncomingDial& incoming, bool peer_restarted) {
+  set_phase(Phase::adopting);
+  drop_link({Errc::connection_lost, "the peer has moved to a new socket"});
+  if (peer_restarted) {
+    on_peer_restarted(session_.policy().resetcheck);
+  }
+  Acceptor::Answer answer = acceptor_.accept(incoming, strand_.worker().random());
+  if (const auto* reconnect = std::get_if<protocol::Reconnect>(&incoming.request)) {
+    on_resumed(reconnect->last_received);
+  }
+  strand_.move_to(*incoming.slot, [this, incoming, answer = std::move(answer)] {
+    status_.set_slot(strand_.slot());
+    const std::shared_ptr<Greeter> greeter = incoming.greeter.lock();
+    LinkPtr link = greeter ? greeter->hand_over() : nullptr;
+    if (!link) {
+      fault({Errc::connection_lost, "the peer's new socket closed during the handshake"});
+      return;
+    }
+    std::visit([&link](const auto& frame) { write(link->writer(), frame); }, answer);
+    link->resume();
+    status_.count(&Counters::reconnects,
+                  std::holds_alternative<protocol::ReconnectOk>(answer) ? 1 : 0);
+    on_link_ready(std::move(link), incoming.info, socket_id_of(incoming.request));
+  });
+}
+
+/// A dial that has reached its own messenger has written nothing yet, and goes on as a loopback.
+void AsyncConnection::on_own_request(const IncomingDial& incoming) {
+  if (dialler_.has_reached(incoming)) {
+    drop_link({Errc::connection_lost, "the address is this messenger's own"});
+    set_rules({Policy::lossless_client(), nullptr});
+    status_.set_info(as_loopback(info(), *core_));
+    set_phase(Phase::loopback);
+    end_wait_for_socket({});
+    wake();
+  }
+}
+
+void AsyncConnection::end_wait_for_socket(const Error& error) {
+  for (const Completion& attempt : std::exchange(awaiting_socket_, {})) {
+    attempt(error);
+  }
+}
+
+// Losing it.
+
+void AsyncConnection::on_race_lost() {
+  fault({Errc::connection_lost, "the peer is dialling too, and its dial wins"}, true);
+}
+
+void AsyncConnection::on_better_path() {
+  if (!status_.disposable) {
+    redial_.owe_dial();
+    redial_.on_progress();
+    fault({Errc::connection_lost, "reconnecting, since a faster path is available"});
+  }
+}
+
+void AsyncConnection::on_link_lost(const Error& reason, bool hopeless) {
+  if (hopeless || (reason.code() == Errc::no_device && session_.lossy())) {
+    status_.count(&Counters::faults, 1);
+    log(LogLevel::warning, reason.message());
+    reset(reason);
+  } else {
+    fault(reason);
+  }
+}
+
+void AsyncConnection::fault(const Error& reason, bool told_to_wait) {
+  const bool was_ready = phase_ == Phase::ready || phase_ == Phase::adopting;
+  drop_link(reason);
+  const bool routine = is_plain_hang_up(reason) && (was_ready || told_to_wait);
+  const bool repeated = redial_.has_failed() && last_error().message() == reason.message();
+  log(routine || repeated ? LogLevel::info : LogLevel::warning, reason.message());
+  status_.note_fault(reason);
+  if (!was_ready && is_refusal(reason.code())) {
+    notifier_.report_refusal(reason);
+  }
+  const protocol::Recovery recovery =
+      session_.on_fault({was_ready, has_work(), told_to_wait, can_dial()});
+  if (recovery == protocol::Recovery::close || status_.disposable || status_.marked_down) {
+    reset(reason);
+  } else {
+    follow(redial_.on_fault(recovery, told_to_wait, status_.now(), strand_.worker().random()));
+  }
+}
+
+void AsyncConnection::drop_link(const Error& reason) {
+  MSGR_ASSERT(strand_.worker().is_current());
+  dialler_.close();
+  if (ready_link_.close(reason)) {
+    redial_.on_progress();
+  }
+}
+
+// Closing.
+
+void AsyncConnection::check_flushed() {
+  if (!closer_.is_flushing() || phase_ == Phase::closed || room_.account.bytes() != 0) {
+    return;
+  }
+  if (closer_.on_queue_empty(session_.lossy() && ready_link_.is_open()) == Closer::Step::probe) {
+    ready_link_.send_probe();
+  } else {
+    // In a later turn, so that our own last acknowledgement goes out.
+    submit([this] { close(closed_here()); });
+  }
+}
+
+void AsyncConnection::on_probe_answered() {
+  closer_.on_probe_answered();
+  close(closed_here());
+}
+
+void AsyncConnection::reset(const Error& reason) {
+  closer_.report_reset();
+  close(reason);
+}
+
+void AsyncConnection::close(const Error& reason) {
+  if (phase_ == Phase::closed) {
+    return;
+  }
+  hide();
+  status_.set_closed(reason);
+  set_phase(Phase::closed);
+  drop_link(reason);
+  sender_.discard_all();
+  end_wait_for_socket(reason);
+  strand_.close();
+  room_.close();
+
+  // Our callers are still using the connection, and the last event drops the table's reference.
+  strand_.worker().post([self = shared_from_this(), activity = std::move(activity_)] {});
+  Task event = [this, alive = shared_from_this(), last = closer_.finish(last_error())] {
+    if (last.reports_reset) {
+      notifier_.dispatch_reset(last_error());
+    }
+    core_->connections.remove(status_.id());
+    for (const Completion& done : last.completions) {
+      done(last.result);
+    }
+    status_.end_last_event();
+  };
+  core_->dispatch_queue->push_event(notifier_.inbox(), event);
 }
 
 }  // namespace msgr

@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 
-#include "msg/async/connection/AsyncConnection.h"
 #include "msg/async/memory/Reserve.h"
 
 namespace msgr {
@@ -71,7 +70,7 @@ inline bool Receiver::passes(Obstacle found) {
   if (found != obstacle()) {
     obstacle_.store(found, std::memory_order_relaxed);
     if (const Counter stalls = stall_counter(found)) {
-      connection_.count(stalls, 1);
+      status_.count(stalls, 1);
     }
   }
   return found == Obstacle::none;
@@ -124,14 +123,14 @@ inline void Receiver::allocate(const IncomingMessage& incoming) {
 }
 
 BufferList Receiver::data_memory(const IncomingMessage& incoming) {
-  const ConnectionRef connection = connection_.shared_from_this();
+  const ConnectionRef connection = status_.handle();
   for (Dispatcher* dispatcher : core_.dispatchers) {
     BufferList supplied = dispatcher->ms_data_destination(connection, incoming);
     if (supplied.size() == incoming.data_bytes) {
       return supplied;
     }
     if (!supplied.empty()) {
-      connection_.log(
+      status_.log(
           LogLevel::error,
           fmt::format("ms_data_destination() gave {} bytes for a section of {}, so they go unused",
                       supplied.size(), incoming.data_bytes));
@@ -162,7 +161,7 @@ void Receiver::deliver_local(MessagePtr message, TimePoint now) {
     const Buffer aligned = core_.stack->allocate(data.size());
     data.copy_to(aligned.bytes());
     data = aligned;
-    connection_.count(&Counters::copied_bytes, data.size());
+    status_.count(&Counters::copied_bytes, data.size());
   }
   MessageAccess::set_received_at(*message, now);
   fast_ = fast_dispatcher(*message);
@@ -170,13 +169,13 @@ void Receiver::deliver_local(MessagePtr message, TimePoint now) {
 }
 
 inline void Receiver::dispatch(MessagePtr message, TimePoint now) {
-  connection_.count(&Counters::messages_received, 1);
-  connection_.count(&Counters::bytes_received, message->size());
-  if (connection_.marked_down()) {
+  status_.count(&Counters::messages_received, 1);
+  status_.count(&Counters::bytes_received, message->size());
+  if (status_.marked_down) {
     return;
   }
-  notes(*message).session = connection_.session();
-  MessageAccess::set_connection(*message, connection_.shared_from_this());
+  notes(*message).session = status_.session();
+  MessageAccess::set_connection(*message, status_.handle());
   if (fast_ != nullptr) {
     MessageAccess::set_dispatched_at(*message, now);
     sampler_.due(now) ? dispatch_timed(std::move(message))
@@ -188,12 +187,11 @@ inline void Receiver::dispatch(MessagePtr message, TimePoint now) {
 }
 
 void Receiver::dispatch_timed(MessagePtr message) {
-  const Worker& clock = connection_.worker();
-  const TimePoint began = clock.now();
-  connection_.record(&Latencies::receive, began - message->received_at());
+  const TimePoint began = status_.now();
+  status_.record(&Latencies::receive, began - message->received_at());
   fast_->ms_fast_dispatch(std::move(message));
-  const TimePoint ended = clock.now();
-  connection_.record(&Latencies::handler, ended - began);
+  const TimePoint ended = status_.now();
+  status_.record(&Latencies::handler, ended - began);
   sampler_.timed(began, ended);
 }
 

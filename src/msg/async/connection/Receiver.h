@@ -3,18 +3,17 @@
 #include <optional>
 
 #include "msg/async/connection/Admission.h"
+#include "msg/async/connection/Status.h"
 #include "msg/async/protocol/FrameLayout.h"
 
 namespace msgr {
-
-class AsyncConnection;
 
 /// A connection's incoming messages, from a verified header to a Dispatcher or the dispatch
 /// queue. It belongs to the connection's worker.
 class Receiver {
  public:
-  Receiver(AsyncConnection& connection, MessengerCore& core, Inbox& inbox)
-      : connection_(connection), core_(core), inbox_(inbox) {}
+  Receiver(MessengerCore& core, Status& status, Inbox& inbox)
+      : core_(core), status_(status), inbox_(inbox) {}
 
   /// Before the first message.
   void set_rules(std::weak_ptr<RoomWaiter> waiter, const PeerRules& rules);
@@ -59,8 +58,8 @@ class Receiver {
   void dispatch(MessagePtr message, TimePoint now);
   void dispatch_timed(MessagePtr message);
 
-  AsyncConnection& connection_;
   MessengerCore& core_;
+  Status& status_;
   Inbox& inbox_;
   std::weak_ptr<RoomWaiter> waiter_;
   std::optional<Admission> admission_;

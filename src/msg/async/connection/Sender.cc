@@ -2,15 +2,13 @@
 
 #include <algorithm>
 
-#include "msg/async/connection/AsyncConnection.h"
-
 namespace msgr {
 
 void Sender::start_timing(const Message& message) {
   // Even asking the time shows in a quick round trip, so while those last, few are timed.
   constexpr unsigned kLongestGap = 32;
   constexpr std::chrono::microseconds kBusyInterval{100};
-  const TimePoint now = connection_.worker().now();
+  const TimePoint now = status_.now();
   gap_ = now - timed_since_ < kBusyInterval * untimed_ ? std::min(gap_ + 1, kLongestGap) : 0;
   untimed_ = 0;
   timed_ = &message;
@@ -20,7 +18,7 @@ void Sender::start_timing(const Message& message) {
 void Sender::end_timing(bool arrived) {
   timed_ = nullptr;
   if (arrived) {
-    connection_.record(&Latencies::send, connection_.worker().now() - timed_since_);
+    status_.record(&Latencies::send, status_.now() - timed_since_);
   }
 }
 
@@ -46,18 +44,18 @@ void Sender::fill(Link& link, uint64_t ack_seq) {
     ++messages;
     bytes += message.size();
     if (notes(message).written) {
-      connection_.count(&Counters::messages_replayed, 1);
+      status_.count(&Counters::messages_replayed, 1);
     }
   }
-  connection_.count(&Counters::messages_sent, messages);
-  connection_.count(&Counters::bytes_sent, bytes);
+  status_.count(&Counters::messages_sent, messages);
+  status_.count(&Counters::bytes_sent, bytes);
 }
 
 MessagePtr Sender::take_local() {
   notes(queue_.begin_next()).end_offset = 0;
   MessagePtr message = queue_.on_written(0, true).pop_front();
-  connection_.count(&Counters::messages_sent, 1);
-  connection_.count(&Counters::bytes_sent, message->size());
+  status_.count(&Counters::messages_sent, 1);
+  status_.count(&Counters::bytes_sent, message->size());
   account_.give_back(charge_of(*message));
   if (message.get() == timed_) {
     end_timing(true);
@@ -94,7 +92,7 @@ bool Sender::settle(MessageQueue messages, Outcome if_written) {
     }
   }
   account_.give_back(freed);
-  connection_.on_messages_settled();
+  owner_.on_messages_settled();
   return true;
 }
 

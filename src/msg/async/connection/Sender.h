@@ -1,12 +1,11 @@
 #pragma once
 
-#include "msg/async/connection/Link.h"
+#include "msg/async/connection/Status.h"
 #include "msg/async/dispatch/SendAccount.h"
+#include "msg/async/link/Link.h"
 #include "msg/async/protocol/OutgoingQueue.h"
 
 namespace msgr {
-
-class AsyncConnection;
 
 inline SendAccount::Charge charge_of(const Message& message) {
   const uint64_t cost = queue_cost(message);
@@ -17,8 +16,15 @@ inline SendAccount::Charge charge_of(const Message& message) {
 /// each took in `account`. It belongs to the connection's worker.
 class Sender {
  public:
-  Sender(AsyncConnection& connection, SendAccount& account)
-      : connection_(connection), account_(account) {}
+  class Owner {
+   public:
+    virtual ~Owner() = default;
+    /// Some messages have had their outcomes, and have given their room back.
+    virtual void on_messages_settled() = 0;
+  };
+
+  Sender(Owner& owner, Status& status, SendAccount& account)
+      : owner_(owner), status_(status), account_(account) {}
 
   void push(MessagePtr message) {
     if (timed_ == nullptr && untimed_++ >= gap_) {
@@ -52,7 +58,8 @@ class Sender {
   void end_timing(bool arrived);
   bool settle(MessageQueue messages, Outcome if_written);
 
-  AsyncConnection& connection_;
+  Owner& owner_;
+  Status& status_;
   SendAccount& account_;
   protocol::OutgoingQueue queue_;
   const Message* timed_ = nullptr;  // One of the queue's at a time.

@@ -68,25 +68,31 @@ plant_bug(cut_while_nobody_waits CAUGHT_AS "false timeout|reset"
   REPLACE "brought == 0" WITH "brought == 0 || PLANTED")
 end_planting()
 
-begin_planting(connection/ConnectionDial.cc)
+begin_planting(protocol/Redial.cc)
 plant_bug(early_standby_timeout CAUGHT_AS "reset"
-  REPLACE "+ settings.standby_timeout" WITH "+ settings.standby_timeout / (PLANTED ? 2 : 1)")
-plant_bug(eviction_below_the_limit CAUGHT_AS "reset"
-  REPLACE "settings.max_standby_sessions" WITH "settings.max_standby_sessions - (PLANTED ? 1 : 0)")
-plant_bug(reset_by_a_timeout CAUGHT_AS "reset"
-  REPLACE "recovery == Recovery::close"
-  WITH "recovery == Recovery::close || (PLANTED && reason.code() == Errc::timed_out)")
+  REPLACE "now, limits_.standby_timeout" WITH "now, limits_.standby_timeout / (PLANTED ? 2 : 1)")
+end_planting()
+
+begin_planting(connection/Dialler.cc)
 plant_bug(reset_by_a_garbled_banner CAUGHT_AS "reset"
   REPLACE "!link_->has_read_a_frame()" WITH "!PLANTED && !link_->has_read_a_frame()")
+end_planting()
+
+begin_planting(connection/ReadyLink.cc)
 plant_bug(no_requeue_after_a_fault CAUGHT_AS "lost|stuck|outcome"
   REPLACE "sender_.requeue()" WITH "PLANTED ? void() : sender_.requeue()")
 end_planting()
 
-begin_planting(connection/ConnectionClose.cc)
+begin_planting(connection/AsyncConnection.cc)
+plant_bug(eviction_below_the_limit CAUGHT_AS "reset"
+  REPLACE "settings.max_standby_sessions" WITH "settings.max_standby_sessions - (PLANTED ? 1 : 0)")
+plant_bug(reset_by_a_timeout CAUGHT_AS "reset"
+  REPLACE "recovery == protocol::Recovery::close"
+  WITH "recovery == protocol::Recovery::close || (PLANTED && reason.code() == Errc::timed_out)")
 plant_bug(silent_reset CAUGHT_AS "reset|lost"
-  REPLACE "report_reset = true" WITH "report_reset = !PLANTED")
+  REPLACE "closer_.report_reset()" WITH "PLANTED ? void() : closer_.report_reset()")
 plant_bug(no_overdraft CAUGHT_AS "starved"
   REPLACE "set_connected(" WITH "set_connected(!PLANTED && ")
 plant_bug(flush_that_does_not_wait CAUGHT_AS "flush"
-  REPLACE "send_account_.bytes() != 0" WITH "(!PLANTED && send_account_.bytes() != 0)")
+  REPLACE "room_.account.bytes() != 0" WITH "(!PLANTED && room_.account.bytes() != 0)")
 end_planting()

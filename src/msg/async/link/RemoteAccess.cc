@@ -1,4 +1,4 @@
-#include "msg/async/connection/RemoteAccess.h"
+#include "msg/async/link/RemoteAccess.h"
 
 #include <fmt/core.h>
 

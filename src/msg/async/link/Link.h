@@ -11,6 +11,11 @@ namespace msgr {
 
 class Link;
 
+/// Whether the socket merely ended, which seldom deserves a warning.
+inline bool is_plain_hang_up(const Error& reason) {
+  return reason.code() == Errc::end_of_stream || reason.code() == Errc::connection_lost;
+}
+
 /// Closes a link now, and frees it in a later turn, since its own callback may be running.
 struct RetireLink {
   void operator()(Link* link) const;
@@ -26,7 +31,7 @@ class Link final : private SocketEvents {
    public:
     virtual ~Owner() = default;
     /// The handshake is over; see greeting().
-    virtual void on_authenticated() = 0;
+    virtual void on_authenticated() {}
     /// An error fails the link.
     virtual Error on_control(protocol::Tag tag, Bytes payload) = 0;
     /// Answer with receive_sections(), or with hold() to be asked again.
@@ -59,6 +64,8 @@ class Link final : private SocketEvents {
                        Owner& owner);
 
   void set_owner(Owner& owner) { owner_ = &owner; }
+  Worker& worker() const { return *slot_.worker; }
+  const std::shared_ptr<Activity>& activity() const { return activity_; }
   ConnectedSocket& socket() { return *socket_; }
   bool dialled() const { return target_.has_value(); }
   bool authenticated() const { return connected_ && !handshake_; }
@@ -117,6 +124,7 @@ class Link final : private SocketEvents {
 
   Bytes consume(Bytes input);
   Error handle(protocol::FrameReader::Event event);
+  Error on_goodbye();
   void after_handshake_step(const Error& error);
   void ask_auth(const protocol::Handshake::AuthCall& call);
   void steer_socket();

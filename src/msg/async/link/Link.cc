@@ -1,4 +1,4 @@
-#include "msg/async/connection/Link.h"
+#include "msg/async/link/Link.h"
 
 #include <new>
 
@@ -213,9 +213,19 @@ inline Error Link::handle(FrameReader::Event event) {
     return owner_->on_head(reader_.tag(), reader_.payload(), reader_.section_sizes());
   }
   if (event == FrameReader::Event::control) {
-    return owner_->on_control(reader_.tag(), reader_.payload());
+    return reader_.tag() == protocol::Tag::goodbye && agreed(protocol::kGoodbye)
+               ? on_goodbye()
+               : owner_->on_control(reader_.tag(), reader_.payload());
   }
   return owner_->on_sections(reader_.tag(), event == FrameReader::Event::sections);
+}
+
+Error Link::on_goodbye() {
+  using protocol::Goodbye;
+  return protocol::with_frame<Goodbye>(reader_.payload(), [this](const Goodbye& goodbye) {
+    const Error reason = goodbye.to_error();
+    fail(reason, reason.code() == Errc::too_large || reason.code() == Errc::permission_denied);
+  });
 }
 
 void Link::steer_socket() {

@@ -4,7 +4,7 @@
 #include <map>
 
 #include "msg/async/RemoteMemory.h"
-#include "msg/async/connection/Link.h"
+#include "msg/async/link/Link.h"
 
 namespace msgr {
 
@@ -19,6 +19,11 @@ class RemoteAccess : public std::enable_shared_from_this<RemoteAccess> {
     BufferList local;
     Completion done;
   };
+
+  static Error not_supported() {
+    return {Errc::not_supported,
+            "one-sided access is not supported by this peer; send messages instead"};
+  }
 
   /// Both ends give the same `socket_id`, and no other socket has it.
   RemoteAccess(std::shared_ptr<Activity> activity, WorkerSlot& slot, Link& link,

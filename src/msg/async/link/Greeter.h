@@ -1,11 +1,13 @@
 #pragma once
 
-#include "msg/async/connection/Link.h"
+#include <functional>
+
+#include "msg/async/link/Link.h"
 #include "msg/async/protocol/Session.h"
 
 namespace msgr {
 
-/// A peer's request, on its way to the connection that must judge it.
+/// A peer's request for a session, on its way to the connection that must judge it.
 struct IncomingDial {
   protocol::Request request;  ///< As it came. Its addresses as they hold here are in `info`.
   ConnectionInfo info;
@@ -14,6 +16,7 @@ struct IncomingDial {
   WorkerSlot* slot = nullptr;
   std::weak_ptr<Greeter> greeter;
 
+  SocketEnds ends() const { return {info.local_socket, info.peer_socket}; }
   /// Any thread. Runs `action` on the greeter's worker, unless the socket has gone by then.
   void reply(Callback<void(Greeter&)> action) const;
 };
@@ -22,8 +25,11 @@ struct IncomingDial {
 /// in its worker's lobby, for no longer than `ms_connection_ready_timeout`.
 class Greeter final : public std::enable_shared_from_this<Greeter>, private Link::Owner {
  public:
+  /// Takes a request to the connection that must judge it, or answers the greeter itself.
+  using Router = void (*)(MessengerCore& core, Greeter& greeter, IncomingDial& incoming);
+
   static void accept(std::shared_ptr<Activity> activity, WorkerSlot& slot,
-                     std::unique_ptr<ConnectedSocket> socket);
+                     std::unique_ptr<ConnectedSocket> socket, Router router);
   /// Tells the peer why, if it understands that, and closes.
   static void dismiss(MessengerCore& core, WorkerSlot& slot, LinkPtr link, const Error& reason);
   static void close_all(WorkerSlot& slot);
@@ -33,8 +39,9 @@ class Greeter final : public std::enable_shared_from_this<Greeter>, private Link
   // The answers to an IncomingDial.
   LinkPtr hand_over();
   void refuse(const protocol::Refusal& refusal);
+  void refuse_for_features(uint64_t missing);
   void send_away(const Error& reason);
-  /// The connection has closed, so look again.
+  /// Looks for a connection again, since the one that was found has closed.
   void route();
   void close();
 
@@ -43,15 +50,11 @@ class Greeter final : public std::enable_shared_from_this<Greeter>, private Link
 
   bool make_way();
 
-  void on_authenticated() override {}
   Error on_control(protocol::Tag tag, Bytes payload) override;
   void on_input_done() override;
   void on_link_failed(const Error& reason, bool hopeless) override;
 
   void on_request(protocol::Request request);
-  SocketEnds ends() const { return {offer_.info.local_socket, offer_.info.peer_socket}; }
-  std::shared_ptr<AsyncConnection> find_connection() const;
-  bool check_ident(const protocol::ClientIdent& ident, const Policy& policy);
   void log(LogLevel level, std::string_view what, const Error& reason);
 
   MessengerCore& core_;
@@ -60,7 +63,8 @@ class Greeter final : public std::enable_shared_from_this<Greeter>, private Link
   HandshakeLimit::Place turn_;
   LinkPtr link_;
   std::unique_ptr<Timer> deadline_;
-  IncomingDial offer_;
+  IncomingDial incoming_;
+  Router router_ = nullptr;
   unsigned requests_ = 0;
   unsigned frames_heard_ = 0;
   bool dismissed_ = false;

@@ -1,9 +1,8 @@
-#include "msg/async/Greeter.h"
+#include "msg/async/link/Greeter.h"
 
 #include <fmt/core.h>
 
 #include "msg/async/address/PeerAddresses.h"
-#include "msg/async/connection/AsyncConnection.h"
 
 namespace msgr {
 
@@ -29,14 +28,15 @@ Greeter& Greeter::enter(MessengerCore& core, WorkerSlot& slot) {
 }
 
 void Greeter::accept(std::shared_ptr<Activity> activity, WorkerSlot& slot,
-                     std::unique_ptr<ConnectedSocket> socket) {
+                     std::unique_ptr<ConnectedSocket> socket, Router router) {
   MessengerCore& core = *activity->core;
-  Task start = [&core, &slot, activity = std::move(activity),
+  Task start = [&core, &slot, router, activity = std::move(activity),
                 socket = std::move(socket)]() mutable {
     Greeter& greeter = enter(core, slot);
-    greeter.offer_.accepted_at = core.tick();
-    greeter.offer_.slot = &slot;
-    greeter.offer_.greeter = greeter.weak_from_this();
+    greeter.router_ = router;
+    greeter.incoming_.accepted_at = core.tick();
+    greeter.incoming_.slot = &slot;
+    greeter.incoming_.greeter = greeter.weak_from_this();
     greeter.link_ =
         Link::start(std::move(activity), slot, std::move(socket), std::nullopt, greeter);
   };
@@ -121,9 +121,8 @@ void Greeter::on_input_done() {
 }
 
 void Greeter::on_link_failed(const Error& reason, bool /*hopeless*/) {
-  const bool hung_up =
-      reason.code() == Errc::end_of_stream || reason.code() == Errc::connection_lost;
-  log(hung_up ? LogLevel::debug : LogLevel::warning, "gave up the handshake with", reason);
+  log(is_plain_hang_up(reason) ? LogLevel::debug : LogLevel::warning, "gave up the handshake with",
+      reason);
   close();
 }
 
@@ -139,6 +138,13 @@ void Greeter::refuse(const protocol::Refusal& refusal) {
     std::visit([this](const auto& frame) { protocol::write(link_->writer(), frame); }, refusal);
     link_->resume();
   }
+}
+
+void Greeter::refuse_for_features(uint64_t missing) {
+  log(LogLevel::warning, "turned away",
+      {Errc::missing_features, fmt::format("it lacks the required features {:#x}", missing)});
+  protocol::write(link_->writer(), protocol::MissingFeatures{missing});
+  link_->resume();
 }
 
 Error Greeter::on_control(protocol::Tag tag, Bytes payload) {
@@ -158,86 +164,16 @@ Error Greeter::on_control(protocol::Tag tag, Bytes payload) {
 }
 
 void Greeter::on_request(protocol::Request request) {
-  offer_.info = link_->info();
-  offer_.info.peer_addresses = addresses_of_dialler(addresses_of(request), ends());
-  offer_.request = std::move(request);
+  incoming_.info = link_->info();
+  incoming_.info.peer_addresses = addresses_of_dialler(addresses_of(request), incoming_.ends());
+  incoming_.request = std::move(request);
   link_->hold();
-  offer_.reply([](Greeter& greeter) { greeter.route(); });
-}
-
-/// Answers the peer itself if the ident cannot be accepted.
-bool Greeter::check_ident(const protocol::ClientIdent& ident, const Policy& policy) {
-  Result<AddressList> own = core_.addresses.answer_to(ident.target, ends());
-  if (!own) {
-    send_away(own.error());
-    return false;
-  }
-  if (const uint64_t missing = policy.features_required & ~ident.identity.features_supported) {
-    log(LogLevel::warning, "turned away",
-        {Errc::missing_features, fmt::format("it lacks the required features {:#x}", missing)});
-    protocol::write(link_->writer(), protocol::MissingFeatures{missing});
-    link_->resume();
-    return false;
-  }
-  offer_.own_addresses = *std::move(own);
-  offer_.info.peer_name.number = ident.identity.number;
-  offer_.info.features = policy.features_supported & ident.identity.features_supported;
-  offer_.info.lossy = policy.lossy;
-  return true;
-}
-
-std::shared_ptr<AsyncConnection> Greeter::find_connection() const {
-  const AddressList& addresses = offer_.info.peer_addresses;
-  std::shared_ptr<AsyncConnection> found;
-  if (const auto* reconnect = std::get_if<protocol::Reconnect>(&offer_.request)) {
-    // A peer that comes back another way may go by another address.
-    found = core_.connections.find_session({reconnect->client_cookie, reconnect->server_cookie});
-  } else if (core_.addresses.contains_any(addresses)) {
-    // It may be our own dial, of an address that we did not know for ours.
-    found = core_.connections.find({std::get<protocol::ClientIdent>(offer_.request).target});
-  }
-  return found ? found : core_.connections.find(addresses);
+  incoming_.reply(std::mem_fn(&Greeter::route));
 }
 
 void Greeter::route() {
-  if (!link_) {
-    return;
-  }
-  const PeerRules rules = core_.policies.get(offer_.info.peer_name.type);
-  const Policy& policy = rules.policy;
-  const bool by_address = !policy.lossy || policy.register_lossy_clients;
-  const std::shared_ptr<AsyncConnection> existing = by_address ? find_connection() : nullptr;
-
-  if (const auto* ident = std::get_if<protocol::ClientIdent>(&offer_.request)) {
-    if (!check_ident(*ident, policy)) {
-      return;
-    }
-  } else if (existing) {
-    const ConnectionInfo known = existing->info();
-    offer_.info.peer_name.number = known.peer_name.number;
-    offer_.info.peer_addresses = known.peer_addresses;
-    offer_.info.features = known.features;
-    offer_.info.lossy = false;
-  } else {
-    refuse(protocol::Reset{true});
-    return;
-  }
-
-  for (Dispatcher* dispatcher : core_.dispatchers) {
-    if (const Error error = dispatcher->ms_authorize(offer_.info)) {
-      // Only a limit is worth another try.
-      send_away({error.code() == Errc::over_limit ? Errc::over_limit : Errc::permission_denied,
-                 error.message()});
-      return;
-    }
-  }
-  if (const auto* ident = std::get_if<protocol::ClientIdent>(&offer_.request)) {
-    core_.addresses.on_accepted(ident->target, ends());
-  }
-  if (existing) {
-    existing->consider_soon(offer_);
-  } else if (const Error error = AsyncConnection::accept(core_, rules, offer_, by_address)) {
-    send_away(error);
+  if (link_) {
+    router_(core_, *this, incoming_);
   }
 }
 

@@ -1,0 +1,72 @@
+#pragma once
+
+#include "msg/Messenger.h"
+#include "msg/async/connection/SessionParties.h"
+#include "msg/async/connection/Status.h"
+#include "msg/async/link/Greeter.h"
+
+namespace msgr {
+
+/// Whether any of them is a v2 address with a port.
+bool has_diallable(const AddressList& addresses);
+
+/// Makes one dial at a time: opens a socket, asks the peer for a new session or the old one, and
+/// follows its answers until the socket is ready. The connection's worker owns it.
+class Dialler final : private Link::Owner {
+ public:
+  class Owner {
+   public:
+    virtual ~Owner() = default;
+    /// A peer that was dialled as `any` has shown its type.
+    virtual void on_peer_type(EntityType type) = 0;
+    virtual void on_peer_restarted(bool discard_queue) = 0;
+    /// The peer resumes the session, and has the messages up to `seq`.
+    virtual void on_resumed(uint64_t seq) = 0;
+    /// `peer` has the fields that the session's idents settled.
+    virtual void on_link_ready(LinkPtr link, const ConnectionInfo& peer, uint64_t socket_id) = 0;
+    // After these two, the owner calls close().
+    virtual void on_race_lost() = 0;
+    virtual void on_link_lost(const Error& reason, bool hopeless) = 0;
+  };
+
+  Dialler(Owner& owner, MessengerCore& core, Status& status, protocol::Session& session,
+          SessionParties& parties)
+      : owner_(owner), core_(core), status_(status), session_(session), parties_(parties) {}
+
+  /// Before the first dial.
+  void set_options(const ConnectOptions& options);
+  bool anonymous() const { return anonymous_; }
+
+  /// After a failed dial, it moves on to the peer's next address.
+  void dial(std::shared_ptr<Activity> activity, WorkerSlot& slot, bool after_failure);
+  bool is_dialling() const { return link_ != nullptr; }
+  /// Whether `incoming` is the far end of this dial, which has reached our own messenger.
+  bool has_reached(const IncomingDial& incoming) const;
+  void close() { link_.reset(); }
+
+ private:
+  void on_authenticated() override;
+  Error on_control(protocol::Tag tag, Bytes payload) override;
+  void on_link_failed(const Error& reason, bool hopeless) override;
+  void send_request();
+  Error on_server_ident(const protocol::ServerIdent& ident);
+
+  Owner& owner_;
+  MessengerCore& core_;
+  Status& status_;
+  protocol::Session& session_;
+  SessionParties& parties_;
+
+  std::optional<SocketAddress> source_;
+  bool anonymous_ = false;
+  uint32_t anonymous_nonce_ = 0;
+  Address target_;
+
+  // Of the dial in progress.
+  LinkPtr link_;
+  uint64_t socket_id_ = 0;
+  unsigned requests_ = 0;
+  bool after_failure_ = false;
+};
+
+}  // namespace msgr

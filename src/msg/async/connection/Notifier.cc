@@ -1,0 +1,96 @@
+#include "msg/async/connection/Notifier.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace msgr {
+
+/// A peer that flaps while the dispatch thread is blocked must not grow the queue for ever.
+bool Notifier::is_flooded() const {
+  constexpr unsigned kMaxQueuedEvents = 1024;
+  return queued_events_ >= kMaxQueuedEvents;
+}
+
+void Notifier::queue(Inbox& behind, Call call) {
+  ++queued_events_;
+  Task event = [this, alive = status_.handle(), call = std::move(call)] {
+    --queued_events_;
+    call_each(call);
+  };
+  core_.dispatch_queue->push_event(behind, event);
+}
+
+void Notifier::call_each(const Call& call) {
+  const ConnectionRef connection = status_.handle();
+  for (Dispatcher* dispatcher : core_.dispatchers) {
+    if (!status_.marked_down) {
+      call(*dispatcher, connection);
+    }
+  }
+}
+
+void Notifier::report_ready(bool dialled) {
+  call_each([dialled](Dispatcher& to, const ConnectionRef& from) {
+    dialled ? to.ms_handle_fast_connect(from) : to.ms_handle_fast_accept(from);
+  });
+  if (!is_flooded()) {
+    queue(inbox_, [dialled](Dispatcher& to, const ConnectionRef& from) {
+      dialled ? to.ms_handle_connect(from) : to.ms_handle_accept(from);
+    });
+  }
+}
+
+void Notifier::report_refusal(const Error& reason) {
+  if (!is_flooded()) {
+    queue(inbox_, [reason](Dispatcher& to, const ConnectionRef& from) {
+      to.ms_handle_refused(from, reason);
+    });
+  }
+}
+
+/// Even in a flood, the application must hear where one session's messages end.
+void Notifier::report_peer_restart() {
+  const uint64_t received = status_.stats().counters.messages_received;
+  if (std::exchange(received_by_last_restart_, received) != received || !is_flooded()) {
+    queue(inbox_,
+          [](Dispatcher& to, const ConnectionRef& from) { to.ms_handle_remote_reset(from); });
+  }
+}
+
+/// It does not wait behind the connection's messages, since a handler that found the send queue
+/// full may have paused their delivery until it hears this.
+void Notifier::report_send_room() {
+  Inbox nothing;
+  queue(nothing, [](Dispatcher& to, const ConnectionRef& from) { to.ms_handle_send_room(from); });
+}
+
+void Notifier::dispatch_reset(const Error& reason) {
+  call_each(
+      [&reason](Dispatcher& to, const ConnectionRef& from) { to.ms_handle_reset(from, reason); });
+}
+
+void Notifier::dispatch(MessagePtr message) {
+  const Worker& clock = *core_.slots.front().worker;
+  const TimePoint now = clock.now();
+  MessageAccess::set_dispatched_at(*message, now);
+  const bool timed = sampler_.due(now);
+  if (timed) {
+    status_.record(&Latencies::receive, now - message->received_at());
+  }
+  const bool claimed = std::ranges::any_of(core_.dispatchers, [&](Dispatcher* dispatcher) {
+    return dispatcher->ms_dispatch(message) || !message;
+  });
+  if (timed) {
+    const TimePoint ended = clock.now();
+    status_.record(&Latencies::handler, ended - now);
+    sampler_.timed(now, ended);
+  }
+  if (!claimed) {
+    status_.log(
+        LogLevel::warning,
+        fmt::format("dropped a message of type {:#x} that no dispatcher claimed", message->type));
+  }
+}
+
+}  // namespace msgr

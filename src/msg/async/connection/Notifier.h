@@ -1,0 +1,46 @@
+#pragma once
+
+#include <optional>
+
+#include "msg/async/connection/Status.h"
+
+namespace msgr {
+
+/// Brings a connection's events and queued messages to the Dispatchers, on the dispatch thread.
+/// After mark_down() they hear nothing more.
+class Notifier {
+ public:
+  Notifier(MessengerCore& core, Status& status) : core_(core), status_(status) {}
+
+  Inbox& inbox() { return inbox_; }
+  const Inbox& inbox() const { return inbox_; }
+
+  // On the connection's worker. Each queues an event.
+
+  /// Also makes the fast calls, at once.
+  void report_ready(bool dialled);
+  void report_refusal(const Error& reason);
+  void report_peer_restart();
+  void report_send_room();
+
+  // On the dispatch thread.
+
+  void dispatch(MessagePtr message);
+  void dispatch_reset(const Error& reason);
+
+ private:
+  using Call = Callback<void(Dispatcher&, const ConnectionRef&)>;
+
+  bool is_flooded() const;
+  void queue(Inbox& behind, Call call);
+  void call_each(const Call& call);
+
+  MessengerCore& core_;
+  Status& status_;
+  Inbox inbox_;
+  std::atomic<unsigned> queued_events_ = 0;
+  std::optional<uint64_t> received_by_last_restart_;  // In messages.
+  Sampler sampler_;                                   // The dispatch thread's.
+};
+
+}  // namespace msgr

@@ -1,0 +1,107 @@
+#pragma once
+
+#include "msg/async/connection/Receiver.h"
+#include "msg/async/connection/SendRoom.h"
+#include "msg/async/connection/Sender.h"
+#include "msg/async/link/RemoteAccess.h"
+#include "msg/async/protocol/Liveness.h"
+#include "msg/async/protocol/Session.h"
+
+namespace msgr {
+
+/// Runs a session on a socket that is ready: messages, acknowledgements, keepalives, one-sided
+/// access, and the timer that watches them. Nothing in it lasts from one socket to the next. It is
+/// opened and closed in place, since its own calls may end the socket. The socket's worker owns it.
+class ReadyLink final : private Link::Owner {
+ public:
+  class Owner {
+   public:
+    virtual ~Owner() = default;
+    virtual void on_better_path() = 0;
+    // After these, the owner calls close().
+    virtual void on_probe_answered() = 0;
+    virtual void on_link_lost(const Error& reason, bool hopeless) = 0;
+    virtual void reset(const Error& reason) = 0;
+  };
+
+  ReadyLink(Owner& owner, MessengerCore& core, Status& status, protocol::Session& session,
+            Sender& sender, SendRoom& room, Receiver& receiver)
+      : owner_(owner),
+        core_(core),
+        status_(status),
+        session_(session),
+        sender_(sender),
+        room_(room),
+        receiver_(receiver) {}
+
+  void open(LinkPtr link, uint64_t socket_id);
+  bool is_open() const { return link_ != nullptr; }
+  /// Drops the socket, if there is one. Returns whether it did any good: it moved a message, or
+  /// lasted until a timeout.
+  bool close(const Error& reason);
+
+  // The rest only while it is open.
+
+  void flush_soon() { link_->flush_soon(); }
+  /// Tries again whatever had to wait: reading, writing, and finding room for a refused message.
+  void resume();
+  /// Sends a keepalive behind all the messages; on_probe_answered() reports its echo.
+  void send_probe();
+  Result<RemoteAccess*> remote_access();
+  /// After remote_access() has succeeded.
+  void start_transfer(RemoteAccess::Transfer transfer);
+
+ private:
+  Error on_control(protocol::Tag tag, Bytes payload) override;
+  Error on_head(protocol::Tag tag, Bytes head, const protocol::SectionSizes& sizes) override;
+  Error on_sections(protocol::Tag tag, bool complete) override;
+  void on_input_done() override;
+  void fill() override;
+  void on_written(uint64_t offset, bool stalled) override;
+  void on_better_path() override { owner_.on_better_path(); }
+  void on_link_failed(const Error& reason, bool hopeless) override {
+    owner_.on_link_lost(reason, hopeless);
+  }
+
+  void on_peer_frame();
+  void on_keepalive(const protocol::Stamp& stamp);
+  void on_keepalive_ack(const protocol::Stamp& stamp);
+  void write_signals();
+  void write_messages();
+  void after_remote_step(const Error& error);
+  void send_away(const Error& reason);
+
+  void look_for_room();
+  void watch_sending();
+  bool check_sending();
+  void on_timer();
+  void set_timer(TimePoint due);
+
+  Owner& owner_;
+  MessengerCore& core_;
+  Status& status_;
+  protocol::Session& session_;
+  Sender& sender_;
+  SendRoom& room_;
+  Receiver& receiver_;
+
+  LinkPtr link_;
+  uint64_t socket_id_ = 0;
+  std::shared_ptr<RemoteAccess> remote_;  // Made when first needed.
+  protocol::Liveness liveness_;
+  std::unique_ptr<Timer> timer_;
+  TimePoint timer_due_;
+
+  struct Traffic {
+    uint64_t incoming_seq = 0;  // Of the message that is arriving.
+    uint64_t acked_seq = 0;
+    std::vector<protocol::Stamp> echoes_due;
+    bool heartbeat_due = false;
+    bool probe_due = false;
+    bool probed = false;
+    bool remote_first = false;  // Messages and carried transfers take turns.
+    bool did_good = false;
+  } traffic_;
+};
+
+}  // namespace msgr

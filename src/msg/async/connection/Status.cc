@@ -1,0 +1,133 @@
+#include "msg/async/connection/Status.h"
+
+#include <fmt/core.h>
+
+#include <array>
+
+#include "msg/os/Assert.h"
+
+namespace msgr {
+
+std::string_view to_string(ConnectionState state) {
+  constexpr std::array<std::string_view, 4> kNames = {"connecting", "ready", "standby", "closed"};
+  return kNames.at(static_cast<size_t>(state));
+}
+
+void Status::log(LogLevel level, std::string_view text) const {
+  if (log_.enabled(level)) {
+    const ConnectionInfo peer = info();
+    const EntityName& name = peer.peer_name;
+    log_.write(level,
+               fmt::format("{} at {}: {}", name.type == EntityType::any ? "peer" : name.to_string(),
+                           to_string(peer.peer_addresses), text));
+  }
+}
+
+void Status::set_state(ConnectionState state) {
+  MSGR_ASSERT(state != ConnectionState::closed);
+  const std::lock_guard lock(mutex_);
+  if (state_ != ConnectionState::closed) {
+    state_ = state;
+  }
+}
+
+void Status::set_closed(const Error& reason) {
+  const std::lock_guard lock(mutex_);
+  if (state_ != ConnectionState::closed) {
+    last_error_ = reason;
+    state_ = ConnectionState::closed;
+    refusing_sends = true;
+  }
+}
+
+void Status::note_fault(const Error& reason) {
+  // Under the lock, so that whoever sees the count or the reason finds the other too.
+  const std::lock_guard lock(mutex_);
+  count(&Counters::faults, 1);
+  if (state_ != ConnectionState::closed) {
+    last_error_ = reason;
+  }
+}
+
+Error Status::last_error() const {
+  const std::lock_guard lock(mutex_);
+  return last_error_;
+}
+
+ConnectionInfo Status::info() const {
+  const std::lock_guard lock(mutex_);
+  return info_;
+}
+
+EntityType Status::peer_type() const {
+  const std::lock_guard lock(mutex_);
+  return info_.peer_name.type;
+}
+
+void Status::set_info(ConnectionInfo info) {
+  const std::lock_guard lock(mutex_);
+  info_ = std::move(info);
+}
+
+Policy Status::policy() const {
+  const std::lock_guard lock(mutex_);
+  return policy_;
+}
+
+void Status::set_policy(const Policy& policy) {
+  const std::lock_guard lock(mutex_);
+  policy_ = policy;
+  info_.lossy = policy.lossy;
+}
+
+void Status::record(Latency latency, Duration duration) {
+  latencies_.record(latency, duration);
+  slot().latencies.record(latency, duration);
+}
+
+ConnectionStats Status::stats() const {
+  ConnectionStats stats;
+  stats.id = id_;
+  counters_.add_to(stats.counters);
+  latencies_.add_to(stats.latencies);
+  stats.send_stalled = send_stalled;
+  return stats;
+}
+
+std::shared_ptr<void> Status::user_state() const {
+  const std::lock_guard lock(mutex_);
+  return user_state_;
+}
+
+void Status::set_user_state(std::shared_ptr<void> state) {
+  const std::lock_guard lock(mutex_);
+  if (!last_event_over_) {
+    user_state_.swap(state);
+  }
+}
+
+bool Status::run_after_last_event(Task& task) {
+  const std::lock_guard lock(mutex_);
+  if (!last_event_over_) {
+    after_last_event_.push_back(std::move(task));
+  }
+  return !last_event_over_;
+}
+
+void Status::end_last_event() {
+  std::shared_ptr<void> state;  // Outlives the lock.
+  std::unique_lock lock(mutex_);
+  MSGR_ASSERT(state_ == ConnectionState::closed && !last_event_over_);
+  while (!after_last_event_.empty()) {
+    std::vector<Task> due = std::exchange(after_last_event_, {});
+    lock.unlock();
+    for (Task& task : due) {
+      std::exchange(task, {})();
+    }
+    lock.lock();
+  }
+  last_event_over_ = true;
+  state.swap(user_state_);
+}
+
+}  // namespace msgr
