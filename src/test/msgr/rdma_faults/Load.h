@@ -23,7 +23,7 @@ class Load {
   void finish(Where where = Where::current()) const;
 
  private:
-  struct Lane {
+  struct Tally {
     uint64_t sent = 0;
     uint64_t answered = 0;
   };
@@ -34,13 +34,13 @@ class Load {
     Node& node;
     std::vector<size_t> sizes;
     std::mutex mutex{};
-    std::map<ConnectionRef, Lane> lanes{};
+    std::map<ConnectionRef, Tally> tallies{};
     bool sending = true;
     std::string mistake{};
   };
 
-  void await_lanes(const std::function<bool(const ConnectionRef&, const Lane&)>& done,
-                   Where where) const;
+  void await_each(const std::function<bool(const ConnectionRef&, const Tally&)>& done,
+                  Where where) const;
 
   std::shared_ptr<State> state_;
 };
