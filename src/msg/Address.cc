@@ -4,13 +4,13 @@
 #include <fmt/core.h>
 #include <net/if.h>
 
-#include <algorithm>
 #include <array>
-#include <charconv>
 #include <cstring>
 #include <optional>
+#include <ranges>
 
 #include "msg/Log.h"
+#include "msg/internal/Text.h"
 
 namespace msgr {
 namespace {
@@ -22,21 +22,6 @@ constexpr std::array<std::pair<Address::Kind, std::string_view>, 3> kKindPrefixe
     {Address::Kind::v2, "v2:"},
     {Address::Kind::any, "any:"},
 }};
-
-std::string_view without_blanks(std::string_view text) {
-  text.remove_prefix(std::min(text.find_first_not_of(" \t\r\n"), text.size()));
-  return text.substr(0, text.find_last_not_of(" \t\r\n") + 1);
-}
-
-template <typename Number>
-std::optional<Number> whole_decimal(std::string_view text) {
-  Number number = 0;
-  const auto [stop, problem] = std::from_chars(text.data(), text.data() + text.size(), number);
-  if (problem != std::errc() || stop != text.data() + text.size()) {
-    return std::nullopt;
-  }
-  return number;
-}
 
 Error bad_address(std::string_view text, std::string_view why) {
   return {Errc::invalid_argument, fmt::format("'{}' is not an address: {}", printable(text), why)};
@@ -59,7 +44,7 @@ std::optional<SocketAddress> numeric_host(std::string_view text) {
   }
   if (percent != kNotFound) {
     const std::string scope(text.substr(percent + 1));
-    const auto index = whole_decimal<uint32_t>(scope);
+    const auto index = parse_number<uint32_t>(scope);
     v6.sin6_scope_id = index ? *index : if_nametoindex(scope.c_str());
     if (v6.sin6_scope_id == 0) {
       return std::nullopt;
@@ -90,7 +75,7 @@ Result<SocketAddress> host_and_port(std::string_view text, std::string_view whol
   if (rest.empty()) {
     return *address;
   }
-  const auto port = whole_decimal<uint16_t>(rest.substr(1));
+  const auto port = parse_number<uint16_t>(rest.substr(1));
   if (rest[0] != ':' || !port) {
     return bad_address(whole, "the port must be a number from 0 to 65535");
   }
@@ -100,7 +85,7 @@ Result<SocketAddress> host_and_port(std::string_view text, std::string_view whol
 }  // namespace
 
 Result<SocketAddress> SocketAddress::parse(std::string_view text) {
-  return host_and_port(without_blanks(text), text);
+  return host_and_port(trimmed(text), text);
 }
 
 SocketAddress SocketAddress::from_native(const sockaddr* address, socklen_t length) {
@@ -156,7 +141,7 @@ std::strong_ordering SocketAddress::operator<=>(const SocketAddress& other) cons
 }
 
 Result<Address> Address::parse(std::string_view text) {
-  std::string_view rest = without_blanks(text);
+  std::string_view rest = trimmed(text);
   Address address;
   if (rest == "-") {
     address.kind = Kind::none;
@@ -170,7 +155,7 @@ Result<Address> Address::parse(std::string_view text) {
     }
   }
   if (const size_t slash = rest.find('/'); slash != kNotFound) {
-    const auto nonce = whole_decimal<uint32_t>(rest.substr(slash + 1));
+    const auto nonce = parse_number<uint32_t>(rest.substr(slash + 1));
     if (!nonce) {
       return bad_address(text, "the nonce after '/' must be a number from 0 to 4294967295");
     }
@@ -204,25 +189,21 @@ std::strong_ordering Address::operator<=>(const Address& other) const {
 }
 
 Result<AddressList> parse_address_list(std::string_view text) {
-  std::string_view rest = without_blanks(text);
+  const std::string_view rest = trimmed(text);
   const Result<Address> single = Address::parse(rest);
   if (single) {
     return AddressList{*single};
   }
-  if (!rest.starts_with('[') || !rest.ends_with(']')) {
+  if (!rest.starts_with('[') || !rest.ends_with(']') || rest == "[]") {
     return single.error();
   }
-  rest = rest.substr(1, rest.size() - 2);
   AddressList addresses;
-  for (bool more = true; more;) {
-    const size_t comma = rest.find(',');
-    const Result<Address> address = Address::parse(rest.substr(0, comma));
+  for (const auto item : std::views::split(rest.substr(1, rest.size() - 2), ',')) {
+    const Result<Address> address = Address::parse({item.begin(), item.end()});
     if (!address) {
       return address.error();
     }
     addresses.push_back(*address);
-    more = comma != kNotFound;
-    rest.remove_prefix(more ? comma + 1 : 0);
   }
   return addresses;
 }

@@ -1,9 +1,9 @@
 #include "msg/Entity.h"
 
 #include <array>
-#include <charconv>
 
 #include "msg/Log.h"
+#include "msg/internal/Text.h"
 
 namespace msgr {
 namespace {
@@ -47,9 +47,8 @@ Result<EntityName> EntityName::parse(std::string_view text) {
   if (dot == std::string_view::npos || text.substr(dot + 1) == "?") {
     return name;
   }
-  const char* end = text.data() + text.size();
-  const auto [stop, problem] = std::from_chars(text.data() + dot + 1, end, name.number);
-  if (problem != std::errc() || stop != end || name.number < 0) {
+  name.number = parse_number<int64_t>(text.substr(dot + 1)).value_or(-1);
+  if (name.number < 0) {
     return Error(
         Errc::invalid_argument,
         "'" + printable(text) + "' is not an entity name; write a type and a number, as in osd.3");

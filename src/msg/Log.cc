@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <boost/locale/utf.hpp>
 #include <chrono>
 #include <mutex>
 #include <utility>
@@ -19,29 +20,14 @@ constexpr double kLinesPerSecond = 5;
 
 /// The length of the printable UTF-8 character that starts `text`, or 0 if there is none.
 size_t printable_prefix(std::string_view text) {
-  const auto lead = static_cast<unsigned char>(text[0]);
-  if (lead < 0x80) {
-    return lead >= 0x20 && lead != 0x7f ? 1 : 0;
-  }
-  const size_t length = lead >= 0xf0 ? 4 : lead >= 0xe0 ? 3 : 2;
-  if (lead < 0xc2 || lead > 0xf4 || text.size() < length) {
-    return 0;
-  }
-  char32_t point = lead & (0x7fU >> length);
-  for (size_t i = 1; i < length; ++i) {
-    const auto next = static_cast<unsigned char>(text[i]);
-    if ((next & 0xc0U) != 0x80) {
-      return 0;
-    }
-    point = (point << 6U) | (next & 0x3fU);
-  }
-  // The smallest two-byte value skips the C1 controls.
-  constexpr std::array<char32_t, 5> kSmallest = {0, 0, 0xa0, 0x800, 0x10000};
-  const bool surrogate = point >= 0xd800 && point <= 0xdfff;
+  namespace utf = boost::locale::utf;
+  auto next = text.begin();
+  const utf::code_point point = utf::utf_traits<char>::decode(next, text.end());
+  const bool control = point < 0x20 || (point >= 0x7f && point < 0xa0);
   const bool breaks_or_reorders =
       (point >= 0x2028 && point <= 0x202e) || (point >= 0x2066 && point <= 0x2069);
-  const bool valid = point >= kSmallest[length] && point <= 0x10ffff && !surrogate;
-  return valid && !breaks_or_reorders ? length : 0;
+  const bool safe = utf::is_valid_codepoint(point) && !control && !breaks_or_reorders;
+  return safe ? static_cast<size_t>(next - text.begin()) : 0;
 }
 
 void write_to_stderr(LogLevel level, std::string_view line) {

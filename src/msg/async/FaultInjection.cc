@@ -1,7 +1,8 @@
 #include "msg/async/FaultInjection.h"
 
 #include <algorithm>
-#include <sstream>
+
+#include "msg/config/Values.h"
 
 namespace msgr {
 namespace {
@@ -225,10 +226,7 @@ Result<std::shared_ptr<NetworkStack>> with_fault_injection(std::shared_ptr<Netwo
                  .delay_probability = config.get_real("ms_inject_delay_probability"),
                  .max_delay = config.get_duration("ms_inject_delay_max"),
                  .internal_delay = config.get_duration("ms_inject_internal_delays")};
-  std::string types = config.get("ms_inject_delay_type");
-  std::ranges::replace(types, ',', ' ');
-  std::istringstream words(types);
-  for (std::string word; words >> word;) {
+  for (const std::string& word : list_words(config.get("ms_inject_delay_type"))) {
     const Result<EntityType> type = parse_entity_type(word);
     if (!type) {
       return Error(Errc::invalid_argument, "ms_inject_delay_type: " + type.error().message());

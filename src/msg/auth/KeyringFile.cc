@@ -4,12 +4,12 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <chrono>
 #include <new>
+#include <ranges>
 #include <thread>
 
-#include "msg/config/Values.h"
+#include "msg/internal/Text.h"
 #include "msg/os/QuietThread.h"
 
 namespace msgr {
@@ -39,12 +39,10 @@ std::string first_existing_path(const std::string& paths) {
   if (::access(paths.c_str(), F_OK) == 0) {
     return paths;
   }
-  for (std::string_view rest = paths; !rest.empty();) {
-    const size_t end = std::min(rest.find(','), rest.size());
-    if (std::string path(trimmed(rest.substr(0, end))); ::access(path.c_str(), F_OK) == 0) {
+  for (const auto item : std::views::split(paths, ',')) {
+    if (std::string path(trimmed({item.begin(), item.end()})); ::access(path.c_str(), F_OK) == 0) {
       return path;
     }
-    rest.remove_prefix(std::min(end + 1, rest.size()));
   }
   return {};
 }

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <cmath>
 
 #include "msg/Config.h"
@@ -20,17 +19,6 @@ Quantity split_unit(std::string_view text) {
   text = trimmed(text);
   const size_t end = std::min(text.find_first_not_of("0123456789."), text.size());
   return {text.substr(0, end), lower_case(trimmed(text.substr(end)))};
-}
-
-template <typename Number>
-std::optional<Number> read_number(std::string_view text) {
-  text = trimmed(text);
-  Number number = 0;
-  const auto [stop, problem] = std::from_chars(text.data(), text.data() + text.size(), number);
-  if (problem != std::errc() || stop != text.data() + text.size()) {
-    return std::nullopt;
-  }
-  return number;
 }
 
 /// How far to shift a number with this unit to get bytes.
@@ -58,11 +46,6 @@ std::optional<double> seconds_in(std::string_view unit) {
 }
 
 }  // namespace
-
-std::string_view trimmed(std::string_view text) {
-  text.remove_prefix(std::min(text.find_first_not_of(" \t\r\n"), text.size()));
-  return text.substr(0, text.find_last_not_of(" \t\r\n") + 1);
-}
 
 std::string lower_case(std::string_view text) {
   std::string lower(text);
@@ -104,10 +87,12 @@ std::optional<bool> read_bool(std::string_view text) {
   return std::nullopt;
 }
 
-std::optional<uint64_t> read_integer(std::string_view text) { return read_number<uint64_t>(text); }
+std::optional<uint64_t> read_integer(std::string_view text) {
+  return parse_number<uint64_t>(trimmed(text));
+}
 
 std::optional<double> read_real(std::string_view text) {
-  const std::optional<double> number = read_number<double>(text);
+  const std::optional<double> number = parse_number<double>(trimmed(text));
   return number && std::isfinite(*number) ? number : std::nullopt;
 }
 

@@ -6,9 +6,10 @@
 #include <string_view>
 #include <vector>
 
+#include "msg/internal/Text.h"
+
 namespace msgr {
 
-std::string_view trimmed(std::string_view text);
 std::string lower_case(std::string_view text);
 /// The distinct words of a list, in lower case. As in Ceph, commas, semicolons or spaces part them.
 std::vector<std::string> list_words(std::string_view text);
