@@ -8,96 +8,61 @@
 
 #include <cerrno>
 #include <ctime>
+#include <ranges>
 
 #include "msg/Log.h"
 #include "msg/auth/AuthName.h"
 #include "msg/auth/KeyTable.h"
 #include "msg/auth/KeyringFile.h"
+#include "msg/os/Descriptor.h"
 
 namespace msgr {
 namespace {
 
-/// A keyring, locked against other writers. It grows in place, so that it keeps its owner, its
-/// links and its comments, and no crash can lose a key.
-class KeyringAppender {
- public:
-  explicit KeyringAppender(std::string path)
-      : path_(std::move(path)),
-        descriptor_(::open(path_.c_str(),
-                           O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC | O_NOCTTY | O_NONBLOCK, 0600)) {
-  }
-  KeyringAppender(const KeyringAppender&) = delete;
-  KeyringAppender& operator=(const KeyringAppender&) = delete;
-  ~KeyringAppender() {
-    if (descriptor_ >= 0) {
-      ::close(descriptor_);
-    }
-  }
+Error write_refusal(const std::string& action, const std::string& reason) {
+  return {Errc::invalid_argument, action + ": " + reason};
+}
 
-  Result<Secret> lock_and_read() {
-    struct stat status{};
-    if (descriptor_ < 0 || !lock() || ::fstat(descriptor_, &status) != 0) {
-      return failure(errno);
-    }
-    if (!S_ISREG(status.st_mode) || std::cmp_greater(status.st_size, kMaxKeyringBytes)) {
-      return refusal(fmt::format("a keyring is a regular file of at most {} MiB; name another",
-                                 kMaxKeyringBytes >> 20U));
-    }
-    Secret text(static_cast<size_t>(status.st_size));
-    const ssize_t count = ::pread(descriptor_, text.mutable_bytes().data(), text.size(), 0);
-    if (count != status.st_size) {
-      return failure(count < 0 ? errno : EIO);
-    }
-    size_ = status.st_size;
-    return text;
+/// The lock keeps other writers out until the file is closed.
+Result<Secret> lock_and_read(const Descriptor& file, const std::string& action) {
+  struct stat status{};
+  if (!file || TEMP_FAILURE_RETRY(::flock(file.get(), LOCK_EX)) != 0 ||
+      ::fstat(file.get(), &status) != 0) {
+    return Error::from_errno(errno, action);
   }
-
-  Error append(Bytes text) {
-    if (::fchmod(descriptor_, 0600) != 0) {
-      return failure(errno);
-    }
-    if (write_all(text) && ::fsync(descriptor_) == 0) {
-      return {};
-    }
-    Error error = failure(errno);
-    if (::ftruncate(descriptor_, size_) != 0) {
-      return {error.code(), error.message() + "; remove the unfinished section at its end"};
-    }
-    return error;
+  if (!S_ISREG(status.st_mode) || std::cmp_greater(status.st_size, kMaxKeyringBytes)) {
+    return write_refusal(action,
+                         fmt::format("a keyring is a regular file of at most {} MiB; name another",
+                                     kMaxKeyringBytes >> 20U));
   }
-
-  Error refusal(const std::string& reason) const {
-    return {Errc::invalid_argument, action() + ": " + reason};
+  Secret text(static_cast<size_t>(status.st_size));
+  const ssize_t count = ::pread(file.get(), text.mutable_bytes().data(), text.size(), 0);
+  if (count != status.st_size) {
+    return Error::from_errno(count < 0 ? errno : EIO, action);
   }
+  return text;
+}
 
- private:
-  bool lock() const {
-    while (::flock(descriptor_, LOCK_EX) != 0) {
-      if (errno != EINTR) {
-        return false;
-      }
-    }
-    return true;
+/// The file grows in place, so that it keeps its owner, its links and its comments, and no crash
+/// can lose a key. After a failure it is cut back to `old_size`.
+Error append_to_keyring(const Descriptor& file, size_t old_size, Bytes text,
+                        const std::string& action) {
+  if (::fchmod(file.get(), 0600) != 0) {
+    return Error::from_errno(errno, action);
   }
-
-  bool write_all(Bytes text) const {
-    while (!text.empty()) {
-      const ssize_t count = ::write(descriptor_, text.data(), text.size());
-      if (count <= 0) {
-        return false;
-      }
-      text = text.subspan(static_cast<size_t>(count));
-    }
-    return true;
+  ssize_t count = 0;
+  while (!text.empty() && (count = ::write(file.get(), text.data(), text.size())) > 0) {
+    text = text.subspan(static_cast<size_t>(count));
   }
-
-  std::string action() const { return "cannot add a key to " + printable(path_); }
-  Error failure(int number) const { return Error::from_errno(number, action()); }
-
-  std::string path_;
-  int descriptor_;
-  off_t size_ = 0;
-};
+  if (text.empty() && ::fsync(file.get()) == 0) {
+    return {};
+  }
+  Error error = Error::from_errno(errno, action);
+  if (::ftruncate(file.get(), static_cast<off_t>(old_size)) != 0) {
+    return {error.code(), error.message() + "; remove the unfinished section at its end"};
+  }
+  return error;
+}
 
 }  // namespace
 
@@ -113,8 +78,10 @@ Error add_key(const std::string& path, std::string_view name) {
       name,
       {.created_seconds = static_cast<uint32_t>(std::time(nullptr)), .secret = *std::move(secret)});
 
-  KeyringAppender file(path);
-  const Result<Secret> old_text = file.lock_and_read();
+  const std::string action = "cannot add a key to " + printable(path);
+  const Descriptor file(
+      ::open(path.c_str(), O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC | O_NOCTTY | O_NONBLOCK, 0600));
+  const Result<Secret> old_text = lock_and_read(file, action);
   if (!old_text) {
     return old_text.error();
   }
@@ -123,7 +90,8 @@ Error add_key(const std::string& path, std::string_view name) {
     return old_keys.error();
   }
   if (old_keys->contains(name)) {
-    return file.refusal(fmt::format("{} has one already; to replace it, remove its section", name));
+    return write_refusal(
+        action, fmt::format("{} has one already; to replace it, remove its section", name));
   }
 
   // The blank line also ends a last line that has no newline, or that ends in a backslash.
@@ -132,13 +100,14 @@ Error add_key(const std::string& path, std::string_view name) {
                                                                             : "\n\n";
   const Secret new_text = join_secret({old_text->bytes(), as_bytes(gap), section.bytes()});
   if (new_text.size() > kMaxKeyringBytes) {
-    return file.refusal("it is full; remove the keys that are out of use");
+    return write_refusal(action, "it is full; remove the keys that are out of use");
   }
   if (const auto keys = parse_keyring(as_text(new_text.bytes()), path);
       !keys || !keys->contains(name)) {
-    return file.refusal("save it as UTF-8 first");
+    return write_refusal(action, "save it as UTF-8 first");
   }
-  return file.append(new_text.bytes().subspan(old_text->size()));
+  return append_to_keyring(file, old_text->size(), new_text.bytes().subspan(old_text->size()),
+                           action);
 }
 
 Result<std::string> export_key(const std::string& path, std::string_view name) {
@@ -158,11 +127,8 @@ Result<std::vector<std::string>> key_names(const std::string& path) {
   if (!keys) {
     return keys.error();
   }
-  std::vector<std::string> names;
-  for (const auto& [name, key] : *keys) {
-    names.push_back(name);
-  }
-  return names;
+  const auto names = std::views::keys(*keys);
+  return std::vector<std::string>(names.begin(), names.end());
 }
 
 }  // namespace msgr

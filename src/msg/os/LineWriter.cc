@@ -14,6 +14,8 @@
 #include <ctime>
 #include <string>
 
+#include "msg/os/Descriptor.h"
+
 namespace msgr {
 namespace {
 
@@ -82,15 +84,13 @@ size_t LineWriter::write_without_waiting(std::string_view text) {
     return bytes_taken(::write(descriptor_, text.data(), text.size()));
   }
   // O_NONBLOCK on the descriptor would reach all who share it, so this opens the file anew.
-  const int own = open(fmt::format("/proc/self/fd/{}", descriptor_).c_str(),
-                       O_WRONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
-  if (own < 0) {
+  const Descriptor own(open(fmt::format("/proc/self/fd/{}", descriptor_).c_str(),
+                            O_WRONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC));
+  if (!own) {
     // As when the process is out of descriptors, or has given up the rights of the pipe's owner.
     return write_while_ready(text, is_pipe ? PIPE_BUF : 1);
   }
-  const size_t taken = bytes_taken(::write(own, text.data(), text.size()));
-  close(own);
-  return taken;
+  return bytes_taken(::write(own.get(), text.data(), text.size()));
 }
 
 /// `piece_bytes` is the room that poll() promises. It promises it to one writer only.
