@@ -12,4 +12,6 @@ msgr_test_program(msgr_unit_tests SOURCES
   SendAccountTest.cc
   ThrottleTest.cc
   WireAddressTest.cc)
+target_compile_definitions(msgr_unit_tests_objects PRIVATE
+  MSGR_ERROR_HEADER="${PROJECT_SOURCE_DIR}/src/msg/Error.h")
 msgr_test(unit LABEL native COMMAND msgr_unit_tests)
