@@ -307,7 +307,7 @@ void AuthRegistry::review_listener(const AddressList& bound) const {
 bool AuthRegistry::has_lost_key(const std::string& name) const {
   // With cephx a monitor proves its name by our key, and needs none of its own here.
   const bool needs_no_key = name.empty() || (cephx_ && name == kMonitorsName);
-  return psk_keys_ && !needs_no_key && !psk_keys_->holds(name);
+  return psk_keys_ && !needs_no_key && !psk_keys_->find(name);
 }
 
 const AuthChoices& AuthRegistry::choices(EntityType peer) const {

@@ -5,7 +5,6 @@
 
 #include "msg/auth/AuthName.h"
 #include "msg/auth/CephxSeal.h"
-#include "msg/auth/CurrentKeys.h"
 #include "msg/auth/KeyringFile.h"
 #include "msg/auth/Methods.h"
 
@@ -53,7 +52,7 @@ class CephxDialler final : public ImmediateExchange {
   AuthStep answer(Bytes payload, bool peer_done) override {
     const unsigned turn = turn_++;
     if (turn == 0 && !peer_done) {
-      return greet();
+      return first_request();
     }
     if (turn == 1 && !peer_done) {
       return answer_challenge(payload);
@@ -64,7 +63,7 @@ class CephxDialler final : public ImmediateExchange {
     return unproven("it left out or added a step");
   }
 
-  AuthStep greet() {
+  AuthStep first_request() {
     Result<Key> key = keyring_->find(context_.own_name);
     if (!key) {
       return {.error = key.error()};

@@ -1,4 +1,4 @@
-#include "msg/auth/CurrentKeys.h"
+// Makes a handshake wait, off its worker, while a changed keyring is read again.
 
 #include <mutex>
 #include <new>
@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "msg/auth/KeyringFile.h"
+#include "msg/auth/Methods.h"
 
 namespace msgr {
 namespace {

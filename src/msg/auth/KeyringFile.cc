@@ -121,11 +121,6 @@ Result<Key> KeyringFile::find(std::string_view name) const {
   return found == keys_.end() ? Result<Key>(missing_key_error(path_, name)) : found->second;
 }
 
-bool KeyringFile::holds(std::string_view name) const {
-  const std::lock_guard lock(mutex_);
-  return keys_.contains(name);
-}
-
 KeyringFile::Stamp KeyringFile::Stamp::of(const std::string& path) {
   struct stat status{};
   if (::stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) {

@@ -38,9 +38,8 @@ class KeyringFile : public std::enable_shared_from_this<KeyringFile> {
   /// may outlive the messenger and whatever the log's sink refers to.
   void log_outcome();
 
-  /// These go by the keys in memory.
+  /// Looks at the keys in memory, and not at the file.
   Result<Key> find(std::string_view name) const;
-  bool holds(std::string_view name) const;
 
   const std::string& path() const { return path_; }
 

@@ -19,7 +19,13 @@ std::shared_ptr<AuthMethod> make_none_method();
 Result<std::shared_ptr<AuthMethod>> make_psk_method(std::shared_ptr<KeyringFile> keyring);
 std::shared_ptr<AuthMethod> make_cephx_method(std::shared_ptr<KeyringFile> keyring);
 
-/// An exchange that has each answer at once.
+/// Wraps `exchange` so that it sees the keys that are in the keyring's file now. If the file has
+/// changed, the first step waits until it has been read, and runs on the thread that read it;
+/// `exchange` may then be destroyed there. No reply comes after the wrapper has been destroyed.
+std::unique_ptr<AuthExchange> with_current_keys(std::shared_ptr<KeyringFile> keyring,
+                                                std::shared_ptr<AuthExchange> exchange);
+
+/// An exchange that answers each step before the call returns.
 class ImmediateExchange : public AuthExchange {
  public:
   void step(Bytes payload, bool peer_done, Reply reply) final { reply(answer(payload, peer_done)); }

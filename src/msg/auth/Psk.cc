@@ -10,7 +10,6 @@
 #include <fmt/core.h>
 
 #include "msg/auth/AuthName.h"
-#include "msg/auth/CurrentKeys.h"
 #include "msg/auth/KeyringFile.h"
 #include "msg/auth/Methods.h"
 #include "msg/auth/PskTls.h"
@@ -37,6 +36,14 @@ class PskExchange : public ImmediateExchange {
       : shared_(std::move(shared)), context_(std::move(context)) {}
 
  protected:
+  /// `turn` counts from 0. OpenSSL may be used throughout.
+  virtual AuthStep take_turn(unsigned turn, Bytes payload, bool peer_done) = 0;
+
+  AuthStep answer(Bytes payload, bool peer_done) final {
+    const OpenSslUse use;
+    return use ? take_turn(turn_++, payload, peer_done) : AuthStep{.error = OpenSslUse::refusal()};
+  }
+
   AuthStep conclude(std::string peer_name, std::string payload) {
     // Policies and options go by the type in HELLO, so a client's key must not pass as an OSD's.
     if (check_auth_name(peer_name) || !names_type(peer_name, context_.peer_type)) {
@@ -68,10 +75,9 @@ class PskDialler final : public PskExchange {
   using PskExchange::PskExchange;
 
  private:
-  AuthStep answer(Bytes payload, bool peer_done) override {
-    const unsigned turn = turn_++;
+  AuthStep take_turn(unsigned turn, Bytes payload, bool peer_done) override {
     if (turn == 0 && !peer_done) {
-      return greet();
+      return first_request();
     }
     if (turn == 1 && !peer_done) {
       Result<std::string> flight = tls_.advance(payload);
@@ -85,7 +91,7 @@ class PskDialler final : public PskExchange {
     return unproven("it left out or added a step");
   }
 
-  AuthStep greet() {
+  AuthStep first_request() {
     Result<Key> key = shared_->keyring->find(context_.own_name);
     if (!key) {
       return {.error = key.error()};
@@ -110,12 +116,11 @@ class PskAcceptor final : public PskExchange {
   using PskExchange::PskExchange;
 
  private:
-  AuthStep answer(Bytes payload, bool /*peer_done*/) override {
-    const unsigned turn = turn_++;
+  AuthStep take_turn(unsigned turn, Bytes payload, bool /*peer_done*/) override {
     if (turn == 0) {
-      return check_greeting(payload);
+      return check_first_request(payload);
     }
-    if (turn > 1 || !greeted_ || !tls_.advance(payload) || !tls_.finished()) {
+    if (turn > 1 || !request_accepted_ || !tls_.advance(payload) || !tls_.finished()) {
       return denied(
           fmt::format("the peer began as {} but could not finish; it may be replaying "
                       "another's handshake",
@@ -126,7 +131,7 @@ class PskAcceptor final : public PskExchange {
                     : AuthStep{.error = own_name.error()};
   }
 
-  AuthStep check_greeting(Bytes payload) {
+  AuthStep check_first_request(Bytes payload) {
     if (Error error = tls_.start_server(shared_->tls,
                                         [this](std::string_view name) { return key_of(name); })) {
       return {.error = std::move(error)};
@@ -143,7 +148,7 @@ class PskAcceptor final : public PskExchange {
                                 claimed_name_, flight.error().message(),
                                 printable(shared_->keyring->path())));
     }
-    greeted_ = true;
+    request_accepted_ = true;
     return {.payload = *std::move(flight)};
   }
 
@@ -157,7 +162,7 @@ class PskAcceptor final : public PskExchange {
 
   std::string claimed_name_;
   Error unknown_name_;
-  bool greeted_ = false;
+  bool request_accepted_ = false;
 };
 
 class PskMethod final : public AuthMethod {

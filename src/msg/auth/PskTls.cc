@@ -61,10 +61,6 @@ Error PskTls::start(const Context& context) {
 }
 
 Error PskTls::start_client(const Context& context, std::string identity, Secret key) {
-  const OpenSslUse use;
-  if (!use) {
-    return OpenSslUse::refusal();
-  }
   if (Error error = start(context)) {
     return error;
   }
@@ -78,10 +74,6 @@ Error PskTls::start_client(const Context& context, std::string identity, Secret 
 }
 
 Error PskTls::start_server(const Context& context, KeyFinder find_key) {
-  const OpenSslUse use;
-  if (!use) {
-    return OpenSslUse::refusal();
-  }
   if (Error error = start(context)) {
     return error;
   }
@@ -116,10 +108,6 @@ int PskTls::find_session(SSL* ssl, const unsigned char* identity, size_t identit
 }
 
 Result<std::string> PskTls::advance(Bytes flight) {
-  const OpenSslUse use;
-  if (!use) {
-    return OpenSslUse::refusal();
-  }
   if (!feed(flight)) {
     return tls_refusal();
   }
@@ -137,16 +125,10 @@ Result<std::string> PskTls::advance(Bytes flight) {
 }
 
 bool PskTls::finished() const {
-  const OpenSslUse use;
-  return use && ssl_ && SSL_is_init_finished(ssl_.get()) == 1 &&
-         SSL_session_reused(ssl_.get()) == 1;
+  return ssl_ && SSL_is_init_finished(ssl_.get()) == 1 && SSL_session_reused(ssl_.get()) == 1;
 }
 
 Result<std::string> PskTls::seal(std::string_view text) {
-  const OpenSslUse use;
-  if (!use) {
-    return OpenSslUse::refusal();
-  }
   size_t written = 0;
   if (SSL_write_ex(ssl_.get(), text.data(), text.size(), &written) != 1) {
     return openssl_error("cannot encrypt");
@@ -155,10 +137,6 @@ Result<std::string> PskTls::seal(std::string_view text) {
 }
 
 Result<std::string> PskTls::open(Bytes record, size_t max_bytes) {
-  const OpenSslUse use;
-  if (!use) {
-    return OpenSslUse::refusal();
-  }
   std::string text(max_bytes, '\0');
   size_t size = 0;
   if (!feed(record) || SSL_read_ex(ssl_.get(), text.data(), text.size(), &size) != 1 ||
@@ -170,10 +148,6 @@ Result<std::string> PskTls::open(Bytes record, size_t max_bytes) {
 }
 
 Result<Secret> PskTls::export_secret(std::string_view label, size_t size) {
-  const OpenSslUse use;
-  if (!use) {
-    return OpenSslUse::refusal();
-  }
   Secret secret(size);
   if (SSL_export_keying_material(ssl_.get(), octets(secret.mutable_bytes()), size, label.data(),
                                  label.size(), nullptr, 0, 0) != 1) {

@@ -12,6 +12,7 @@ namespace msgr {
 
 /// One end of a TLS 1.3 handshake by external pre-shared key with X25519, on bytes in memory.
 /// It has no certificates, tickets, early data or retries: a flight arrives whole, or it fails.
+/// The caller holds an OpenSslUse around every call but make_context().
 class PskTls {
  public:
   using Context = std::shared_ptr<SSL_CTX>;
