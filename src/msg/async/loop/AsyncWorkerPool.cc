@@ -1,10 +1,11 @@
 #include "msg/async/loop/AsyncWorkerPool.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sched.h>
 
 #include <algorithm>
-#include <condition_variable>
+#include <latch>
+#include <ranges>
 #include <sstream>
 
 #include "msg/config/Values.h"
@@ -105,30 +106,21 @@ AsyncWorkerPool::~AsyncWorkerPool() {
 
 /// Waits only for its own threads: the application may be the one that runs other workers.
 void AsyncWorkerPool::drain_stacks() {
-  struct Countdown {
-    std::mutex mutex;
-    std::condition_variable reached_zero;
-    size_t left = 0;
-  };
-  const auto countdown = std::make_shared<Countdown>();
-  countdown->left = running_ * stacks_.size();
+  const auto undrained = std::make_shared<std::latch>(running_ * stacks_.size());
   for (const auto& entry : stacks_) {
     for (size_t i = 0; i < running_; ++i) {
       Worker* worker = context_.workers[i].get();
-      worker->post([stack = entry.second, worker, countdown] {
-        stack->drain(*worker, [stack, worker, countdown] {
+      worker->post([stack = entry.second, worker, undrained] {
+        stack->drain(*worker, [stack, worker, undrained] {
           // The stack may not be destroyed from within its own call.
           worker->post([stack] {});
-          const std::lock_guard lock(countdown->mutex);
-          --countdown->left;
-          countdown->reached_zero.notify_all();
+          undrained->count_down();
         });
       });
     }
   }
   if (has_threads()) {
-    std::unique_lock lock(countdown->mutex);
-    countdown->reached_zero.wait(lock, [&] { return countdown->left == 0; });
+    undrained->wait();
   }
 }
 
@@ -144,13 +136,10 @@ Result<std::shared_ptr<NetworkStack>> AsyncWorkerPool::stack(const Config& confi
   }
   const auto factory = factories_.find(type);
   if (factory == factories_.end()) {
-    std::string known;
-    for (const auto& [name, unused] : factories_) {
-      known += (known.empty() ? "" : ", ") + name;
-    }
     return Error(Errc::invalid_argument,
                  fmt::format("{} cannot be '{}' (from {}); it must be one of: {}", option,
-                             printable(config.get(option)), config.source(option), known));
+                             printable(config.get(option)), config.source(option),
+                             fmt::join(std::views::keys(factories_), ", ")));
   }
   Result<std::shared_ptr<NetworkStack>> stack = factory->second(context_);
   if (stack && !*stack) {

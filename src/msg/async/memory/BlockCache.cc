@@ -26,7 +26,7 @@ size_t capacity_for(size_t size) {
   return (size + step - 1) & ~(step - 1);
 }
 
-size_t shelf_for(size_t capacity) {
+size_t size_class_of(size_t capacity) {
   const auto shift = static_cast<unsigned>(std::countr_zero(size_step(capacity)));
   return size_t{4} * (shift - std::countr_zero(kPageBytes)) + (capacity >> shift) - 1;
 }
@@ -69,50 +69,15 @@ AllCaches& all_caches() {
 
 }  // namespace
 
-struct BlockCache::Block : detail::Storage {
-  Block(Buffer pages, std::weak_ptr<BlockCache> cache)
-      : memory(std::move(pages)), home(std::move(cache)) {
-    registration = memory.registration();
-    destroy = [](Storage* storage) {
-      std::unique_ptr<Block> self(static_cast<Block*>(storage));
-      if (const std::shared_ptr<BlockCache> owner = self->home.lock()) {
-        owner->take_back(std::move(self));
-      }
-    };
-  }
-
-  Buffer memory;
-  std::weak_ptr<BlockCache> home;
-  // While it is idle.
-  Block* below = nullptr;
-  uint64_t idle_since = 0;
-};
-
-BlockCache::Shelf::~Shelf() {
-  while (pop()) {
-  }
-}
-
-void BlockCache::Shelf::push(std::unique_ptr<Block> block) {
-  block->below = top_;
-  top_ = block.release();
-}
-
-std::unique_ptr<BlockCache::Block> BlockCache::Shelf::pop() {
-  return std::unique_ptr<Block>(top_ == nullptr ? nullptr : std::exchange(top_, top_->below));
-}
-
-size_t BlockCache::Shelf::move_idle_before(uint64_t epoch, Shelf& to) {
-  Block** place = &top_;
-  while (*place != nullptr && (*place)->idle_since >= epoch) {
-    place = &(*place)->below;
-  }
-  size_t bytes = 0;
-  while (*place != nullptr) {
-    bytes += (*place)->memory.size();
-    to.push(std::unique_ptr<Block>(std::exchange(*place, (*place)->below)));
-  }
-  return bytes;
+BlockCache::Block::Block(Buffer pages, std::weak_ptr<BlockCache> cache)
+    : memory(std::move(pages)), home(std::move(cache)) {
+  registration = memory.registration();
+  destroy = [](Storage* storage) {
+    std::unique_ptr<Block> self(static_cast<Block*>(storage));
+    if (const std::shared_ptr<BlockCache> owner = self->home.lock()) {
+      owner->take_back(std::move(self));
+    }
+  };
 }
 
 BlockCache::BlockCache() {
@@ -133,8 +98,9 @@ Buffer BlockCache::allocate(size_t size) {
   std::unique_ptr<Block> block;
   {
     const std::lock_guard lock(mutex_);
-    block = shelves_[shelf_for(capacity)].pop();
-    if (block) {
+    if (FreeList& idle = free_lists_[size_class_of(capacity)]; !idle.empty()) {
+      block.reset(&idle.front());
+      idle.pop_front();
       idle_bytes_ -= capacity;
       lent_bytes_ += capacity;
     }
@@ -177,12 +143,12 @@ std::unique_ptr<BlockCache::Block> BlockCache::make_block(size_t capacity) {
 }
 
 void BlockCache::take_back(std::unique_ptr<Block> block) {
-  Shelf evicted;
+  FreeList evicted;
   const std::lock_guard lock(mutex_);
   const size_t capacity = block->memory.size();
   lent_bytes_ -= capacity;
   if (capacity > idle_limit_bytes_) {
-    evicted.push(std::move(block));
+    evicted.push_front(*block.release());
     return;
   }
   // Starting afresh lets the cache follow a workload whose sizes change.
@@ -191,23 +157,27 @@ void BlockCache::take_back(std::unique_ptr<Block> block) {
   }
   block->idle_since = epoch_;
   idle_bytes_ += capacity;
-  shelves_[shelf_for(capacity)].push(std::move(block));
+  free_lists_[size_class_of(capacity)].push_front(*block.release());
 }
 
-void BlockCache::evict_idle_before(uint64_t epoch, Shelf& evicted) {
-  for (Shelf& shelf : shelves_) {
-    idle_bytes_ -= shelf.move_idle_before(epoch, evicted);
+void BlockCache::evict_idle_before(uint64_t epoch, FreeList& evicted) {
+  for (FreeList& idle : free_lists_) {
+    idle.remove_and_dispose_if([&](const Block& block) { return block.idle_since < epoch; },
+                               [&](Block* block) {
+                                 idle_bytes_ -= block->memory.size();
+                                 evicted.push_front(*block);
+                               });
   }
 }
 
 void BlockCache::age() {
-  Shelf evicted;
+  FreeList evicted;
   const std::lock_guard lock(mutex_);
   evict_idle_before(epoch_++ - 1, evicted);
 }
 
 bool BlockCache::clear() {
-  Shelf evicted;
+  FreeList evicted;
   const std::lock_guard lock(mutex_);
   const bool any = idle_bytes_ > 0;
   evict_idle_before(UINT64_MAX, evicted);

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <boost/intrusive/list.hpp>
+#include <boost/intrusive/slist.hpp>
 #include <memory>
 #include <mutex>
 
@@ -38,36 +39,30 @@ class BlockCache : public std::enable_shared_from_this<BlockCache>,
   static bool clear_all();
 
  private:
-  struct Block;
-  /// A stack of blocks, newest first. It never allocates, since blocks come back in destructors.
-  class Shelf {
-   public:
-    Shelf() = default;
-    Shelf(const Shelf&) = delete;
-    Shelf& operator=(const Shelf&) = delete;
-    ~Shelf();
+  struct Block : detail::Storage, boost::intrusive::slist_base_hook<> {
+    Block(Buffer pages, std::weak_ptr<BlockCache> cache);
 
-    void push(std::unique_ptr<Block> block);
-    /// Null if it is empty.
-    std::unique_ptr<Block> pop();
-    /// Returns the bytes moved.
-    size_t move_idle_before(uint64_t epoch, Shelf& to);
-
-   private:
-    Block* top_ = nullptr;
+    Buffer memory;
+    std::weak_ptr<BlockCache> home;
+    uint64_t idle_since = 0;  // A value of `epoch_`.
+  };
+  /// Owns idle blocks, newest first. It never allocates, since blocks come back in destructors.
+  struct FreeList : boost::intrusive::slist<Block, boost::intrusive::linear<true>,
+                                            boost::intrusive::constant_time_size<false>> {
+    ~FreeList() { clear_and_dispose(std::default_delete<Block>()); }
   };
 
   /// Four sizes for each doubling from a page up to the largest size_t.
-  static constexpr size_t kShelves = size_t{4} * 52;
+  static constexpr size_t kSizeClasses = size_t{4} * 52;
 
   std::unique_ptr<Block> make_block(size_t capacity);
   void take_back(std::unique_ptr<Block> block);
   /// The caller frees them, once it has let go of the lock.
-  void evict_idle_before(uint64_t epoch, Shelf& evicted);
+  void evict_idle_before(uint64_t epoch, FreeList& evicted);
 
   std::atomic<bool> aged_by_owner_ = false;
   std::mutex mutex_;
-  std::array<Shelf, kShelves> shelves_;
+  std::array<FreeList, kSizeClasses> free_lists_;
   size_t idle_bytes_ = 0;
   size_t lent_bytes_ = 0;
   size_t idle_limit_bytes_ = kDefaultIdleBytes;
