@@ -18,7 +18,7 @@ struct Envelope : detail::Storage {
     }
   }
 
-  std::shared_ptr<Account> account;
+  std::shared_ptr<ReceiveAccount> account;
   uint64_t charged_bytes = 0;
 };
 
@@ -103,7 +103,8 @@ uint64_t MessageAccess::weigh(Message& message) {
   return message.overhead_bytes_ + message.size();
 }
 
-void MessageAccess::charge(Message& message, std::shared_ptr<Account> account, uint64_t bytes) {
+void MessageAccess::charge(Message& message, std::shared_ptr<ReceiveAccount> account,
+                           uint64_t bytes) {
   Envelope& envelope = envelope_of(&message);
   envelope.account = std::move(account);
   envelope.charged_bytes = bytes;

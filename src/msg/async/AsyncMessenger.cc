@@ -417,7 +417,7 @@ Result<std::unique_ptr<Messenger>> Messenger::create(MessengerOptions options) {
   if (core->fork_guard->in_child()) {
     return ForkGuard::error();
   }
-  core->turn = (*pool)->turn();
+  core->turn = (*pool)->next_worker();
   core->slots = std::vector<WorkerSlot>((*pool)->size());
   const auto handshake_limits = HandshakeLimit::Limits::from(options.config, core->slots.size());
   for (size_t i = 0; i < core->slots.size(); ++i) {

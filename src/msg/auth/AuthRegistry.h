@@ -29,8 +29,8 @@ class AuthRegistry {
   AuthChoices for_dialling(EntityType peer) const;
   AuthChoices for_accepting(EntityType peer) const;
 
-  /// Warns if a listener at `bound` is open to other hosts although nobody asked for that, or if
-  /// it has no method with which to admit its peers. Only the first call does anything.
+  /// Warns if a listener at `bound` lets other hosts in without authentication although no option
+  /// asked for that, or if it has no method that could admit its peers. Only the first call warns.
   void review_listener(const AddressList& bound) const;
   /// Whether the peer `name` cannot dial in because the keyring has no key for it. It goes by the
   /// keys of the latest handshake, and does not look at the file.
@@ -43,7 +43,7 @@ class AuthRegistry {
   AuthChoices with_monitors_;  // And managers.
   AuthChoices with_daemons_;
   AuthChoices with_clients_;
-  /// Among the choices, but only for dialling a monitor.
+  /// Null unless method cephx is among the choices. It is used only to dial a monitor.
   std::shared_ptr<AuthMethod> cephx_;
   /// Null unless method psk is among the choices.
   std::shared_ptr<KeyringFile> psk_keys_;
@@ -51,7 +51,7 @@ class AuthRegistry {
   Logger log_;
   /// Method none is in use, and no option names it.
   bool open_by_default_ = false;
-  /// The options that give the methods for clients and for daemons. They may be one.
+  /// The names of the options that list the methods for clients and for daemons. They may be equal.
   std::string clients_option_;
   std::string daemons_option_;
   mutable std::atomic<bool> reviewed_ = false;

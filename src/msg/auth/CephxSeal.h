@@ -14,7 +14,7 @@ Result<std::string> cephx_seal(const Secret& key, Bytes contents);
 /// Nothing if the key is wrong or the bytes are damaged, with no hint of which check failed.
 std::optional<Secret> cephx_unseal(const Secret& key, Bytes sealed);
 
-/// What shows the monitor that we hold `key`.
+/// The answer to the monitor's challenge, which proves that we hold `key`.
 Result<uint64_t> cephx_proof(const Secret& key, uint64_t server_challenge,
                              uint64_t client_challenge);
 

@@ -40,7 +40,7 @@ Result<KeyTable> read_keyring(const std::string& path);
 /// The text of one section.
 Secret format_key(std::string_view name, const Key& key);
 
-/// The pieces one after another, with no copy left behind.
+/// Concatenates the pieces without leaving an unwiped copy in memory.
 Secret join_secret(std::initializer_list<Bytes> pieces);
 Result<Secret> random_secret(size_t size);
 

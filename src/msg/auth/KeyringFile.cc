@@ -17,14 +17,14 @@ namespace {
 
 /// Two ticks of the slowest kernel clock.
 constexpr std::chrono::milliseconds kFileTimeGrain{20};
-/// A file that changes without pause is taken as it is after this many waits, and readings.
+/// A file that keeps changing is taken as it is after this many waits and this many readings.
 constexpr int kMaxWaitsForWriter = 10;
 constexpr int kMaxReadings = 2;
 
-void run_waiters(const std::vector<std::weak_ptr<Task>>& waiters) {
-  for (const std::weak_ptr<Task>& waiter : waiters) {
+void run_held_tasks(const std::vector<std::weak_ptr<Task>>& held_tasks) {
+  for (const std::weak_ptr<Task>& held : held_tasks) {
     try {
-      if (const std::shared_ptr<Task> task = waiter.lock()) {
+      if (const std::shared_ptr<Task> task = held.lock()) {
         (*task)();
       }
     } catch (const std::bad_alloc&) {
@@ -57,7 +57,7 @@ Result<std::shared_ptr<KeyringFile>> KeyringFile::open(const std::string& paths,
                                                        const Logger& log) {
   const std::string found = first_existing_path(paths);
   auto file = std::make_shared<KeyringFile>(found.empty() ? paths : found, log);
-  Version first = file->read();
+  Reading first = file->read();
   if (first.error) {
     return Error(first.error.code(), "keyring: " + first.error.message());
   }
@@ -77,19 +77,19 @@ bool KeyringFile::is_current() const {
   if (!reloads_) {
     return true;
   }
-  const Stamp stamp = Stamp::of(path_);
+  const FileStamp stamp = FileStamp::of(path_);
   const std::lock_guard lock(mutex_);
   return settled_ && stamp == stamp_;
 }
 
 void KeyringFile::reload(std::weak_ptr<Task> then) {
   std::unique_lock lock(mutex_);
-  if (waiters_.size() == waiters_.capacity()) {
+  if (held_tasks_.size() == held_tasks_.capacity()) {
     // Handshakes come and go while a reading hangs. The spare room keeps these sweeps rare.
-    std::erase_if(waiters_, [](const std::weak_ptr<Task>& waiter) { return waiter.expired(); });
-    waiters_.reserve(2 * waiters_.size());
+    std::erase_if(held_tasks_, [](const std::weak_ptr<Task>& held) { return held.expired(); });
+    held_tasks_.reserve(2 * held_tasks_.size());
   }
-  waiters_.push_back(std::move(then));
+  held_tasks_.push_back(std::move(then));
   if (reloading_) {
     return;
   }
@@ -101,9 +101,9 @@ void KeyringFile::reload(std::weak_ptr<Task> then) {
     return;
   }
   outcome_ = {LogLevel::warning, "keeping the old keys: " + thread.error().message()};
-  const std::vector<std::weak_ptr<Task>> waiters = std::exchange(waiters_, {});
+  const std::vector<std::weak_ptr<Task>> held_tasks = std::exchange(held_tasks_, {});
   lock.unlock();
-  run_waiters(waiters);
+  run_held_tasks(held_tasks);
 }
 
 void KeyringFile::log_outcome() {
@@ -121,7 +121,7 @@ Result<Key> KeyringFile::find(std::string_view name) const {
   return found == keys_.end() ? Result<Key>(missing_key_error(path_, name)) : found->second;
 }
 
-KeyringFile::Stamp KeyringFile::Stamp::of(const std::string& path) {
+KeyringFile::FileStamp KeyringFile::FileStamp::of(const std::string& path) {
   struct stat status{};
   if (::stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) {
     return {};
@@ -130,64 +130,64 @@ KeyringFile::Stamp KeyringFile::Stamp::of(const std::string& path) {
           status.st_ctim.tv_sec * 1'000'000'000 + status.st_ctim.tv_nsec, status.st_mode};
 }
 
-bool KeyringFile::Stamp::is_settled() const {
+bool KeyringFile::FileStamp::is_settled() const {
   const auto age =
       std::chrono::system_clock::now().time_since_epoch() - std::chrono::nanoseconds(changed_ns);
   return std::chrono::abs(age) > kFileTimeGrain;
 }
 
-KeyringFile::Version KeyringFile::read() const {
-  for (int reading = 1;; ++reading) {
+KeyringFile::Reading KeyringFile::read() const {
+  for (int attempt = 1;; ++attempt) {
     // Waiting for a writer to finish also keeps half a file from passing for the whole.
-    Version version{.stamp = Stamp::of(path_)};
-    for (int wait = 0; wait < kMaxWaitsForWriter && !version.stamp.is_settled(); ++wait) {
+    Reading reading{.stamp = FileStamp::of(path_)};
+    for (int wait = 0; wait < kMaxWaitsForWriter && !reading.stamp.is_settled(); ++wait) {
       std::this_thread::sleep_for(kFileTimeGrain);
-      version.stamp = Stamp::of(path_);
+      reading.stamp = FileStamp::of(path_);
     }
-    version.settled = version.stamp.is_settled();
-    if (reloads_ && !S_ISREG(version.stamp.mode)) {
-      version.error = {Errc::io_error, printable(path_) + " is gone or out of reach; put it back"};
-      return version;
+    reading.settled = reading.stamp.is_settled();
+    if (reloads_ && !S_ISREG(reading.stamp.mode)) {
+      reading.error = {Errc::io_error, printable(path_) + " is gone or out of reach; put it back"};
+      return reading;
     }
     Result<KeyTable> keys = read_keyring(path_);
-    if (reading < kMaxReadings && Stamp::of(path_) != version.stamp) {
+    if (attempt < kMaxReadings && FileStamp::of(path_) != reading.stamp) {
       continue;
     }
     if (!keys) {
-      version.error = keys.error();
+      reading.error = keys.error();
       // A lack of descriptors or memory passes without a change to the file.
-      version.settled = version.settled && version.error.code() != Errc::no_resources;
+      reading.settled = reading.settled && reading.error.code() != Errc::no_resources;
     } else if (keys->empty()) {
-      version.error = {Errc::invalid_argument,
+      reading.error = {Errc::invalid_argument,
                        printable(path_) + " holds no key; add one with `msgr keygen NAME`"};
     } else {
-      version.keys = *std::move(keys);
+      reading.keys = *std::move(keys);
     }
-    return version;
+    return reading;
   }
 }
 
-void KeyringFile::adopt(Version version) {
+void KeyringFile::adopt(Reading reading) {
   auto outcome =
-      version.error
-          ? std::pair(LogLevel::warning, "keeping the old keys: " + version.error.message())
+      reading.error
+          ? std::pair(LogLevel::warning, "keeping the old keys: " + reading.error.message())
           : std::pair(LogLevel::info,
-                      fmt::format("read {} keys from {}", version.keys.size(), path_));
+                      fmt::format("read {} keys from {}", reading.keys.size(), path_));
   const std::lock_guard lock(mutex_);
-  if (version.stamp != stamp_) {
+  if (reading.stamp != stamp_) {
     outcome_ = std::move(outcome);
   }
-  stamp_ = version.stamp;
-  settled_ = version.settled;
-  if (!version.error) {
-    keys_.swap(version.keys);  // The old ones go with `version`, after the lock.
+  stamp_ = reading.stamp;
+  settled_ = reading.settled;
+  if (!reading.error) {
+    keys_.swap(reading.keys);  // The old ones go with `reading`, after the lock.
   }
 }
 
 void KeyringFile::reload_while_asked() {
   ::sched_setaffinity(0, sizeof processors_, &processors_);
-  // The waiters are taken before the look at the file, so each sees all that came before its call.
-  for (auto waiters = take_waiters(); !waiters.empty(); waiters = take_waiters()) {
+  // The tasks are taken before the file is checked, so each sees every change made before its call.
+  for (auto held_tasks = take_held_tasks(); !held_tasks.empty(); held_tasks = take_held_tasks()) {
     try {
       if (!is_current()) {
         adopt(read());
@@ -196,14 +196,14 @@ void KeyringFile::reload_while_asked() {
       const std::lock_guard lock(mutex_);
       settled_ = false;  // The old keys serve, and the next handshake tries again.
     }
-    run_waiters(waiters);
+    run_held_tasks(held_tasks);
   }
 }
 
-std::vector<std::weak_ptr<Task>> KeyringFile::take_waiters() {
+std::vector<std::weak_ptr<Task>> KeyringFile::take_held_tasks() {
   const std::lock_guard lock(mutex_);
-  reloading_ = !waiters_.empty();
-  return std::exchange(waiters_, {});
+  reloading_ = !held_tasks_.empty();
+  return std::exchange(held_tasks_, {});
 }
 
 }  // namespace msgr

@@ -20,8 +20,8 @@ namespace msgr {
 /// The keys in a file that may change. While the file is missing, empty or broken, the last good
 /// keys stay. Thread-safe.
 ///
-/// After open(), the file is read and old keys are freed only on a thread that lasts for one
-/// reload. That thread shares the ownership of this object, so nobody ever waits for it to end.
+/// After open(), each reload runs on a short-lived thread, which reads the file and frees the old
+/// keys. That thread shares the ownership of this object, so nobody ever waits for it to end.
 class KeyringFile : public std::enable_shared_from_this<KeyringFile> {
  public:
   /// `paths` is the option `keyring`.
@@ -45,50 +45,51 @@ class KeyringFile : public std::enable_shared_from_this<KeyringFile> {
 
  private:
   /// What tells one version of the file from another. All zeros if there is no regular file.
-  struct Stamp {
+  struct FileStamp {
     uint64_t device = 0;
     uint64_t inode = 0;
     int64_t size = 0;
     int64_t changed_ns = 0;
     uint32_t mode = 0;
 
-    static Stamp of(const std::string& path);
+    static FileStamp of(const std::string& path);
     /// File times are coarse, so a file that has just changed may change again and keep its stamp.
     bool is_settled() const;
-    bool operator==(const Stamp&) const = default;
+    bool operator==(const FileStamp&) const = default;
   };
 
   /// One reading of the file.
-  struct Version {
-    Stamp stamp{};
-    /// Whether the same stamp means the same outcome.
+  struct Reading {
+    FileStamp stamp{};
+    /// Whether reading the file again would give the same result as long as its stamp is the same.
     bool settled = false;
     KeyTable keys{};
     Error error{};
   };
 
-  Version read() const;
-  void adopt(Version version);
+  Reading read() const;
+  void adopt(Reading reading);
   void reload_while_asked();
-  /// Ends the reload if there are none.
-  std::vector<std::weak_ptr<Task>> take_waiters();
+  /// If there are none, it marks the reload as ended.
+  std::vector<std::weak_ptr<Task>> take_held_tasks();
 
   const std::string path_;
   const Logger log_;
   bool reloads_ = false;  // A pipe can be read only once.
-  /// Those of the thread that opened the file. A new thread would inherit a pinned worker's one.
+  /// The CPUs of the thread that opened the file, for the reading thread, which would otherwise
+  /// inherit the one CPU of a pinned worker.
   cpu_set_t processors_{};
 
   mutable std::mutex mutex_;  // Never held while a file is read or a table is freed.
   KeyTable keys_;
-  Stamp stamp_;
+  FileStamp stamp_;
   bool settled_ = false;
   bool reloading_ = false;
-  std::vector<std::weak_ptr<Task>> waiters_;
+  std::vector<std::weak_ptr<Task>> held_tasks_;
   std::optional<std::pair<LogLevel, std::string>> outcome_;
 };
 
-/// `paths` is one path, or a list with commas. Empty if none exists.
+/// The first that exists, or empty. `paths` is one path, or a list with commas.
 std::string first_existing_path(const std::string& paths);
 
 Error missing_key_error(std::string_view path, std::string_view name);

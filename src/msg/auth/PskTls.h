@@ -10,9 +10,9 @@
 
 namespace msgr {
 
-/// One end of a TLS 1.3 handshake by external pre-shared key with X25519, on bytes in memory.
-/// It has no certificates, tickets, early data or retries: a flight arrives whole, or it fails.
-/// The caller holds an OpenSslUse around every call but make_context().
+/// One end of a TLS 1.3 handshake with an external pre-shared key and X25519, on bytes in memory.
+/// It has no certificates, tickets, early data or retries. Each flight (the records that one end
+/// sends in one go) must arrive whole. Hold an OpenSslUse around every call on an object.
 class PskTls {
  public:
   using Context = std::shared_ptr<SSL_CTX>;

@@ -1,16 +1,16 @@
 #pragma once
 
-// Where an IP address has a meaning. docs/addresses.md gives the rules that rest on this.
+// Which host an IP address means depends on where it is read. docs/addresses.md has the rules.
 
 #include "msg/Address.h"
 
 namespace msgr {
 
 enum class AddressScope {
-  wildcard,    ///< 0.0.0.0, :: or blank: whichever host reads it.
-  loopback,    ///< 127.0.0.0/8 or ::1: the same.
-  link_local,  ///< fe80::/10: one link, which each host numbers in its own way.
-  global,      ///< Any other: the same host, whoever reads it.
+  wildcard,    ///< 0.0.0.0, :: or blank: means whichever host reads it.
+  loopback,    ///< 127.0.0.0/8 or ::1: also means whichever host reads it.
+  link_local,  ///< fe80::/10: valid on one link, whose interface number differs by host.
+  global,      ///< Any other: means the same host everywhere.
 };
 
 /// An IPv4-mapped address has the scope of the IPv4 one.
@@ -25,7 +25,7 @@ SocketAddress unmapped(const SocketAddress& address);
 SocketAddress without_interface(const SocketAddress& address);
 /// Where a dial of `address` from this host arrives: unmapped, and on loopback for a wildcard.
 SocketAddress destination_of(const SocketAddress& address);
-/// Whatever their ports, interface numbers and mapping.
+/// Ignores ports, interface numbers and IPv4 mapping.
 bool same_ip(const SocketAddress& one, const SocketAddress& other);
 
 /// The two ends of a socket, as this host's stack reports them.

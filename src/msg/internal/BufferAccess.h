@@ -21,10 +21,10 @@ struct BufferAccess {
     storage.overhead_bytes = static_cast<uint32_t>(std::min(overhead, kMaxCountedBytes));
   }
 
-  /// The memory that `buffer` keeps alive beyond its own bytes. A sole owner answers for its whole
-  /// block. One that shares the block cannot tell whether the others will keep it, so it answers
-  /// only for a part of the overhead, and many slices of one block count little more than their
-  /// bytes. One other reference is taken to be the variable that the buffer was copied from.
+  /// The memory that `buffer` keeps alive beyond its own bytes. A block's only owner is charged for
+  /// the whole block. A buffer that shares its block cannot tell how long the others will keep it,
+  /// so it is charged only a part of the overhead; many slices of one block then count little more
+  /// than their bytes. One other reference is assumed to be the variable that it was copied from.
   static size_t overhead_of(const Buffer& buffer) {
     const detail::Storage* storage = buffer.storage_;
     if (storage == nullptr) {
@@ -39,9 +39,9 @@ struct BufferAccess {
   }
 
  private:
-  /// Or the last slice of a huge buffer could be sent only when every queue is empty.
+  /// Without a cap, the last slice of a huge buffer could be sent only when every queue is empty.
   static constexpr size_t kMaxCountedBytes = size_t{16} << 20U;
-  /// Covers a block from Messenger::allocate(), whose rounding beyond this is at most a quarter.
+  /// The fixed overhead of a block from Messenger::allocate(). Rounding adds up to a quarter more.
   static constexpr size_t kSmallBlockOverheadBytes = 2 * kPageBytes + 512;
 };
 

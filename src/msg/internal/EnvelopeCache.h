@@ -14,22 +14,23 @@
 
 namespace msgr {
 
-/// Recycles the memory of small messages within each thread. A batch is made and freed in one go,
-/// which overflows the allocator's own cache and takes its slow path for nearly every message.
+/// Recycles envelopes, the allocations that hold small messages, within each thread. Messages are
+/// made and freed in batches that overflow malloc's own cache, so nearly every one would take
+/// malloc's slow path.
 class EnvelopeCache {
  public:
-  /// With the heap's own word, a multiple of 16.
+  /// Together with malloc's 8-byte header, this is a multiple of 16.
   static constexpr size_t kBlockBytes = 392;
 
   static void* take() {
-    Shelf& shelf = shelf_;
-    return shelf.count > 0 ? shelf.blocks[--shelf.count] : ::operator new(kBlockBytes);
+    FreeBlocks& cache = free_;
+    return cache.count > 0 ? cache.items[--cache.count] : ::operator new(kBlockBytes);
   }
 
   static void give_back(void* block) {
-    Shelf& shelf = shelf_;
-    if (shelf.count < shelf.capacity || (!shelf.opened && open())) {
-      shelf.blocks[shelf.count++] = block;
+    FreeBlocks& cache = free_;
+    if (cache.count < cache.capacity || (!cache.opened && open())) {
+      cache.items[cache.count++] = block;
     } else {
       FreedBytes::add(kBlockBytes);
       ::operator delete(block);
@@ -44,30 +45,30 @@ class EnvelopeCache {
 #endif
 
   /// It has no destructor, since a message may be freed after the thread's objects are gone.
-  struct Shelf {
-    std::array<void*, kCapacity + 1> blocks;
+  struct FreeBlocks {
+    std::array<void*, kCapacity + 1> items;
     size_t count;
     size_t capacity;
     bool opened;
   };
 
-  struct Closer {
-    ~Closer() {
-      shelf_.capacity = 0;
-      while (shelf_.count > 0) {
-        ::operator delete(shelf_.blocks[--shelf_.count]);
+  struct FreeAtThreadEnd {
+    ~FreeAtThreadEnd() {
+      free_.capacity = 0;
+      while (free_.count > 0) {
+        ::operator delete(free_.items[--free_.count]);
       }
     }
   };
 
   static bool open() {
-    static thread_local const Closer closer;
-    shelf_.opened = true;
-    shelf_.capacity = kCapacity;
+    static thread_local const FreeAtThreadEnd cleanup;
+    free_.opened = true;
+    free_.capacity = kCapacity;
     return kCapacity > 0;
   }
 
-  static inline thread_local Shelf shelf_{};
+  static inline thread_local FreeBlocks free_{};
 };
 
 }  // namespace msgr

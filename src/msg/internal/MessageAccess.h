@@ -4,14 +4,14 @@
 
 namespace msgr {
 
-/// Takes back what a received message was charged, on whichever thread lets go of it.
-class Account {
+/// What a received message is charged to. refund() runs on whichever thread frees the message.
+class ReceiveAccount {
  public:
-  virtual ~Account() = default;
+  virtual ~ReceiveAccount() = default;
   virtual void refund(uint64_t bytes) = 0;
 };
 
-/// The library's way into a Message.
+/// Gives the library access to the private parts of a Message.
 struct MessageAccess {
   static detail::Bookkeeping& notes(Message& message) { return message; }
   static Message& message_of(detail::Bookkeeping& notes) { return static_cast<Message&>(notes); }
@@ -21,7 +21,8 @@ struct MessageAccess {
 
   /// The refund is made when the message, its inline sections and those from share_charge() are
   /// all gone.
-  static void charge(Message& message, std::shared_ptr<Account> account, uint64_t bytes);
+  static void charge(Message& message, std::shared_ptr<ReceiveAccount> account, uint64_t bytes);
+  /// Returns the same bytes in buffers that keep the message's charge until they are gone.
   static BufferList share_charge(Message& message, BufferList section);
 
   /// Works out the memory that the message holds, for queue_cost(), and returns that cost. Call it

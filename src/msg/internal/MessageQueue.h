@@ -13,7 +13,7 @@ struct QueuedTask : detail::Bookkeeping {
   Task task;
 };
 
-/// An owning FIFO of messages, and where its user allows of tasks too, that never allocates.
+/// A FIFO that owns messages, and may hold tasks between them. Queuing a message never allocates.
 class MessageQueue {
  public:
   MessageQueue() = default;
@@ -59,14 +59,14 @@ class MessageQueue {
 
  private:
   // The link is a plain pointer, which keeps Boost out of the installed headers.
-  struct Links {
+  struct NodeTraits {
     using node = detail::Bookkeeping;
     using node_ptr = node*;
     using const_node_ptr = const node*;
     static node_ptr get_next(const_node_ptr item) { return item->next; }
     static void set_next(node_ptr item, node_ptr next) { item->next = next; }
   };
-  using Traits = boost::intrusive::trivial_value_traits<Links, boost::intrusive::normal_link>;
+  using Traits = boost::intrusive::trivial_value_traits<NodeTraits, boost::intrusive::normal_link>;
 
   detail::Bookkeeping& unlink_front() {
     detail::Bookkeeping& item = items_.front();

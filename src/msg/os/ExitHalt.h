@@ -6,12 +6,12 @@
 
 namespace msgr {
 
-/// Makes exit() safe in a callback. exit() then destroys the globals on one of the library's
-/// threads, where a messenger cannot stop in good order, as it would wait for that thread. So
-/// before the first global goes, every other thread that runs callbacks is halted for good between
-/// two of them, and destructors leave in place what those threads use.
+/// Makes it safe to call exit() in a callback. The globals are then destroyed on one of the
+/// library's threads, where a global messenger cannot stop, since it would wait for that very
+/// thread. So before the first global is destroyed, every other thread that runs callbacks is
+/// halted for good between two callbacks, and destructors leave in place what those threads use.
 ///
-/// An object stands for one thread to halt.
+/// Each ExitHalt object registers one thread to be halted.
 class ExitHalt {
  public:
   /// `post` has that thread run a task, or drops the task if the thread has ended.
@@ -23,8 +23,9 @@ class ExitHalt {
   /// Whether exit() on the calling thread halts the others. Turn it off before the thread ends.
   static void watch_this_thread(bool watch);
 
-  /// Whether threads have been halted, and the calling one must go on without them, since a
-  /// global's destructor may join it. The main thread may not: it would call exit() a second time.
+  /// True if threads have been halted and the caller must not wait for them, because a global's
+  /// destructor may be joining the caller. It is false on the main thread unless that one called
+  /// exit(): if it went on, it would call exit() a second time.
   static bool forbids_waiting();
   /// Never destroys `object`, and leak checkers do not report it.
   static void keep(std::shared_ptr<void> object);

@@ -10,8 +10,8 @@
 
 namespace msgr {
 
-/// Tells a child that was forked after arm() from its parent, with no system call: the kernel
-/// wipes a marked page in the child.
+/// Detects that this process is a child that was forked after arm(). The check needs no system
+/// call, because the kernel wipes a marked page in the child.
 class ForkGuard {
  public:
   ForkGuard() = default;
@@ -23,7 +23,7 @@ class ForkGuard {
     }
   }
 
-  /// Once.
+  /// Call it only once.
   void arm() {
     void* page =
         mmap(nullptr, kPageBytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);

@@ -7,7 +7,7 @@
 
 namespace msgr {
 
-/// What an allocation of `size` takes from the heap: a word more, in steps of two words.
+/// What an allocation of `size` really takes: one word more, rounded up to two words.
 constexpr size_t heap_bytes(size_t size) { return (size + 8 + 15) & ~size_t{15}; }
 
 /// Adds up what messages and buffers have given back to the heap, which tells housekeeping when

@@ -6,9 +6,9 @@
 
 namespace msgr {
 
-/// Writes lines to a descriptor that other processes may share, and never waits for its reader.
-/// A line that a pipe, socket or terminal has no room for is dropped, and the count goes out before
-/// the next line. It changes no flag of the descriptor, and raises no signal. Thread-safe.
+/// Writes lines to a descriptor that other processes may share, and never waits for its reader. If
+/// a pipe, socket or terminal has no room, the line is dropped, and the next line is preceded by
+/// the number dropped. It changes no flag of the descriptor, and raises no signal. Thread-safe.
 class LineWriter {
  public:
   explicit constexpr LineWriter(int descriptor) : descriptor_(descriptor) {}

@@ -22,7 +22,7 @@ class OpenSslUse {
   /// False once the process is exiting. Then do not call OpenSSL.
   explicit operator bool() const { return allowed_; }
 
-  /// Calls `free(object)`, or else leaves the object to the end of the process.
+  /// Calls `free(object)`. If the process is exiting, it leaves the object allocated instead.
   template <typename Object>
   static void release(Object* object, void (*free)(Object*)) {
     if (const OpenSslUse use; use) {

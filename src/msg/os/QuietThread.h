@@ -31,6 +31,7 @@ class SignalsBlocked {
   sigset_t previous_{};
 };
 
+/// Starts a thread that takes none of the application's signals, and on which exit() is safe.
 template <typename Body>
 Result<std::thread> start_quiet_thread(const char* name, Body body) {
   try {

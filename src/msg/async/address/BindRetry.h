@@ -12,8 +12,8 @@ class BindRetry {
  public:
   BindRetry(const Config& config, const Logger& log);
 
-  /// After `plan` has failed. Sleeps a moment and returns no error if it is to be tried again, and
-  /// otherwise returns what to report.
+  /// Call it when binding `plan` has failed. If another try is due, it sleeps a moment and returns
+  /// no error. Otherwise it returns the error to report.
   Error wait_after(const Error& failure, const BindPlan& plan);
 
  private:

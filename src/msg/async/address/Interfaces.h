@@ -10,8 +10,8 @@
 
 namespace msgr {
 
-/// Those of the interfaces that are up, tentative ones too. Not for a worker, as it asks the
-/// kernel and waits.
+/// The addresses of the interfaces that are up, including tentative IPv6 ones. Do not call it on a
+/// worker, since it waits for the kernel.
 std::vector<SocketAddress> interface_addresses();
 
 /// Whether `address` is a wildcard, on loopback, or one of `interfaces`.

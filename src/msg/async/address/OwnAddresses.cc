@@ -54,7 +54,7 @@ void add_once(AddressList& addresses, const Address& address) {
 }  // namespace
 
 /// This host, from the other end of one socket.
-struct OwnAddresses::View {
+struct OwnAddresses::PeerView {
   SocketAddress host;  ///< The IP address that reaches it from there.
   bool translated = false;
   bool on_one_host = false;
@@ -108,7 +108,7 @@ void OwnAddresses::learn(const SocketAddress& host, bool on_one_host) {
   }
 }
 
-AddressList OwnAddresses::as_seen_in(const View& view) const {
+AddressList OwnAddresses::as_seen_in(const PeerView& view) const {
   AddressList addresses;
   for (size_t i = 0; i < published_.size(); ++i) {
     const Address& own = published_[i];
@@ -132,7 +132,7 @@ AddressList OwnAddresses::as_seen_in(const View& view) const {
 AddressList OwnAddresses::introduce(const SocketEnds& ends, const SocketAddress& seen,
                                     const AddressList& told) {
   const SocketAddress local = unmapped(ends.local);
-  View view;
+  PeerView view;
   view.translated = is_global(seen) && is_translated(local, seen);
   view.on_one_host = !view.translated && ends.on_one_host();
   view.host = view.spell(is_global(seen) ? unmapped(seen) : local);
@@ -176,7 +176,7 @@ Result<AddressList> OwnAddresses::answer_to(const Address& target, const SocketE
   if (!differences(nearest, target).empty()) {
     return wrong_target(target, nearest);
   }
-  View view;
+  PeerView view;
   view.translated = is_translated(ends.local, target.socket);
   if (view.translated && std::ranges::find(configured_, nearest) == configured_.end()) {
     return AddressList{target};  // An alias outside a NAT, where our other addresses do not hold.

@@ -8,9 +8,10 @@
 
 namespace msgr {
 
-/// The addresses by which peers know a messenger, and which of them each peer is told. A listener's
-/// wildcard is filled only from its own sockets, and only with a global address. That address may
-/// repeat on other hosts, so a peer there is told only our end of its own socket. Thread-safe.
+/// A messenger's own addresses, and which of them each peer is told. A listener on a wildcard
+/// learns its IP address only from its own sockets, and only if that address is global. Other hosts
+/// may have the same one (a container bridge's, say), so a peer on another host is told only the
+/// address of our end of its own socket. Thread-safe.
 class OwnAddresses {
  public:
   /// `bound` are the listening addresses, and `published` what peers dial. A dial of one of
@@ -18,11 +19,12 @@ class OwnAddresses {
   void set(AddressList bound, AddressList published, AddressList aliases = {});
   AddressList get() const;
 
-  /// What to tell the peer of a socket that we dialled; never nothing. `seen` is our end as that
-  /// peer reports it, or blank. `told` is what the same session has said before, if anything: the
-  /// peer finds the session by it.
+  /// The addresses, at least one, to tell the peer of a socket that we dialled. `seen` is our end
+  /// as that peer reports it, or blank. `told` is what this session told it on an earlier socket,
+  /// if anything; it is repeated because the peer finds the session by it.
   AddressList introduce(const SocketEnds& ends, const SocketAddress& seen, const AddressList& told);
-  /// What to tell a peer that dialled `target`, which is among them; or how `target` is not ours.
+  /// The addresses to tell a peer that dialled `target`, including `target` itself. If that is not
+  /// our address, the error says which parts differ.
   Result<AddressList> answer_to(const Address& target, const SocketEnds& ends) const;
   /// A peer that dialled `target` has been authorised.
   void on_accepted(const Address& target, const SocketEnds& ends);
@@ -33,10 +35,10 @@ class OwnAddresses {
   std::optional<SocketAddress> source(const SocketAddress& peer) const;
 
  private:
-  struct View;
+  struct PeerView;
 
   void learn(const SocketAddress& host, bool on_one_host);
-  AddressList as_seen_in(const View& view) const;
+  AddressList as_seen_in(const PeerView& view) const;
 
   mutable std::mutex mutex_;
   AddressList bound_;

@@ -7,17 +7,18 @@
 
 namespace msgr {
 
-/// Of the addresses that a dialler claims, those that hold here; never none.
+/// The addresses that a dialler claims, less those that mean nothing on this host. If none is left,
+/// its undiallable_name().
 AddressList addresses_of_dialler(const AddressList& claimed, const SocketEnds& ends);
-/// The same for the peer that answered a dial of `target`, which stays as it was written.
+/// Filters the addresses of the peer that answered a dial of `target`, which is kept as written.
 AddressList addresses_of_acceptor(const AddressList& claimed, const Address& target,
                                   const SocketEnds& ends);
-/// Of a list that the application gives, those to look up and to dial. One with a global address
-/// may describe another host, so only its global addresses count.
+/// Which of the addresses from the application to look up and dial. A list with a global address
+/// may describe another host, so then only its global addresses count.
 AddressList addresses_to_dial(AddressList given);
 
-/// For a messenger on `host` whose `address` is of no use to its peer: a name that cannot be
-/// dialled, differs from its neighbours', and is the same after a restart.
+/// An address that only identifies a messenger on `host`, for when its peer cannot use `address`.
+/// It cannot be dialled, differs from those of other messengers there, and survives a restart.
 Address undiallable_name(const Address& address, const SocketAddress& host);
 
 }  // namespace msgr

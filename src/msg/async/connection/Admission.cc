@@ -3,7 +3,7 @@
 namespace msgr {
 
 /// Lives as long as any message that was charged to it.
-class Admission::Throttles final : public Account {
+class Admission::Throttles final : public ReceiveAccount {
  public:
   explicit Throttles(const PeerRules& rules)
       : own(rules.policy.connection_throttle_bytes, rules.policy.connection_throttle_messages),

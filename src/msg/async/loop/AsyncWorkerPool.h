@@ -27,8 +27,8 @@ class AsyncWorkerPool final : public WorkerPool {
 
   /// The pool's one stack of the type that `option` names, made when it is first asked for.
   Result<std::shared_ptr<NetworkStack>> stack(const Config& config, std::string_view option);
-  /// Any thread. Spreads the connections of all the pool's messengers.
-  const std::shared_ptr<std::atomic<size_t>>& turn() const { return turn_; }
+  /// The counter by which all the pool's messengers deal new connections to the workers in turn.
+  const std::shared_ptr<std::atomic<size_t>>& next_worker() const { return next_worker_; }
   /// Starts the threads that are not running yet.
   Error start();
 
@@ -40,11 +40,12 @@ class AsyncWorkerPool final : public WorkerPool {
   const std::map<std::string, StackFactory> factories_;
   const std::vector<std::shared_ptr<ThreadWorker>> threads_;
   const std::shared_ptr<ForkGuard> fork_guard_ = std::make_shared<ForkGuard>();
-  const std::shared_ptr<std::atomic<size_t>> turn_ = std::make_shared<std::atomic<size_t>>(0);
+  const std::shared_ptr<std::atomic<size_t>> next_worker_ =
+      std::make_shared<std::atomic<size_t>>(0);
 
   std::mutex mutex_;
   std::map<std::string, std::shared_ptr<NetworkStack>> stacks_;
-  size_t running_ = 0;  // Workers, from the first.
+  size_t running_ = 0;  // How many workers have been started, in order.
   bool armed_ = false;
   std::list<ExitHalt> exit_halts_;
 };

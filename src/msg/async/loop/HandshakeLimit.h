@@ -9,10 +9,10 @@
 
 namespace msgr {
 
-/// Bounds the handshakes that one worker has under way. Further sockets wait their turn, and while
-/// any waits, a handshake whose peer has fallen silent makes way. It belongs to that worker.
+/// Limits the handshakes that one worker has under way. Further sockets wait in line. While any
+/// waits, a handshake whose peer has fallen silent is ended to make way. Used only on that worker.
 class HandshakeLimit {
-  struct Handshake {
+  struct UnderWay {
     Callback<bool()> make_way;
     TimePoint heard_at;
   };
@@ -27,19 +27,20 @@ class HandshakeLimit {
     /// One worker's part of what the options allow.
     static Limits from(const Config& config, size_t workers);
   };
-  using Place = std::list<Handshake>::iterator;
+  using Place = std::list<UnderWay>::iterator;
 
   HandshakeLimit(Worker& worker, const Limits& limits) : worker_(worker), limits_(limits) {}
 
-  /// Runs `start`, which owns the socket and calls enter(), when there is room: at once, if there
-  /// is now. If too many wait already, it drops the oldest of them and returns false.
+  /// Runs `start` as soon as there is room, which may be within this call. `start` owns the socket
+  /// and calls enter(). If the line is full, its oldest socket is dropped and the result is false.
   bool start_in_turn(Task start);
-  /// `make_way` either ends the handshake, with leave(), or returns false if the silence is not
-  /// the peer's doing.
+  /// Counts a handshake as under way. If it stays silent for too long, `make_way` is called. That
+  /// either ends it, calls leave() and returns true, or returns false if the peer is not to blame.
   Place enter(Callback<bool()> make_way);
+  /// The peer has sent something.
   void on_heard(Place place);
   void leave(Place place);
-  /// Drops the sockets that wait. It must come before the destructor, on the worker.
+  /// Drops the sockets that wait. Call it on the worker, before the destructor.
   void close();
 
  private:
@@ -57,7 +58,7 @@ class HandshakeLimit {
 
   Worker& worker_;
   const Limits limits_;
-  std::list<Handshake> under_way_;  // The longest silent first.
+  std::list<UnderWay> under_way_;  // The longest silent first.
   TimePoint last_progress_;
   std::deque<Waiting> waiting_;
   std::unique_ptr<Timer> timer_;  // Only while a socket waits.

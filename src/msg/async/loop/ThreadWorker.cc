@@ -10,8 +10,8 @@
 #include <thread>
 #include <vector>
 
-#include "msg/async/loop/Agenda.h"
 #include "msg/async/loop/Reactor.h"
+#include "msg/async/loop/Scheduler.h"
 #include "msg/async/memory/Housekeeping.h"
 #include "msg/async/memory/Reserve.h"
 #include "msg/os/Assert.h"
@@ -129,11 +129,11 @@ class LoopThread final : public ThreadWorker {
 
   std::unique_ptr<Timer> make_timer(Task task) override {
     MSGR_ASSERT(is_current());
-    return agenda_.make_timer(or_nothing(std::move(task)));
+    return scheduler_.make_timer(or_nothing(std::move(task)));
   }
   std::unique_ptr<Deferred> make_deferred(Task task) override {
     MSGR_ASSERT(is_current());
-    return agenda_.make_deferred(or_nothing(std::move(task)));
+    return scheduler_.make_deferred(or_nothing(std::move(task)));
   }
   Result<std::unique_ptr<Watch>> watch(int descriptor, Task on_readable,
                                        Task on_writable) override {
@@ -143,7 +143,7 @@ class LoopThread final : public ThreadWorker {
   }
   std::unique_ptr<PollHook> add_poller(Poller& poller) override {
     MSGR_ASSERT(is_current());
-    return agenda_.add_poller(poller);
+    return scheduler_.add_poller(poller);
   }
 
  private:
@@ -166,8 +166,8 @@ class LoopThread final : public ThreadWorker {
   void run() {
     thread_id_ = std::this_thread::get_id();
     pthread_setname_np(pthread_self(), options_.name.substr(0, kMaxThreadNameBytes).c_str());
-    housekeeping_ = agenda_.make_timer([this] {
-      keep_house(now());
+    housekeeping_ = scheduler_.make_timer([this] {
+      release_idle_memory(now());
       housekeeping_->set(now() + kHousekeepingInterval);
     });
     housekeeping_->set(now() + kHousekeepingInterval);
@@ -185,7 +185,7 @@ class LoopThread final : public ThreadWorker {
       if (slept) {
         last_check = began;
         check_interval = kShortestCheckInterval;
-      } else if (began - last_check >= check_interval || (spins && !agenda_.has_pollers())) {
+      } else if (began - last_check >= check_interval || (spins && !scheduler_.has_pollers())) {
         check_interval = reactor_->check() ? kShortestCheckInterval
                                            : std::min(2 * check_interval, kLongestCheckInterval);
         last_check = began;
@@ -205,7 +205,7 @@ class LoopThread final : public ThreadWorker {
       running_.swap(posted_);
       finished_ = stopping_;
     }
-    agenda_.begin_turn(began);
+    scheduler_.begin_turn(began);
 
     bool worked = !running_.empty();
     for (Task& task : running_) {
@@ -213,18 +213,19 @@ class LoopThread final : public ThreadWorker {
     }
     running_.clear();
     worked |= reactor_->run_ready();
-    pollers_busy_ = agenda_.run_pollers();
+    pollers_busy_ = scheduler_.run_pollers();
     worked |= pollers_busy_;
-    worked |= agenda_.run_timers();
-    worked |= agenda_.run_deferred();
+    worked |= scheduler_.run_timers();
+    worked |= scheduler_.run_deferred();
     return worked;
   }
 
   bool try_to_sleep(TimePoint turn_began) {
-    if (pollers_busy_ || has_mail_.load(std::memory_order_relaxed) || !agenda_.prepare_to_sleep()) {
+    if (pollers_busy_ || has_mail_.load(std::memory_order_relaxed) ||
+        !scheduler_.prepare_to_sleep()) {
       return false;
     }
-    const TimePoint due = agenda_.next_due();
+    const TimePoint due = scheduler_.next_due();
     if (due <= turn_began) {
       return false;
     }
@@ -248,7 +249,7 @@ class LoopThread final : public ThreadWorker {
   std::shared_ptr<Reactor> reactor_;  // Constant while the thread runs.
 
   // The worker's own.
-  Agenda agenda_;
+  Scheduler scheduler_;
   std::unique_ptr<Timer> housekeeping_;
   std::vector<Task> running_;
   bool pollers_busy_ = false;

@@ -25,11 +25,11 @@ class BlockCache : public std::enable_shared_from_this<BlockCache>,
   /// `size` is not 0. The result may outlive the cache. Throws std::bad_alloc.
   Buffer allocate(size_t size);
 
-  /// Frees the blocks that have been idle since the call before last.
+  /// Frees the blocks that have stayed idle through the last two intervals between calls.
   void age();
   /// Frees every idle block, and returns whether there was one.
   bool clear();
-  /// What is idle beyond this is freed at once.
+  /// Idle blocks may take this many bytes. A returning block that would exceed it causes eviction.
   void set_idle_limit(size_t bytes);
   /// While true, the owner calls age() by its own clock, and age_all() leaves the cache alone.
   void set_aged_by_owner(bool by_owner) { aged_by_owner_ = by_owner; }

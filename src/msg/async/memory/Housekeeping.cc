@@ -23,7 +23,7 @@ bool TrimSchedule::is_due(size_t freed_bytes) {
   return true;
 }
 
-void keep_house(TimePoint now) {
+void release_idle_memory(TimePoint now) {
   // Far longer than the work takes. A child that is forked in the middle of it waits this out.
   constexpr std::chrono::minutes kTurn{1};
   static std::atomic<TimePoint> next_due{TimePoint()};

@@ -26,6 +26,6 @@ class TrimSchedule {
 
 /// Every worker thread calls this once an interval, and one of them does the work for the process:
 /// it frees the blocks that have long been idle, and trims the heap if that is due.
-void keep_house(TimePoint now);
+void release_idle_memory(TimePoint now);
 
 }  // namespace msgr

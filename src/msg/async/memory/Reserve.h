@@ -6,16 +6,17 @@
 
 namespace msgr {
 
-/// A few MiB of untouched memory for the moment when the process runs out. Whichever `new` fails
-/// first, on any thread, is given a piece of it and succeeds, so closing, logging and destructors
-/// need no way to fail. What peers ask for is then refused until the pieces can be had again.
-/// Running out concerns the whole process, so there is one. Thread-safe.
+/// A few MiB of untouched memory, kept for when the process runs out. When a `new` fails on any
+/// thread, a piece of the reserve is freed and the `new` succeeds, so closing, logging and
+/// destructors need not handle failure. Work for peers is then refused until the reserve can be
+/// refilled. There is one for the process, since the whole process runs out. Thread-safe.
 class Reserve {
  public:
   static constexpr size_t kPieces = 24;
   static constexpr size_t kPieceBytes = size_t{128} << 10U;
 
-  /// Each value is the number of pieces that may be missing. Work that can free memory stops last.
+  /// Kinds of work. Each goes on while no more than that many pieces of the reserve are spent, so
+  /// the work that can free memory stops last.
   enum class Use : uint8_t {
     new_message = 0,
     socket = kPieces / 2,  ///< Acknowledgements come through sockets.

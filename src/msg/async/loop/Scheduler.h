@@ -9,13 +9,13 @@ namespace msgr {
 
 /// The timers, deferred tasks and pollers of one event loop. It reads no clock and makes no system
 /// call, and it allocates only to make a handle. A callback may destroy any handle.
-class Agenda {
+class Scheduler {
  public:
   std::unique_ptr<Timer> make_timer(Task task);
   std::unique_ptr<Deferred> make_deferred(Task task);
   std::unique_ptr<PollHook> add_poller(Poller& poller);
 
-  /// Settles which timers and deferred tasks belong to the turn.
+  /// Decides which timers and deferred tasks run in this turn.
   void begin_turn(TimePoint now);
   /// These return whether there was any work.
   bool run_pollers();
@@ -23,7 +23,7 @@ class Agenda {
   bool run_deferred();
 
   bool has_pollers() const { return !pollers_.empty(); }
-  /// Asks the pollers. False if they, or a deferred task, have work.
+  /// Calls the pollers' prepare_to_sleep(). False if a poller or a deferred task has work.
   bool prepare_to_sleep();
   /// TimePoint::max() if no timer is set.
   TimePoint next_due() const { return timers_.empty() ? TimePoint::max() : timers_.begin()->due; }
@@ -37,21 +37,21 @@ class Agenda {
   using List = boost::intrusive::list<Entry, Uncounted>;
 
   struct TimerEntry final : Timer, SetHook, ListHook {
-    TimerEntry(Agenda& owner, Task callback) : agenda(owner), task(std::move(callback)) {}
+    TimerEntry(Scheduler& owner, Task callback) : scheduler(owner), task(std::move(callback)) {}
     void set(TimePoint when) override;
     void cancel() override;
     bool operator<(const TimerEntry& other) const { return due < other.due; }
 
-    Agenda& agenda;
+    Scheduler& scheduler;
     Task task;
     TimePoint due;
   };
 
   struct DeferredEntry final : Deferred, ListHook {
-    DeferredEntry(Agenda& owner, Task callback) : agenda(owner), task(std::move(callback)) {}
+    DeferredEntry(Scheduler& owner, Task callback) : scheduler(owner), task(std::move(callback)) {}
     void schedule() override;
 
-    Agenda& agenda;
+    Scheduler& scheduler;
     Task task;
     uint64_t last_turn = 0;
   };

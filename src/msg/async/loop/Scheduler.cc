@@ -1,39 +1,40 @@
-#include "msg/async/loop/Agenda.h"
+#include "msg/async/loop/Scheduler.h"
 
 namespace msgr {
 
-void Agenda::TimerEntry::set(TimePoint when) {
+void Scheduler::TimerEntry::set(TimePoint when) {
   cancel();
   due = when;
-  agenda.timers_.insert(*this);
+  scheduler.timers_.insert(*this);
 }
 
-void Agenda::TimerEntry::cancel() {
+void Scheduler::TimerEntry::cancel() {
   SetHook::unlink();
   ListHook::unlink();
 }
 
-void Agenda::DeferredEntry::schedule() {
+void Scheduler::DeferredEntry::schedule() {
   if (!is_linked()) {
-    (last_turn == agenda.turn_ ? agenda.deferred_to_next_turn_ : agenda.deferred_).push_back(*this);
+    (last_turn == scheduler.turn_ ? scheduler.deferred_to_next_turn_ : scheduler.deferred_)
+        .push_back(*this);
   }
 }
 
-std::unique_ptr<Timer> Agenda::make_timer(Task task) {
+std::unique_ptr<Timer> Scheduler::make_timer(Task task) {
   return std::make_unique<TimerEntry>(*this, std::move(task));
 }
 
-std::unique_ptr<Deferred> Agenda::make_deferred(Task task) {
+std::unique_ptr<Deferred> Scheduler::make_deferred(Task task) {
   return std::make_unique<DeferredEntry>(*this, std::move(task));
 }
 
-std::unique_ptr<PollHook> Agenda::add_poller(Poller& poller) {
+std::unique_ptr<PollHook> Scheduler::add_poller(Poller& poller) {
   auto entry = std::make_unique<PollerEntry>(poller);
   pollers_.push_back(*entry);
   return entry;
 }
 
-void Agenda::begin_turn(TimePoint now) {
+void Scheduler::begin_turn(TimePoint now) {
   ++turn_;
   carried_over_.splice(carried_over_.end(), deferred_to_next_turn_);
   while (next_due() <= now) {
@@ -42,9 +43,9 @@ void Agenda::begin_turn(TimePoint now) {
   }
 }
 
-bool Agenda::run_pollers() { return any_poller_answers(&Poller::poll, true); }
+bool Scheduler::run_pollers() { return any_poller_answers(&Poller::poll, true); }
 
-bool Agenda::run_timers() {
+bool Scheduler::run_timers() {
   const bool any = !due_timers_.empty();
   while (!due_timers_.empty()) {
     const TimerEntry& timer = due_timers_.front();
@@ -54,7 +55,7 @@ bool Agenda::run_timers() {
   return any;
 }
 
-bool Agenda::run_deferred() {
+bool Scheduler::run_deferred() {
   const bool any = !deferred_.empty() || !carried_over_.empty();
   while (!deferred_.empty() || !carried_over_.empty()) {
     // Long work, such as a bulk transfer, lets this turn's replies go first.
@@ -67,12 +68,12 @@ bool Agenda::run_deferred() {
   return any;
 }
 
-bool Agenda::prepare_to_sleep() {
+bool Scheduler::prepare_to_sleep() {
   return deferred_to_next_turn_.empty() && !any_poller_answers(&Poller::prepare_to_sleep, false) &&
          deferred_.empty() && deferred_to_next_turn_.empty();
 }
 
-bool Agenda::any_poller_answers(bool (Poller::*method)(), bool answer) {
+bool Scheduler::any_poller_answers(bool (Poller::*method)(), bool answer) {
   bool any = false;
   // No iterator is held across a call, which may add and remove pollers.
   List<PollerEntry> waiting;
