@@ -1,0 +1,7 @@
+msgr_test_program(msgr_connection_tests SOURCES
+  CloserTest.cc
+  ReadyLinkTest.cc
+  RedialTest.cc
+  StatusTest.cc
+  StrandTest.cc)
+msgr_test(connection_parts LABEL native COMMAND msgr_connection_tests)
