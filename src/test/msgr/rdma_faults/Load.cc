@@ -9,7 +9,7 @@ Load::Load(Node& node, const std::vector<ConnectionRef>& connections, std::vecto
     : state_(std::make_shared<State>(node, std::move(sizes))) {
   node.set_hooks({.message = [state = state_](MessagePtr& message) {
     const std::lock_guard lock(state->mutex);
-    if (state->tallies.contains(message->connection())) {
+    if (state->counts.contains(message->connection())) {
       const MessagePtr answer = std::move(message);
       state->check(*answer);
       state->send_next(answer->connection());
@@ -33,7 +33,7 @@ void Load::State::send_next(const ConnectionRef& connection) {
     return;
   }
   MessagePtr message = make_message(kFastEcho);
-  message->tid = tallies[connection].sent++;
+  message->tid = counts[connection].sent++;
   const size_t bytes = sizes[message->tid % sizes.size()];
   const Buffer data = message->tid % 2 == 0 ? Buffer::allocate(bytes) : node->allocate(bytes);
   fill_pattern(data.bytes(), message->tid);
@@ -43,7 +43,7 @@ void Load::State::send_next(const ConnectionRef& connection) {
 }
 
 void Load::State::check(const Message& answer) {
-  const uint64_t due = tallies[answer.connection()].answered++;
+  const uint64_t due = counts[answer.connection()].answered++;
   if (mistake.empty() &&
       (answer.tid != due || answer.data != pattern(sizes[due % sizes.size()], due))) {
     mistake = "echo " + std::to_string(due) + " was due, and a different one came with tid " +
@@ -51,14 +51,14 @@ void Load::State::check(const Message& answer) {
   }
 }
 
-void Load::await_each(const std::function<bool(const ConnectionRef&, const Tally&)>& done,
+void Load::await_each(const std::function<bool(const ConnectionRef&, const EchoCount&)>& done,
                       Where where) const {
   const bool in_time = eventually([&] {
     const std::lock_guard lock(state_->mutex);
     if (!state_->mistake.empty()) {
       give_up(state_->mistake, where);
     }
-    return std::ranges::all_of(state_->tallies, [&](const auto& entry) {
+    return std::ranges::all_of(state_->counts, [&](const auto& entry) {
       const bool finished = done(entry.first, entry.second);
       if (!finished && entry.first->state() == ConnectionState::closed) {
         give_up("a connection closed: " + entry.first->last_error().message(), where);
@@ -73,11 +73,11 @@ void Load::await_each(const std::function<bool(const ConnectionRef&, const Tally
 
 void Load::advance(uint64_t echoes, Where where) const {
   std::unique_lock lock(state_->mutex);
-  const std::map<ConnectionRef, Tally> before = state_->tallies;
+  const std::map<ConnectionRef, EchoCount> before = state_->counts;
   lock.unlock();
   await_each(
-      [&](const ConnectionRef& connection, const Tally& tally) {
-        return tally.answered >= before.at(connection).answered + echoes;
+      [&](const ConnectionRef& connection, const EchoCount& count) {
+        return count.answered >= before.at(connection).answered + echoes;
       },
       where);
 }
@@ -86,8 +86,9 @@ void Load::finish(Where where) const {
   std::unique_lock lock(state_->mutex);
   state_->sending = false;
   lock.unlock();
-  await_each([](const ConnectionRef&, const Tally& tally) { return tally.answered == tally.sent; },
-             where);
+  await_each(
+      [](const ConnectionRef&, const EchoCount& count) { return count.answered == count.sent; },
+      where);
 }
 
 }  // namespace msgr::test

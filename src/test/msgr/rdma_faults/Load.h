@@ -23,7 +23,7 @@ class Load {
   void finish(Where where = Where::current()) const;
 
  private:
-  struct Tally {
+  struct EchoCount {
     uint64_t sent = 0;
     uint64_t answered = 0;
   };
@@ -34,12 +34,12 @@ class Load {
     Node& node;
     std::vector<size_t> sizes;
     std::mutex mutex{};
-    std::map<ConnectionRef, Tally> tallies{};
+    std::map<ConnectionRef, EchoCount> counts{};
     bool sending = true;
     std::string mistake{};
   };
 
-  void await_each(const std::function<bool(const ConnectionRef&, const Tally&)>& done,
+  void await_each(const std::function<bool(const ConnectionRef&, const EchoCount&)>& done,
                   Where where) const;
 
   std::shared_ptr<State> state_;
