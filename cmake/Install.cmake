@@ -35,7 +35,7 @@ set(headers
   Access Address Buffer Callback Config Connection Devices Dispatcher Encoding Entity Error Export
   Log Message Messenger Monitoring Policy RemoteKey Stats Time TypedMessage Version WorkerPool
   auth/Auth auth/Keyring
-  async/Registration async/RemoteMemory async/SocketDelivery async/Stack async/ThreadWorker
+  async/Candidate async/Registration async/RemoteMemory async/SocketDelivery async/Stack async/ThreadWorker
   async/Worker)
 list(TRANSFORM headers REPLACE ".+" "msg/\\0.h")
 msgr_install_tree(${CMAKE_INSTALL_INCLUDEDIR} ${headers})

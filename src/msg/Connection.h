@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "msg/Address.h"
 #include "msg/Entity.h"
@@ -17,15 +18,16 @@ namespace msgr {
 using Completion = Callback<void(const Error&)>;
 
 struct SendOptions {
-  /// Called exactly once for an accepted message, on a worker, and never for a refused one.
+  /// Called once, on a worker, if send_message() accepts the message. Otherwise never called.
   Callback<void(Outcome)> on_outcome{};
   /// If not 0, the message is for that session only and never reaches a restarted peer. For a
   /// reply, pass the request's session().
   SessionId session = 0;
 };
 
-/// True if the message was accepted. Otherwise it is handed back with the reason: `queue_full`
-/// (ms_handle_send_room() follows), `too_large`, `forked`, or `closed`.
+/// True if the message was accepted. Otherwise the message is handed back, with one of the errors
+/// `queue_full`, `too_large`, `forked` and `closed`. After `queue_full`, ms_handle_send_room() is
+/// called when there is room again.
 struct [[nodiscard]] SendResult {
   Error error{};
   MessagePtr message{};
@@ -37,7 +39,7 @@ enum class ConnectionState {
   connecting,  ///< Dialling, or waiting to dial again.
   ready,
   standby,  ///< A lossless session with no socket, until either end has something to send.
-  closed,   ///< For good.
+  closed,   ///< It never opens again.
 };
 
 MSGR_API std::string_view to_string(ConnectionState state);
@@ -57,6 +59,9 @@ struct ConnectionInfo {
   std::string stack_reason;
   SocketAddress local_socket;
   SocketAddress peer_socket;
+  /// The stacks that `async+auto` would have preferred, in its order, each with the reason why it
+  /// is not used. Unlike `stack_reason`, it is also filled when the choice was not TCP.
+  std::vector<SkippedStack> skipped_stacks{};
 };
 
 /// The handle to a session with one peer, which may outlast many sockets. Any thread may call any
@@ -68,27 +73,29 @@ class MSGR_API Connection {
   Connection& operator=(const Connection&) = delete;
   virtual ~Connection() = default;
 
-  /// Queues a message. An empty queue admits one of any legal size, as far as the limit on all
-  /// the messenger's queues allows. A full one keeps a little room for `kPriorityHighest`.
+  /// Queues a message. An empty queue takes a message of any legal size, unless the limit on all
+  /// the messenger's queues together forbids it. A queue that is full for other messages still has
+  /// a little room for those of `kPriorityHighest`.
   virtual SendResult send_message(MessagePtr message, SendOptions options = {}) = 0;
   /// Asks the peer for a sign of life. It counts as activity, and wakes a session from standby.
   virtual void send_keepalive() = 0;
   /// When the latest answer to send_keepalive() arrived; the clock's epoch if none has.
   virtual TimePoint last_keepalive_ack() const = 0;
 
-  /// Closes at once, discarding what is queued in both directions, with no reset callback.
+  /// Closes at once, and discards what is queued in both directions. No reset callback follows.
   /// `done` runs on the dispatch thread, and after it nothing more from this connection is
   /// dispatched. If the messenger has stopped, `done` runs in the caller.
   virtual void mark_down(Task done = {}) = 0;
-  /// Refuses further messages, and closes once those accepted are acknowledged or, if lossy, the
-  /// peer has read them. `done` runs as for mark_down(), with an error if the connection ended
-  /// first. mark_down() cuts the wait short.
+  /// Refuses further messages, and closes once the peer has those that were accepted: when it has
+  /// acknowledged them or, on a lossy connection, has read them. `done` runs as for mark_down(),
+  /// with an error if the connection ended first. mark_down() cuts the wait short.
   virtual void close_after_flush(Completion done = {}) = 0;
-  /// Makes the next fault, or being in standby, end the connection with a reset callback.
+  /// Gives up reconnecting: the connection ends, with a reset callback, at its next fault or as
+  /// soon as it is in standby.
   virtual void mark_disposable() = 0;
 
-  /// Stops dispatching this connection's messages and reading more of them. Called from one of
-  /// its handlers, it takes effect before the next message on that path.
+  /// Stops dispatching this connection's messages and reading more of them. If one of its message
+  /// handlers calls this, that handler (fast or queued) gets no further message from it.
   virtual void pause_delivery() = 0;
   virtual void resume_delivery() = 0;
 
@@ -99,14 +106,16 @@ class MSGR_API Connection {
   /// The same after `delay`. Closing drops the tasks that are not due yet.
   virtual bool post_after(Duration delay, Task task) = 0;
 
-  // One-sided access: by the device over RDMA, and otherwise carried in frames, as also in secure
-  // mode and for memory that is not registered. Each `done` runs exactly once, on a worker, or as
-  // for mark_down() once the connection has closed. Against Ceph it gets `Errc::not_supported`.
+  // One-sided access. Over RDMA the device moves the bytes. They travel in frames instead over a
+  // stack that cannot do that, in secure mode, and for memory that is not registered. Each `done`
+  // runs exactly once: on a worker, or, if the connection has closed, where that of mark_down()
+  // would. If the peer is Ceph, `done` gets `Errc::not_supported`.
 
   /// Lets this connection's peer reach `memory` until the Exposure is revoked or the socket
   /// faults. If there is no socket yet, it waits for one.
   virtual void expose(Buffer memory, Access access, Callback<void(Result<Exposure>)> done) = 0;
-  /// Transfers are never replayed, and have no order among themselves. Leave the local memory
+  /// put() writes to the peer's memory, and get() reads from it. A transfer is not repeated after a
+  /// fault, and transfers may complete in any order. Leave the local memory
   /// alone until `done`. After an error, part of the bytes may have moved. A message sent after a
   /// put has completed finds its bytes in place.
   virtual void put(const RemoteKey& key, uint64_t offset, BufferList source, Completion done) = 0;
@@ -115,8 +124,8 @@ class MSGR_API Connection {
   /// A put of a few bytes, which are copied before it returns.
   void put_inline(const RemoteKey& key, uint64_t offset, Bytes bytes, Completion done);
 
-  /// A place for the application's state. It is let go once the connection has closed and its
-  /// last callback has run, so the state may hold the connection.
+  /// A place for the application's state. The reference is dropped once the connection has closed
+  /// and its last callback has run, so the state may refer to the connection without a leak.
   virtual void set_user_state(std::shared_ptr<void> state) = 0;
   template <typename T>
   std::shared_ptr<T> user_state() const {

@@ -62,6 +62,12 @@ struct Latencies {
   Histogram handler;
 };
 
+/// A stack of `ms_async_auto_stacks` that `async+auto` passed over for one connection.
+struct SkippedStack {
+  std::string stack;  ///< Its name in the list, such as `rdma`.
+  std::string reason;
+};
+
 struct ConnectionStats {
   uint64_t id = 0;    ///< Unique within the messenger, and fixed for the connection's life.
   size_t worker = 0;  ///< Its owner, as an index into MessengerStats::workers.

@@ -3,6 +3,7 @@
 // The seam between the messenger and a transport: a reliable, ordered stream of bytes. A stack
 // knows nothing of frames or sessions.
 
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -20,22 +21,24 @@
 namespace msgr {
 
 class BlockCache;
+class Candidate;
 class RemoteMemory;
 
-/// What a socket tells its user: on the socket's worker, one call at a time, and never from
-/// within one of the socket's methods. A handler may call any of them, but not the destructor.
+/// What a socket tells its user. Events come on the socket's worker, one at a time, and never from
+/// within one of the socket's methods. A handler may call any method of the socket, but must not
+/// destroy it.
 class MSGR_API SocketEvents {
  public:
   virtual ~SocketEvents() = default;
 
-  /// The first event, for an accepted socket too, unless the dial fails.
+  /// The first event of every socket, accepted ones included. A failed dial gives only on_closed().
   virtual void on_connected() = 0;
   /// The next bytes, at least one. They lie in the stack's memory and are valid only during the
-  /// call, so no user can hold a receive slot. Keep a call to 256 KiB or less.
+  /// call, so the stack may reuse that memory at once. Pass at most 256 KiB in one call.
   virtual void on_data(Bytes bytes) = 0;
   /// The next `size` bytes of the receive_into() destination are in place.
   virtual void on_placed(size_t size) = 0;
-  /// After a send() that left bytes behind: it can take more.
+  /// The socket can take more bytes. It follows a send() that did not take them all.
   virtual void on_writable() = 0;
   /// The last event. `Errc::end_of_stream` means that the peer shut down and every byte that it
   /// sent has been delivered.
@@ -47,13 +50,15 @@ class MSGR_API SocketEvents {
 struct SocketInfo {
   /// What carries the bytes, such as `posix`.
   std::string stack{};
-  /// Why that and not something faster, if there was a choice.
+  /// Why `async+auto` fell back to TCP. Other stacks leave it empty.
   std::string stack_reason{};
   SocketAddress local{};
   SocketAddress peer{};
+  /// See ConnectionInfo::skipped_stacks. Other stacks leave it empty.
+  std::vector<SkippedStack> skipped_stacks{};
 };
 
-/// What the handshake has shown, for stacks that care.
+/// What the messenger's handshake has shown about the peer. A stack may ignore it.
 struct SessionHints {
   EntityType peer_type = EntityType::any;
 };
@@ -64,7 +69,7 @@ class MSGR_API ConnectedSocket {
   /// Closes, as close() does. Buffers that a device may still touch are released later.
   virtual ~ConnectedSocket() = default;
 
-  /// Called once, first. Events go to `events` from then on.
+  /// Called once, before the socket is used. Events go to `events` from then on.
   virtual void start(SocketEvents& events) = 0;
 
   /// Takes the prefix of `bytes` that fits and removes it from the list; the socket may keep
@@ -72,13 +77,14 @@ class MSGR_API ConnectedSocket {
   /// on_connected(). After shutdown() or a failure it takes nothing.
   virtual void send(BufferList& bytes) = 0;
 
-  /// Has the bytes that follow those already delivered placed in `destination`, which is not
-  /// empty, and reported through on_placed() until it is full; then on_data() resumes. One
+  /// Asks for the next undelivered bytes to be put in `destination`, which is not empty. They are
+  /// reported through on_placed() until it is full, and then on_data() resumes. There is only one
   /// destination at a time.
   virtual void receive_into(BufferList destination) = 0;
 
-  /// While false, neither on_data() nor on_placed() is called, the peer is held back, and an
-  /// orderly end of the stream waits its turn. A broken socket may still report on_closed().
+  /// While false, neither on_data() nor on_placed() is called, and the peer's sending stalls. An
+  /// orderly end of the stream is reported only after the bytes before it have been delivered. A
+  /// broken socket may report on_closed() at any time.
   virtual void set_receiving(bool receiving) = 0;
 
   /// Ends the outgoing stream after the bytes already taken. Receiving goes on.
@@ -87,17 +93,18 @@ class MSGR_API ConnectedSocket {
   /// gets on_closed().
   virtual void close() = 0;
 
-  /// Complete from on_connected() on.
+  /// All fields are filled in once on_connected() has been called.
   virtual SocketInfo info() const = 0;
 
   // Optional abilities.
 
-  /// Valid until the socket is destroyed.
+  /// Null if the socket has no one-sided access. Otherwise valid until the socket is destroyed.
   virtual RemoteMemory* remote_memory() { return nullptr; }
   /// Called when the session is ready.
   virtual void on_session_ready(const SessionHints& /*hints*/) {}
-  /// The user dialled this socket and loses nothing by dialling again. Call on_better_path()
-  /// when a new dial has been shown to get a faster transport.
+  /// Called on a dialled socket whose user would lose nothing by dialling again. If the stack later
+  /// finds that a new dial gets a faster transport, it calls on_better_path(), and the user
+  /// redials.
   virtual void watch_for_better_path() {}
 };
 
@@ -105,29 +112,29 @@ class MSGR_API ConnectedSocket {
 class MSGR_API AcceptEvents {
  public:
   virtual ~AcceptEvents() = default;
-  /// Any worker may ask. The answer is one of the stack's workers.
+  /// Chooses which of the stack's workers gets the next socket. Any worker may call it.
   virtual Worker& choose_worker() = 0;
   /// Called on `worker`, with a socket that has not been started. A socket that was on its way
   /// may still arrive after the ServerSocket is gone.
   virtual void on_accepted(Worker& worker, std::unique_ptr<ConnectedSocket> socket) = 0;
 };
 
-/// Holds a listening address until it is destroyed: on its worker if it was started, otherwise
-/// on any thread.
+/// Holds a listening address until it is destroyed. Once started, it must be destroyed on its
+/// worker; before that, on any thread.
 class MSGR_API ServerSocket {
  public:
   virtual ~ServerSocket() = default;
   /// With the port that was chosen, if port 0 was asked for.
   virtual SocketAddress address() const = 0;
-  /// Called once, on `worker`. Accepts until destroyed, and outlasts failures such as a lack of
-  /// descriptors.
+  /// Called once, on `worker`. It accepts until it is destroyed. After a failure, such as a lack of
+  /// descriptors, it must try again by itself.
   virtual void start(Worker& worker, std::shared_ptr<AcceptEvents> events) = 0;
 };
 
 struct DialOptions {
   SocketAddress peer{};
   std::optional<SocketAddress> source{};
-  /// The dialler is a daemon and not a client, so it may use resources that are kept for those.
+  /// The dialler is a daemon and not a client, so it may use resources kept for daemons.
   bool daemon = false;
 };
 
@@ -135,8 +142,10 @@ struct DialOptions {
 struct StackContext {
   Config config{};
   Logger log{};
-  /// They may not be running yet, and they outlast drain().
+  /// They may not be running yet. They keep running until drain() has finished.
   std::vector<std::shared_ptr<Worker>> workers{};
+  /// The pool's stacks by their `ms_type`, among which `async+auto` finds its candidates.
+  std::map<std::string, StackFactory> stacks{};
 };
 
 /// A transport. Making one opens no device and starts no thread.
@@ -145,7 +154,7 @@ class MSGR_API NetworkStack {
   NetworkStack();
   virtual ~NetworkStack();
 
-  /// Any thread, each time a messenger starts: reports what would make every dial fail.
+  /// Any thread. Called each time a messenger starts, to report what would make every dial fail.
   virtual Error prepare() { return {}; }
 
   /// Any thread, even before the workers run.
@@ -153,24 +162,34 @@ class MSGR_API NetworkStack {
   /// On `worker`. The dial begins at start(), and any failure comes through on_closed().
   virtual std::unique_ptr<ConnectedSocket> connect(Worker& worker, const DialOptions& options) = 0;
 
-  /// Called once on each worker, after its sockets are destroyed and before it stops. Let go of
-  /// the worker's handles, then call `done` there, within a bounded time.
+  /// Called once on each worker, after its sockets are destroyed and before it stops. Destroy the
+  /// timers, watches and other handles made on it, then call `done` on it, within a bounded time.
   virtual void drain(Worker& /*worker*/, Task done) { done(); }
 
   /// Any thread. Page-aligned memory that suits the stack, and may outlive it. By default it is
   /// ordinary memory from a small cache. Throws std::bad_alloc.
   virtual Buffer allocate(size_t size);
-  /// Any thread. Pins `memory`, which has a Registration, so that a failure is reported now.
+  /// Any thread. Pins `memory`, which has a Registration, now and not at its first use, so that
+  /// the caller learns of a failure.
   virtual Error pin(const Buffer& /*memory*/) { return {}; }
 
   /// Any thread.
   virtual StackStats stats() const { return {}; }
 
+  // A stack can be listed in `ms_async_auto_stacks` if it overrides one of these two.
+
+  /// How `async+auto` sets this stack up over a TCP connection: see <msg/async/Candidate.h>. It
+  /// must live as long as the stack.
+  virtual Candidate* candidate() { return nullptr; }
+  /// Whether the wire is plain TCP, so that the stack can take the place of `posix`.
+  virtual bool is_plain_tcp() const { return false; }
+
  private:
   std::shared_ptr<BlockCache> blocks_;
 };
 
-/// The stacks of this build, by their `ms_type`. Where RDMA is left out, `async+rdma` says so.
+/// The stacks of this build, by their `ms_type`. In a build without RDMA, the factory of
+/// `async+rdma` returns an error that says so.
 MSGR_API std::map<std::string, StackFactory> builtin_stacks();
 
 }  // namespace msgr

@@ -141,7 +141,9 @@ Result<std::shared_ptr<NetworkStack>> AsyncWorkerPool::stack(const Config& confi
                              printable(config.get(option)), config.source(option),
                              fmt::join(std::views::keys(factories_), ", ")));
   }
-  Result<std::shared_ptr<NetworkStack>> stack = factory->second(context_);
+  StackContext context = context_;
+  context.stacks = factories_;
+  Result<std::shared_ptr<NetworkStack>> stack = factory->second(context);
   if (stack && !*stack) {
     return Error(
         Errc::invalid_argument,

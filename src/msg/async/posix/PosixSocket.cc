@@ -79,9 +79,7 @@ PosixSocket::PosixSocket(std::shared_ptr<TcpContext> tcp, Worker& worker, Socket
       peer_(peer),
       state_(State::accepted) {}
 
-SocketInfo PosixSocket::info() const {
-  return {.stack = "posix", .stack_reason = tcp_->stack_reason, .local = local_, .peer = peer_};
-}
+SocketInfo PosixSocket::info() const { return {.stack = "posix", .local = local_, .peer = peer_}; }
 
 // Opening
 

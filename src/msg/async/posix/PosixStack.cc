@@ -22,6 +22,8 @@ class PosixStack final : public NetworkStack {
     return {.copied_bytes = tcp_->copied_bytes.load(std::memory_order_relaxed)};
   }
 
+  bool is_plain_tcp() const override { return true; }
+
  private:
   std::shared_ptr<TcpContext> tcp_;
 };
@@ -29,13 +31,7 @@ class PosixStack final : public NetworkStack {
 }  // namespace
 
 Result<std::shared_ptr<NetworkStack>> make_posix_stack(const StackContext& context) {
-  return make_posix_fallback(context, "");
-}
-
-Result<std::shared_ptr<NetworkStack>> make_posix_fallback(const StackContext& context,
-                                                          std::string reason) {
-  return std::shared_ptr<NetworkStack>(
-      std::make_shared<PosixStack>(std::make_shared<TcpContext>(context, std::move(reason))));
+  return {std::make_shared<PosixStack>(std::make_shared<TcpContext>(context))};
 }
 
 }  // namespace msgr

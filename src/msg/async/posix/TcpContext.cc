@@ -8,9 +8,8 @@
 
 namespace msgr {
 
-TcpContext::TcpContext(const StackContext& context, std::string reason)
+TcpContext::TcpContext(const StackContext& context)
     : log(context.log),
-      stack_reason(std::move(reason)),
       listen_backlog(static_cast<int>(context.config.get_uint("ms_tcp_listen_backlog"))),
       workers_spin(context.config.get_uint("ms_async_polling_us") > 0),
       least_unsent_bytes(static_cast<int>(context.config.get_uint("ms_tcp_notsent_lowat"))),

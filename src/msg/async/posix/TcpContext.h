@@ -24,7 +24,7 @@ class TcpContext {
  public:
   static constexpr size_t kScratchBytes = size_t{256} << 10U;
 
-  TcpContext(const StackContext& context, std::string reason);
+  explicit TcpContext(const StackContext& context);
 
   /// A non-blocking socket of that address's family, with the `ms_tcp_*` options set. Accepted
   /// sockets inherit them. `action` begins the message of an error.
@@ -34,7 +34,6 @@ class TcpContext {
   void count_copy(size_t size) { copied_bytes.fetch_add(size, std::memory_order_relaxed); }
 
   const Logger log;
-  const std::string stack_reason;
   const int listen_backlog;
   const bool workers_spin;
   const int least_unsent_bytes;

@@ -1,95 +1,49 @@
 #include "msg/async/rdma/RdmaStack.h"
 
-#include "msg/async/posix/PosixStack.h"
-#include "msg/async/rdma/setup/DialledSocket.h"
+#include <map>
+
+#include "msg/async/rdma/setup/Negotiation.h"
 
 namespace msgr::rdma {
 namespace {
 
-using WorkerContexts = std::map<const Worker*, std::shared_ptr<WorkerContext>>;
-
-/// Puts each accepted TCP socket through the handshake, on the worker that was chosen for it.
-class AcceptRelay final : public AcceptEvents {
+class RdmaStack final : public NetworkStack, private Candidate {
  public:
-  AcceptRelay(std::weak_ptr<const WorkerContexts> worker_contexts,
-              std::shared_ptr<AcceptEvents> user)
-      : worker_contexts_(std::move(worker_contexts)), user_(std::move(user)) {}
-
-  Worker& choose_worker() override { return user_->choose_worker(); }
-
-  void on_accepted(Worker& worker, std::unique_ptr<ConnectedSocket> socket) override {
-    if (const std::shared_ptr<const WorkerContexts> worker_contexts = worker_contexts_.lock()) {
-      worker_contexts->at(&worker)->accept(std::move(socket), user_);
-    }
-  }
-
- private:
-  std::weak_ptr<const WorkerContexts> worker_contexts_;
-  std::shared_ptr<AcceptEvents> user_;
-};
-
-class RdmaListener final : public ServerSocket {
- public:
-  RdmaListener(std::unique_ptr<ServerSocket> tcp,
-               std::weak_ptr<const WorkerContexts> worker_contexts)
-      : tcp_(std::move(tcp)), worker_contexts_(std::move(worker_contexts)) {}
-
-  SocketAddress address() const override { return tcp_->address(); }
-
-  void start(Worker& worker, std::shared_ptr<AcceptEvents> events) override {
-    tcp_->start(worker, std::make_shared<AcceptRelay>(worker_contexts_, std::move(events)));
-  }
-
- private:
-  std::unique_ptr<ServerSocket> tcp_;
-  std::weak_ptr<const WorkerContexts> worker_contexts_;
-};
-
-class RdmaStack final : public NetworkStack {
- public:
-  RdmaStack(const StackContext& context, const RdmaSettings& settings,
-            std::shared_ptr<NetworkStack> tcp, bool automatic)
-      : state_(context, settings, std::move(tcp), automatic) {
-    const size_t workers = context.workers.size();
+  RdmaStack(const StackContext& context, const RdmaSettings& settings)
+      : state_(context, settings),
+        channels_(make_single_candidate_stack(context, "async+rdma", *this)) {
     for (const std::shared_ptr<Worker>& worker : context.workers) {
-      (*worker_contexts_)[worker.get()] = std::make_shared<WorkerContext>(
-          state_, *worker, HandshakeLimit::Limits::from(context.config, workers));
+      workers_[worker.get()] = std::make_unique<WorkerContext>(state_, *worker);
     }
   }
 
   Error prepare() override {
     const auto devices = state_.devices.usable_devices();
-    if (!devices) {
-      return state_.automatic ? Error() : devices.error();
-    }
-    const Result<MemoryPlan> plan = state_.memory.plan(*devices->front());
-    // A limit that even the smallest defaults exceed only means that every dial falls back.
-    return state_.automatic && !state_.settings.pools_set_by_hand ? Error() : plan.error();
+    return devices ? state_.memory.plan(*devices->front()).error() : devices.error();
   }
 
   Result<std::unique_ptr<ServerSocket>> listen(const SocketAddress& address) override {
-    Result<std::unique_ptr<ServerSocket>> tcp = state_.tcp->listen(address);
-    if (!tcp) {
-      return tcp;
+    Result<std::unique_ptr<ServerSocket>> listener = channels_->listen(address);
+    if (!listener) {
+      return listener;
     }
-    if (!state_.automatic) {
-      // A list of its own leaves no device open, so the process may still fork before it starts.
-      DeviceList devices(state_.settings.filter);
-      if (Error error = address.is_wildcard() ? devices.usable_devices().error()
-                                              : devices.route_for(address).error()) {
-        return error;
-      }
+    // A list of its own leaves no device open, so the process may still fork before it starts.
+    DeviceList devices(state_.settings.filter);
+    if (Error error = address.is_wildcard() ? devices.usable_devices().error()
+                                            : devices.route_for(address).error()) {
+      return error;
     }
-    return std::unique_ptr<ServerSocket>(
-        std::make_unique<RdmaListener>(*std::move(tcp), worker_contexts_));
+    return listener;
   }
 
   std::unique_ptr<ConnectedSocket> connect(Worker& worker, const DialOptions& options) override {
-    return std::make_unique<DialledSocket>(*worker_contexts_->at(&worker), options);
+    return channels_->connect(worker, options);
   }
 
   void drain(Worker& worker, Task done) override {
-    worker_contexts_->at(&worker)->drain(std::move(done));
+    channels_->drain(worker, [this, &worker, done = std::move(done)]() mutable {
+      workers_.at(&worker)->drain(std::move(done));
+    });
   }
 
   Buffer allocate(size_t size) override {
@@ -99,48 +53,72 @@ class RdmaStack final : public NetworkStack {
   // Which device will carry the memory is not known yet, so all of them pin it.
   Error pin(const Buffer& memory) override {
     const auto devices = state_.devices.usable_devices();
-    if (!devices) {
-      return state_.automatic ? Error() : devices.error();
+    if (!devices || memory.empty()) {
+      return devices.error();
     }
     Error failure;
-    bool pinned = memory.empty();
+    bool pinned = false;
     for (const std::shared_ptr<Device>& device : *devices) {
-      failure =
-          memory.empty() ? Error() : state_.memory.pin_for_user(device, *memory.registration());
+      failure = state_.memory.pin_for_user(device, *memory.registration());
       pinned = pinned || !failure;
     }
     return pinned ? Error() : failure;
   }
 
   StackStats stats() const override {
-    StackStats stats = state_.tcp->stats();
+    StackStats stats = channels_->stats();
     stats.pinned_bytes = state_.memory.pinned_bytes();
     stats.quarantined_bytes = state_.memory.quarantined_bytes();
-    for (const auto& [worker, worker_context] : *worker_contexts_) {
-      stats.copied_bytes += worker_context->tallies().copied_bytes.get();
-      stats.credit_stalls += worker_context->tallies().credit_stalls.get();
-      stats.queue_pairs += worker_context->tallies().queue_pairs.get();
+    for (const auto& [worker, context] : workers_) {
+      stats.copied_bytes += context->tallies().copied_bytes.get();
+      stats.credit_stalls += context->tallies().credit_stalls.get();
+      stats.queue_pairs += context->tallies().queue_pairs.get();
     }
     return stats;
   }
 
- private:
-  StackState state_;
-  const std::shared_ptr<WorkerContexts> worker_contexts_ = std::make_shared<WorkerContexts>();
-};
+  Candidate* candidate() override { return this; }
 
-Result<std::shared_ptr<NetworkStack>> make_stack(const StackContext& context, bool automatic) {
-  const Result<RdmaSettings> settings = RdmaSettings::read(context.config);
-  if (!settings) {
-    return settings.error();
+ private:
+  CandidateTraits traits() const override {
+    return {.hello_prefix = std::string(kRecordMagic),
+            .dial_timeout = state_.settings.path_timeout,
+            .retry_interval = state_.settings.probe_interval,
+            .prefers_own_memory = true};
   }
-  Result<std::shared_ptr<NetworkStack>> tcp = make_posix_stack(context);
-  if (!tcp) {
-    return tcp;
+
+  // Pools that were sized by hand must fit the locked-memory limit. If even the smallest default
+  // sizes do not fit, that is the host's lack, and each dial reports it.
+  Error check_options() override {
+    if (check_host()) {
+      return {};
+    }
+    Error error = prepare();
+    return state_.settings.pools_set_by_hand ? error : Error();
   }
-  return std::shared_ptr<NetworkStack>(
-      std::make_shared<RdmaStack>(context, *settings, *std::move(tcp), automatic));
-}
+
+  Error check_host() override { return state_.devices.usable_devices().error(); }
+
+  Error check_peer(const SocketAddress& /*peer*/, const SocketAddress& local) override {
+    return local == SocketAddress() ? Error() : state_.devices.route_for(local).error();
+  }
+
+  std::unique_ptr<CandidateAttempt> dial(Worker& worker, std::unique_ptr<ConnectedSocket> channel,
+                                         CandidateDialOptions options, Done done) override {
+    return std::make_unique<Dial>(*workers_.at(&worker), std::move(channel), std::move(options),
+                                  std::move(done));
+  }
+
+  std::unique_ptr<CandidateAttempt> accept(Worker& worker, std::unique_ptr<ConnectedSocket> channel,
+                                           Done done) override {
+    return std::make_unique<Acceptance>(*workers_.at(&worker), std::move(channel), std::move(done));
+  }
+
+  StackState state_;
+  std::map<const Worker*, std::unique_ptr<WorkerContext>> workers_;
+  /// Listens and dials over TCP, and gives each side channel to accept() or dial().
+  const std::shared_ptr<NetworkStack> channels_;
+};
 
 }  // namespace
 }  // namespace msgr::rdma
@@ -148,11 +126,11 @@ Result<std::shared_ptr<NetworkStack>> make_stack(const StackContext& context, bo
 namespace msgr {
 
 Result<std::shared_ptr<NetworkStack>> make_rdma_stack(const StackContext& context) {
-  return rdma::make_stack(context, false);
-}
-
-Result<std::shared_ptr<NetworkStack>> make_auto_stack(const StackContext& context) {
-  return rdma::make_stack(context, true);
+  const Result<rdma::RdmaSettings> settings = rdma::RdmaSettings::read(context.config);
+  if (!settings) {
+    return settings.error();
+  }
+  return {std::make_shared<rdma::RdmaStack>(context, *settings)};
 }
 
 }  // namespace msgr

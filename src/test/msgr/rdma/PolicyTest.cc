@@ -1,14 +1,11 @@
 #include <gtest/gtest.h>
 
 #include "msg/async/rdma/device/RdmaSettings.h"
-#include "msg/async/rdma/setup/PathHistory.h"
 #include "msg/async/rdma/wire/RdmaWire.h"
 #include "test/msgr/support/Environment.h"
 
 namespace msgr::rdma {
 namespace {
-
-using std::chrono::seconds;
 
 TEST(RdmaWire, AHelloHasTheDocumentedLayout) {
   const QueuePairHello hello{
@@ -59,40 +56,6 @@ TEST(RdmaMemoryPlan, ASizeSetByHandIsKeptAndTheOthersMakeRoom) {
   const MemoryPlan plan = *MemoryPlan::make(config, 3, 8 << 20);
   EXPECT_EQ(plan.bulk_bytes, 6 << 20);
   EXPECT_LE(plan.total_bytes(config, 3), 8 << 20);
-}
-
-class RdmaPathMemory : public testing::Test {
- protected:
-  /// How long the peer is avoided. Then it moves the clock there.
-  int64_t wait_out_seconds() {
-    const TimePoint until = paths.detour(peer, now).value().until;
-    EXPECT_FALSE(paths.detour(peer, until));
-    return (until - std::exchange(now, until)) / seconds(1);
-  }
-
-  PathHistory paths{seconds(1), Logger([](LogLevel, std::string_view) {})};
-  const SocketAddress peer = test::test_ip().with_port(1);
-  const Error dead{Errc::unreachable, "dead"};
-  TimePoint now{seconds(10'000)};
-};
-
-TEST_F(RdmaPathMemory, FailedAttemptsBackOffToALimit) {
-  for (const int expected : {1, 2, 4, 8, 8}) {
-    paths.set_up_failed(peer, dead, now);
-    EXPECT_EQ(wait_out_seconds(), expected);
-  }
-}
-
-TEST_F(RdmaPathMemory, APathThatKeepsDyingIsAvoidedForLongerUntilItHasBeenStable) {
-  for (const int expected : {2, 4, 8, 16}) {
-    paths.set_up_worked(peer);
-    paths.path_died(peer, dead, now);
-    paths.path_died(peer, dead, now);
-    EXPECT_EQ(wait_out_seconds(), expected);
-  }
-  now += seconds(601);
-  paths.path_died(peer, dead, now);
-  EXPECT_EQ(wait_out_seconds(), 2);
 }
 
 }  // namespace

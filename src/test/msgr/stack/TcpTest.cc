@@ -202,14 +202,5 @@ TEST_F(Tcp, ManySmallFramesArriveInFewReads) {
 
 TEST(TcpAlone, AnIdleSocketIsSmall) { EXPECT_LE(sizeof(PosixSocket), 320U); }
 
-TEST(TcpAlone, AFallbackSaysWhy) {
-  Host host({.factory = [](const StackContext& context) {
-    return make_posix_fallback(context, "for want of better");
-  }});
-  const auto [dialled, accepted] = link_up(host, host.serve());
-  EXPECT_EQ(dialled.info().stack_reason, "for want of better");
-  EXPECT_EQ(accepted.info().stack_reason, "for want of better");
-}
-
 }  // namespace
 }  // namespace msgr::test

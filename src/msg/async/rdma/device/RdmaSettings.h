@@ -36,7 +36,6 @@ struct RdmaSettings {
   unsigned send_queue_depth = 0;
   size_t pull_bytes = 0;
   size_t staging_bytes = 0;
-  Duration handshake_timeout{};
   Duration path_timeout{};
   Duration probe_interval{};
 };

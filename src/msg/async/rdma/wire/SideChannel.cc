@@ -17,7 +17,6 @@ void SideChannel::send(const Record& record) {
 void SideChannel::close() {
   socket_->close();
   listener_ = nullptr;
-  user_ = nullptr;
 }
 
 void SideChannel::on_connected() {
@@ -27,10 +26,6 @@ void SideChannel::on_connected() {
 }
 
 void SideChannel::on_data(Bytes bytes) {
-  if (user_ != nullptr) {
-    user_->on_data(bytes);
-    return;
-  }
   unread_ += as_text(bytes);
   while (listener_ != nullptr && read_record()) {
   }
@@ -60,17 +55,8 @@ bool SideChannel::read_record() {
   return true;
 }
 
-void SideChannel::on_writable() {
-  if (user_ != nullptr) {
-    user_->on_writable();
-  }
-}
-
 void SideChannel::on_closed(Error reason) {
-  end_ = reason;
-  if (user_ != nullptr) {
-    user_->on_closed(std::move(reason));
-  } else if (listener_ != nullptr) {
+  if (listener_ != nullptr) {
     // The end of this stream says nothing about the one that the queue pair carries.
     const bool orderly = reason.code() == Errc::end_of_stream;
     listener_->on_channel_failed(

@@ -18,7 +18,7 @@ class SideChannel final : private SocketEvents {
     virtual ~Listener() = default;
     virtual void on_channel_open() {}
     virtual void on_record(const Record& record) = 0;
-    /// The peer speaks something else. Reading has stopped, and unread() has what it sent.
+    /// The peer speaks something else. Reading has stopped.
     virtual void on_foreign_bytes() = 0;
     /// It closed, or sent a record that is not valid.
     virtual void on_channel_failed(const Error& error) = 0;
@@ -34,32 +34,21 @@ class SideChannel final : private SocketEvents {
   const SocketAddress& local() const { return local_; }
   const SocketAddress& peer() const { return peer_; }
 
-  // For a peer that speaks something else.
-
-  std::string& unread() { return unread_; }
-  ConnectedSocket& socket() { return *socket_; }
-  /// The socket's events go to `user` from now on.
-  void hand_over(SocketEvents& user) { user_ = &user; }
-  /// Set once the socket has ended.
-  const Error& end() const { return end_; }
-
  private:
   void on_connected() override;
   void on_data(Bytes bytes) override;
-  void on_placed(size_t size) override { user_->on_placed(size); }
-  void on_writable() override;
+  void on_placed(size_t /*size*/) override {}
+  void on_writable() override {}
   void on_closed(Error reason) override;
 
   bool read_record();
 
   std::unique_ptr<ConnectedSocket> socket_;
   Listener* listener_;
-  SocketEvents* user_ = nullptr;
   SocketAddress local_;
   SocketAddress peer_;
   std::string unread_;
   bool connected_ = false;
-  Error end_;
 };
 
 }  // namespace msgr::rdma

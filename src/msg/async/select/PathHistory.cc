@@ -1,15 +1,15 @@
-#include "msg/async/rdma/setup/PathHistory.h"
+#include "msg/async/select/PathHistory.h"
 
 #include <algorithm>
 #include <utility>
 
-namespace msgr::rdma {
+namespace msgr::selection {
 namespace {
 
 constexpr size_t kMaxRememberedPeers = 4096;
 
-// In probe intervals.
-constexpr int kTcpOnlyWait = 300;
+// In retry intervals.
+constexpr int kUnknownHelloWait = 300;
 constexpr int kStablePath = 600;
 constexpr unsigned kMaxFailureDoublings = 3;
 constexpr unsigned kMaxDeathDoublings = 8;
@@ -37,14 +37,15 @@ void PathHistory::avoid(const SocketAddress& peer, Entry& entry, const Error& re
                         TimePoint until) {
   entry.detour = {reason.message(), std::max(until, entry.detour.until)};
   if (!std::exchange(entry.logged, true)) {
-    log_.write(LogLevel::warning, "using TCP for " + peer.to_string() + ": " + reason.message());
+    log_.write(LogLevel::warning,
+               consequence_ + " for " + peer.to_string() + ": " + reason.message());
   }
 }
 
 void PathHistory::set_up_failed(const SocketAddress& peer, const Error& reason, TimePoint now) {
   const std::lock_guard lock(mutex_);
   Entry& entry = entry_for(peer);
-  const int wait = reason.code() == Errc::stack_mismatch ? kTcpOnlyWait : 1 << entry.failures;
+  const int wait = reason.code() == Errc::stack_mismatch ? kUnknownHelloWait : 1 << entry.failures;
   entry.failures = std::min(entry.failures + 1, kMaxFailureDoublings);
   avoid(peer, entry, reason, now + interval_ * wait);
 }
@@ -63,10 +64,10 @@ void PathHistory::path_died(const SocketAddress& peer, const Error& reason, Time
   avoid(peer, entry, reason, now + interval_ * (1 << entry.deaths));
 }
 
-void PathHistory::note_no_device(const Error& reason) {
+void PathHistory::host_unfit(const Error& reason) {
   const std::lock_guard lock(mutex_);
-  if (!std::exchange(logged_no_device_, true)) {
-    log_.write(LogLevel::warning, "using TCP: " + reason.message());
+  if (!std::exchange(logged_host_unfit_, true)) {
+    log_.write(LogLevel::warning, consequence_ + ": " + reason.message());
   }
 }
 
@@ -78,4 +79,4 @@ void PathHistory::set_up_worked(const SocketAddress& peer) {
   }
 }
 
-}  // namespace msgr::rdma
+}  // namespace msgr::selection
