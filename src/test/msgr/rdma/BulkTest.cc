@@ -47,7 +47,7 @@ TEST_F(Bulk, NothingIsStagedOrPulledUntilTheReceiverReads) {
   bytes.append(pattern(2_MiB, 2));
   far.expect(bytes);
   near.send(bytes);
-  // By the time that bytes have come back, the receiver has seen the offer and the wish.
+  // By the time that bytes have come back, the receiver has seen the offer and the request.
   ASSERT_TRUE(transfer(far, near, pattern(100, 3)));
   EXPECT_EQ(near.taken_bytes(), 1_MiB);
   EXPECT_EQ(copied_bytes(client), 0);

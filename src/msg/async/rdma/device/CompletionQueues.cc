@@ -24,8 +24,8 @@ Error CompletionQueues::start(Worker& worker) {
   if (Error error = make_nonblocking(channel_->fd)) {
     return error;
   }
-  // The turn polls anyway, and reading the event can wait until the replies have gone.
-  auto watch = worker.watch(channel_->fd, [this] { announced_ = true; }, [] {});
+  // Every turn polls the CQs anyway, so reading the event can wait until the worker is idle.
+  auto watch = worker.watch(channel_->fd, [this] { has_event_ = true; }, [] {});
   if (!watch) {
     return watch.error();
   }
@@ -71,7 +71,7 @@ size_t CompletionQueues::poll_batch(size_t index) {
   const int count =
       failed_ ? 0 : ibv_poll_cq(queues_[index].queue.get(), kCompletionBatch, completions.data());
   if (count < 0) {
-    fail(EIO, "ibv_poll_cq");
+    on_verb_failed(EIO, "ibv_poll_cq");
     return 0;
   }
   if (count > 0) {
@@ -98,13 +98,13 @@ void CompletionQueues::catch_up() {
 }
 
 bool CompletionQueues::prepare_to_sleep() {
-  if (std::exchange(announced_, false) && !read_channel()) {
+  if (std::exchange(has_event_, false) && !read_channel()) {
     return false;
   }
   for (Queue& queue : queues_) {
     if (!failed_ && !std::exchange(queue.armed, true)) {
       if (const int number = ibv_req_notify_cq(queue.queue.get(), 0)) {
-        fail(number, "ibv_req_notify_cq");
+        on_verb_failed(number, "ibv_req_notify_cq");
         return false;
       }
     }
@@ -122,16 +122,16 @@ bool CompletionQueues::read_channel() {
       queue.armed = queue.armed && queue.queue.get() != ready;
     }
   } else if (errno != EAGAIN && errno != EINTR) {
-    fail(errno, "ibv_get_cq_event");
+    on_verb_failed(errno, "ibv_get_cq_event");
     return false;
   }
   watch_->want_readable();
   return true;
 }
 
-void CompletionQueues::fail(int number, std::string_view verb) {
+void CompletionQueues::on_verb_failed(int number, std::string_view verb) {
   failed_ = true;
-  handler_.on_queue_failed(device_.error(number, verb));
+  handler_.fail(device_.error(number, verb));
 }
 
 }  // namespace msgr::rdma

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <functional>
 #include <memory>
 #include <span>
 #include <vector>
@@ -12,15 +11,16 @@ namespace msgr::rdma {
 
 /// The CQs of one worker on one device, and the channel that wakes the worker for them.
 ///
-/// When a queue pair fails, every request on it completes, signalled or not. So each reserves room
-/// for its whole depth, and a CQ twice the size is added when there is none: none can overrun.
+/// When a queue pair fails, every request on it completes, signalled or not. So that no CQ can
+/// overrun, each queue pair reserves room for its whole depth. If no CQ has that much room, one of
+/// twice the size is added.
 class CompletionQueues final : public Poller {
  public:
   class Handler {
    public:
     virtual ~Handler() = default;
     virtual void on_completions(std::span<const ibv_wc> completions) = 0;
-    virtual void on_queue_failed(const Error& error) = 0;
+    virtual void fail(const Error& error) = 0;
   };
 
   /// `serial` names the CQs in asynchronous events.
@@ -48,12 +48,12 @@ class CompletionQueues final : public Poller {
 
   size_t poll_batch(size_t index);
   bool read_channel();
-  void fail(int number, std::string_view verb);
+  void on_verb_failed(int number, std::string_view verb);
 
   Device& device_;
   uint64_t serial_;
   Handler& handler_;
-  bool announced_ = false;  // The channel has an event to read.
+  bool has_event_ = false;  // The channel has an event to read.
   bool failed_ = false;
   Owned<ibv_comp_channel> channel_;
   std::vector<Queue> queues_;

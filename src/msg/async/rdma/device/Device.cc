@@ -84,7 +84,7 @@ uint8_t Device::read_depth() const {
 }
 
 Error Device::error(int number, std::string_view verb) {
-  // A driver may remove its device without an event. The list then finds out by asking it.
+  // A driver may remove its device without an event. This makes DeviceList query it again.
   if (number == EIO || number == ENODEV) {
     changed_ = true;
   }

@@ -14,7 +14,7 @@
 
 namespace msgr::rdma {
 
-/// An asynchronous event, already acknowledged, so it points to nothing.
+/// A copy of an asynchronous event. It has no pointers, since its object may be gone by now.
 struct DeviceEvent {
   ibv_event_type type = IBV_EVENT_DEVICE_FATAL;
   uint32_t queue_pair = 0;
@@ -44,11 +44,11 @@ class Device {
   /// When soft-RoCE retransmits a request, it runs the binds behind it a second time. That breaks
   /// the queue pair, and on Linux 6.1 with no completion to say so.
   bool repeats_binds() const { return limits_.vendor_id == kSoftRoceVendor; }
-  /// iWARP would need the destination of every READ to be open to remote writes.
+  /// Not on iWARP, where the destination of every READ would have to allow remote writes.
   bool can_pull() const { return !iwarp_ && read_depth() > 0; }
   uint8_t read_depth() const;
 
-  /// Valid for as long as the caller is a subscriber, or holds the lock of the device's list.
+  /// Valid while the caller is a subscriber, or holds the lock of the DeviceList.
   ibv_context* context() const { return context_; }
   ibv_pd* domain() const { return domain_; }
   uint64_t next_serial() { return ++serial_; }
@@ -65,7 +65,7 @@ class Device {
   void unsubscribe(uint64_t serial);
   /// Hands the events that are waiting to every subscriber.
   void read_events();
-  /// Must be held to destroy what events can name, so that none is unacknowledged just then.
+  /// Hold it to destroy a queue pair, CQ or SRQ, which would wait for an unacknowledged event.
   [[nodiscard]] std::unique_lock<std::mutex> lock_out_events() { return std::unique_lock(mutex_); }
 
   /// Whether a port has changed since the last call.
@@ -73,8 +73,8 @@ class Device {
   bool has_failed() const { return failed_; }
   /// As if it had raised a fatal event.
   void declare_failed();
-  /// Closes a failed device that has no subscriber, without waiting for the pins on it, since its
-  /// driver may not let go before that.
+  /// Closes a failed device that has no subscriber, even if memory is still pinned on it: the
+  /// driver cannot remove the device while it is open.
   void close_if_failed();
 
  private:

@@ -78,7 +78,7 @@ bool DeviceList::allows(const Route& route) const {
   return (filter_.port == 0 || route.port == filter_.port) &&
          (!filter_.gid_index || route.gid_index == *filter_.gid_index) &&
          (!filter_.gid || route.gid == to_gid(*filter_.gid)) &&
-         (filter_.roce_version == 0 || !route.is_roce() ||
+         (filter_.roce_version == 0 || !is_roce(route.fabric) ||
           (route.fabric == Fabric::roce_v2) == (filter_.roce_version == 2));
 }
 
@@ -108,7 +108,7 @@ std::optional<Route> DeviceList::best_route(const SocketAddress& local,
   };
   std::vector<Route> routes = allowed_routes();
   std::erase_if(routes, [&](const Route& route) {
-    return !holds_ip(route) && route.ip != Gid{} && !(route.is_roce() && filter_.names_gid());
+    return !holds_ip(route) && route.ip != Gid{} && !(is_roce(route.fabric) && filter_.names_gid());
   });
   const auto best = std::ranges::max_element(routes, {}, [&](const Route& route) {
     return std::tuple(holds_ip(route), route.fabric == fabric, route.fabric == Fabric::roce_v2);

@@ -19,8 +19,9 @@ class DeviceList {
 
   /// The route for a connection from `local`, on the peer's fabric if there is a choice.
   Result<Route> route_for(const SocketAddress& local, std::optional<Fabric> fabric = {});
+  /// Whether `route` still exists, unchanged.
   bool still_has(const Route& route);
-  /// Those with a port that connections can use, or else the reason that there is none.
+  /// The devices with a port that connections can use, or an error that says why there is none.
   Result<std::vector<std::shared_ptr<Device>>> usable_devices();
   /// Leaves out the locked-memory limit.
   DeviceReport report();
@@ -53,9 +54,5 @@ class DeviceList {
   Error listing_error_;
   std::vector<std::shared_ptr<Device>> failed_;
 };
-
-/// Why no connection can use the port, if none can.
-Problem diagnose(const Port& port);
-DevicePort describe(const Port& port);
 
 }  // namespace msgr::rdma

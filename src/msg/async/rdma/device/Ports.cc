@@ -6,6 +6,7 @@
 #include <net/if.h>
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 #include <fstream>
 
@@ -34,7 +35,7 @@ bool find_partition(Route& route, uint16_t key) {
   return false;
 }
 
-/// InfiniBand and iWARP have no IP address in their GIDs. The port's network interfaces have.
+/// InfiniBand and iWARP GIDs hold no IP address, so it comes from the port's network interfaces.
 void add_interface_routes(const Route& own, std::vector<Route>& routes) {
   ifaddrs* first = nullptr;
   if (getifaddrs(&first) != 0) {
@@ -94,6 +95,16 @@ Error add_routes(const std::shared_ptr<Device>& device, const ibv_gid_entry& ent
   return {};
 }
 
+std::string state_name(ibv_port_state state) {
+  constexpr std::array kNames = {"unknown", "down", "initializing", "armed", "active"};
+  return kNames.at(state <= IBV_PORT_ACTIVE ? state : IBV_PORT_NOP);
+}
+
+std::string interface_name(unsigned index) {
+  std::array<char, IF_NAMESIZE> name{};
+  return if_indextoname(index, name.data()) != nullptr ? name.data() : "";
+}
+
 }  // namespace
 
 bool Route::same_path(const Route& other) const {
@@ -136,6 +147,39 @@ Result<std::vector<Port>> query_ports(const std::shared_ptr<Device>& device) {
     }
   }
   return ports;
+}
+
+Problem diagnose(const Port& port) {
+  if (port.attributes.state == IBV_PORT_INIT || port.attributes.state == IBV_PORT_ARMED) {
+    return {"the link is up, but no subnet manager has made the port active",
+            "start one, such as opensm, on the fabric"};
+  }
+  if (!port.is_active()) {
+    return {"the port is down", "check the cable, and bring the link up (ip link set NAME up)"};
+  }
+  if (std::ranges::all_of(port.routes, &Route::is_link_local)) {
+    return {"the port has no IP address",
+            "give its network interface one (ip address add ADDRESS dev NAME)"};
+  }
+  return {};
+}
+
+DevicePort describe(const Port& port) {
+  DevicePort result{.number = port.number,
+                    .state = state_name(port.attributes.state),
+                    .link_layer = port.is_ethernet() ? "Ethernet" : "InfiniBand",
+                    .mtu_bytes = mtu_bytes(port.attributes.active_mtu),
+                    .lid = port.attributes.lid,
+                    .problem = diagnose(port)};
+  for (const Route& route : port.routes) {
+    if (route.ip != Gid{}) {
+      result.addresses.push_back({.ip = gid_text(route.ip),
+                                  .interface = interface_name(route.interface),
+                                  .protocol = std::string(to_string(route.fabric)),
+                                  .gid_index = route.gid_index});
+    }
+  }
+  return result;
 }
 
 Gid to_gid(const SocketAddress& address) {

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "msg/Address.h"
+#include "msg/Devices.h"
 #include "msg/async/rdma/device/Device.h"
 #include "msg/async/rdma/wire/RdmaWire.h"
 
@@ -27,7 +28,6 @@ struct Route {
   Gid ip{};
   unsigned interface = 0;
 
-  bool is_roce() const { return fabric == Fabric::roce_v1 || fabric == Fabric::roce_v2; }
   bool is_link_local() const { return ip[0] == 0xfe && (ip[1] & 0xc0U) == 0x80; }
   /// Whether a queue pair that was set up on `other` is still good on this route.
   bool same_path(const Route& other) const;
@@ -44,8 +44,11 @@ struct Port {
   bool is_ethernet() const { return attributes.link_layer == IBV_LINK_LAYER_ETHERNET; }
 };
 
-/// Asks the device. One that turns out to be gone is declared failed.
+/// Asks the device for its ports. A device that turns out to be gone is declared failed.
 Result<std::vector<Port>> query_ports(const std::shared_ptr<Device>& device);
+/// Why no connection can use the port, if none can.
+Problem diagnose(const Port& port);
+DevicePort describe(const Port& port);
 
 /// An IP address as RoCE writes it: IPv4 is mapped into IPv6.
 Gid to_gid(const SocketAddress& address);

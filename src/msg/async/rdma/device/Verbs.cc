@@ -8,12 +8,12 @@
 namespace msgr::rdma {
 
 Error verbs_error(int number, std::string_view verb, std::string_view device) {
-  const Error error = explain_errno(number, fmt::format("{} failed on {}", verb, device));
+  Error error = explain_errno(number, fmt::format("{} failed on {}", verb, device));
   if (number == ENOMEM) {
     return {Errc::no_resources, fmt::format("{}; {}", error.message(), kRaiseLockedMemory)};
   }
   if (error.code() == Errc::no_resources) {
-    return {Errc::no_resources, error.message()};
+    return error;
   }
   return {Errc::device_failed, error.message() + "; see `msgr devices` and the kernel's log"};
 }

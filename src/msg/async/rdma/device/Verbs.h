@@ -9,8 +9,12 @@
 
 namespace msgr::rdma {
 
-/// How often a packet is sent again. To soft-RoCE the maximum, 7, means for ever.
+/// How often a packet is sent again. Not the maximum, 7, which soft-RoCE takes as "for ever".
 inline constexpr uint8_t kRetries = 6;
+/// When the receiver has no buffer, retry every 640 us, for ever. Only another peer that overruns
+/// the SRQ can cause that, and that peer is cut off.
+inline constexpr uint8_t kRnrTimer = 12;
+inline constexpr uint8_t kRnrRetries = 7;
 
 /// A call that fails here leaves its object to the kernel, which frees it with the device. Where
 /// that matters, the owner calls destroy() and looks at the result.

@@ -5,7 +5,7 @@
 namespace msgr::rdma {
 namespace {
 
-Error no_seat(size_t shares, std::string_view whose) {
+Error no_share_left(size_t shares, std::string_view whose) {
   return {Errc::over_limit,
           fmt::format("a worker has all the {} RDMA connections{} that its receive buffers allow; "
                       "raise ms_async_rdma_receive_buffers or the locked-memory limit, or use "
@@ -15,19 +15,19 @@ Error no_seat(size_t shares, std::string_view whose) {
 
 }  // namespace
 
-Error CreditShare::take() {
-  if (budget_.seats_taken_ == budget_.shares_) {
-    return no_seat(budget_.shares_, "");
+Error CreditShare::claim(bool client) {
+  if (budget_.claimed_ == budget_.shares_) {
+    return no_share_left(budget_.shares_, "");
   }
-  ++budget_.seats_taken_;
-  taken_ = true;
-  return {};
+  ++budget_.claimed_;
+  claimed_ = true;
+  return client ? count_as_client() : Error();
 }
 
 Error CreditShare::count_as_client() {
-  if (taken_ && !client_) {
-    if (budget_.clients_ == budget_.client_seats()) {
-      return no_seat(budget_.clients_, " of clients");
+  if (claimed_ && !client_) {
+    if (budget_.clients_ == budget_.shares_ - budget_.shares_ / 4) {
+      return no_share_left(budget_.clients_, " of clients");
     }
     ++budget_.clients_;
     client_ = true;
@@ -35,20 +35,20 @@ Error CreditShare::count_as_client() {
   return {};
 }
 
-Error CreditShare::fill(ReceiveQueue& queue) {
+Error CreditShare::post_buffers(ReceiveQueue& queue) {
   Error error = queue.promise(kBaseCredits);
   queue_ = error ? nullptr : &queue;
   return error;
 }
 
-void CreditShare::leave() {
+void CreditShare::release() {
   if (queue_ != nullptr) {
     std::exchange(queue_, nullptr)->withdraw(kBaseCredits + loan_);
   }
   set_borrower(false);
   budget_.loaned_ -= std::exchange(loan_, 0);
   budget_.clients_ -= std::exchange(client_, false) ? 1 : 0;
-  budget_.seats_taken_ -= std::exchange(taken_, false) ? 1 : 0;
+  budget_.claimed_ -= std::exchange(claimed_, false) ? 1 : 0;
 }
 
 void CreditShare::set_borrower(bool borrower) {
@@ -59,18 +59,18 @@ void CreditShare::set_borrower(bool borrower) {
 
 void CreditShare::adjust(bool starved) {
   set_borrower(borrower_ || starved);
-  const size_t share = borrower_ ? std::clamp<size_t>(budget_.loan_limit_ / budget_.borrowers_, 1,
-                                                      kMaxWindow - kBaseCredits)
-                                 : 0;
-  flow_.narrow_to(kBaseCredits + share);
+  const size_t fair_loan = borrower_ ? std::clamp<size_t>(budget_.loan_limit_ / budget_.borrowers_,
+                                                          1, kMaxWindow - kBaseCredits)
+                                     : 0;
+  flow_.narrow_to(kBaseCredits + fair_loan);
   const unsigned returned = loan_ - (flow_.window() - kBaseCredits);
   queue_->withdraw(returned);
   budget_.loaned_ -= returned;
   loan_ -= returned;
 
-  if (starved && loan_ < share) {
+  if (starved && loan_ < fair_loan) {
     const size_t more = std::min(
-        {size_t{3} * flow_.window(), share - loan_, budget_.loan_limit_ - budget_.loaned_});
+        {size_t{3} * flow_.window(), fair_loan - loan_, budget_.loan_limit_ - budget_.loaned_});
     if (queue_->try_promise(more)) {
       flow_.widen(more);
       budget_.loaned_ += more;

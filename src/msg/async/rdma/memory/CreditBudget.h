@@ -8,8 +8,9 @@
 
 namespace msgr::rdma {
 
-/// Divides a worker's receive buffers: a quarter at most for loans, and the rest into shares of
-/// kBaseCredits each, of which a quarter is kept from clients.
+/// Divides a worker's receive buffers among its connections. Up to a quarter are for loans to busy
+/// connections. The rest make one share of kBaseCredits for each connection, and clients may take
+/// only three quarters of those shares, so that daemons can always connect.
 class CreditBudget {
  public:
   explicit CreditBudget(size_t buffers)
@@ -21,11 +22,9 @@ class CreditBudget {
 
   static constexpr size_t kMaxLoans = 512;
 
-  size_t client_seats() const { return shares_ - shares_ / 4; }
-
   size_t loan_limit_;
   size_t shares_;
-  size_t seats_taken_ = 0;
+  size_t claimed_ = 0;
   size_t clients_ = 0;
   size_t loaned_ = 0;
   size_t borrowers_ = 0;
@@ -38,16 +37,17 @@ class CreditShare {
   CreditShare(const CreditShare&) = delete;
   CreditShare& operator=(const CreditShare&) = delete;
 
-  Error take();
-  /// Counts the share against the clients' share too.
+  /// Takes a share, if one is left.
+  Error claim(bool client);
+  /// Counts the share against the limit for clients, if it is not counted yet.
   Error count_as_client();
-  /// Posts the first buffers.
-  Error fill(ReceiveQueue& queue);
+  /// Posts the buffers for the base credits.
+  Error post_buffers(ReceiveQueue& queue);
   /// Only once the queue pair is destroyed, since the peer may spend its credits until then.
-  void leave();
+  void release();
 
   /// After each message, once its buffer is posted again. Lends to a starved peer, and takes back
-  /// what is over a fair share.
+  /// any loan beyond an equal part of what can be lent.
   void on_message(const Header& header) {
     ++messages_;
     if (loan_ > 0 || header.has(Header::starved)) {
@@ -64,7 +64,7 @@ class CreditShare {
   CreditBudget& budget_;
   FlowControl& flow_;
   ReceiveQueue* queue_ = nullptr;
-  bool taken_ = false;
+  bool claimed_ = false;
   bool client_ = false;
   bool borrower_ = false;
   unsigned loan_ = 0;

@@ -160,14 +160,14 @@ void PinnedMemory::quarantine(std::vector<Buffer> buffers, size_t other_bytes) {
 
 void PinnedMemory::start_ticking() {
   const std::lock_guard lock(mutex_);
-  ++tickers_;
+  ++ticking_workers_;
   blocks_->set_idle_limit(kIdleBytesWithTicks);
   blocks_->set_aged_by_owner(true);
 }
 
 void PinnedMemory::stop_ticking() {
   const std::lock_guard lock(mutex_);
-  if (--tickers_ == 0) {
+  if (--ticking_workers_ == 0) {
     blocks_->set_idle_limit(BlockCache::kDefaultIdleBytes);
     blocks_->set_aged_by_owner(false);
     blocks_->clear();

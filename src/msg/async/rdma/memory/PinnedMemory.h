@@ -14,13 +14,13 @@
 
 namespace msgr::rdma {
 
-/// Regions may outlive their stack, so they share these with it.
+/// The bytes that a stack has pinned. Its regions share ownership, since they may outlive it.
 struct PinTotals {
   std::atomic<uint64_t> bytes = 0;
   std::atomic<uint64_t> on_demand_bytes = 0;
 };
 
-/// A memory region. It must go before its memory does.
+/// A registered memory region. It must be destroyed before its memory is freed.
 class Region final : public Registration::Pin {
  public:
   Region(std::shared_ptr<Device> device, ibv_mr* region, std::shared_ptr<PinTotals> totals,
@@ -50,7 +50,7 @@ class PinnedMemory {
  public:
   PinnedMemory(Config config, size_t workers, Logger log);
 
-  /// Made by the first call that succeeds, which asks `device` whether the limit binds.
+  /// The first call that succeeds fixes the plan. It tests on `device` whether the limit applies.
   Result<MemoryPlan> plan(Device& device);
 
   Buffer allocate(size_t size) { return blocks_->allocate(size); }
@@ -60,7 +60,7 @@ class PinnedMemory {
                                            MutableBytes memory);
   /// For the application's own memory, which only the system's limit bounds.
   Error pin_for_user(const std::shared_ptr<Device>& device, Registration& registration);
-  /// Null if the buffer has no Registration, or memory is short: then copy it.
+  /// Null if the buffer has no Registration, or memory is short. The caller must then copy.
   ibv_mr* pin_on_demand(const std::shared_ptr<Device>& device, const Buffer& buffer);
 
   /// Keeps buffers that a failed device might still touch from being reused.
@@ -86,20 +86,20 @@ class PinnedMemory {
   const std::shared_ptr<BlockCache> blocks_ = std::make_shared<BlockCache>();
   std::atomic<uint64_t> bulk_limit_bytes_ = 0;
   std::atomic<uint64_t> quarantined_bytes_ = 0;
-  std::atomic<size_t> refused_bytes_ = SIZE_MAX;  // Not asked for again before the next tick.
+  std::atomic<size_t> refused_bytes_ = SIZE_MAX;  // No pin this large is tried until a tick.
   std::atomic<bool> warned_ = false;
 
   std::mutex mutex_;
   std::optional<MemoryPlan> plan_;
   std::vector<Buffer> quarantine_;
-  unsigned tickers_ = 0;
+  unsigned ticking_workers_ = 0;
   TimePoint next_tick_{};
 };
 
 inline constexpr Duration kTickInterval = std::chrono::seconds(1);
 
-/// Whole pages straight from the kernel, or an empty Buffer. Pages that are unmapped while a device
-/// has them pinned are given to nobody else.
+/// Whole pages straight from the kernel, or an empty Buffer. If they are unmapped while a device
+/// still has them pinned, the kernel gives them to nobody else, which malloc() cannot promise.
 Buffer map_pages(size_t size, bool huge);
 
 }  // namespace msgr::rdma

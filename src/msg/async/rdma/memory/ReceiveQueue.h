@@ -20,15 +20,15 @@ class ReceiveQueue {
     return (completion.wr_id & 1U) != 0 ? reinterpret_cast<Slot*>(completion.wr_id - 1) : nullptr;
   }
 
-  /// Posts what it takes to promise that many more. On failure nothing more is promised.
+  /// Promises that many more buffers, and posts any that are missing. A failure promises none.
   Error promise(size_t slots);
-  /// The same for a loan, which need not be made.
+  /// The same for a loan, where a shortage is no error.
   bool try_promise(size_t slots) { return pool_.try_reserve(missing(slots)) && !promise(slots); }
   void withdraw(size_t slots) { promised_ -= slots; }
 
   /// Takes back the slot of a completion, and posts another if one is needed.
   Error recycle(Slot* slot);
-  /// For a queue pair's own queue, once that has been destroyed.
+  /// Only for a queue pair's own queue, once the queue pair is destroyed.
   void release_all();
 
   size_t promised() const { return promised_; }

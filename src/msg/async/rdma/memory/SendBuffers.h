@@ -10,46 +10,46 @@ namespace msgr::rdma {
 /// A worker's send buffers. When they run out, connections get them in the order that they asked.
 class SendBuffers {
  public:
-  class Waiter {
+  class Requester {
    public:
-    virtual ~Waiter() = default;
+    virtual ~Requester() = default;
     virtual void on_slot(Slot* slot) = 0;
   };
 
   explicit SendBuffers(SlotPool& pool) : pool_(pool) {}
 
-  /// If it returns null, `waiter` is in line.
-  Slot* take(Waiter& waiter) {
-    if (waiters_.empty() && pool_.try_reserve(1)) {
+  /// If it returns null, `requester` has joined the line, and gets a slot through on_slot().
+  Slot* take(Requester& requester) {
+    if (line_.empty() && pool_.try_reserve(1)) {
       return pool_.acquire();
     }
-    waiters_.push_back(&waiter);
+    line_.push_back(&requester);
     return nullptr;
   }
 
   void give_back(Slot* slot) {
-    if (waiters_.empty()) {
+    if (line_.empty()) {
       pool_.release(slot);
       return;
     }
-    Waiter* next = waiters_.front();
-    waiters_.pop_front();
+    Requester* next = line_.front();
+    line_.pop_front();
     next->on_slot(slot);
   }
 
-  void leave_line(Waiter& waiter) { std::erase(waiters_, &waiter); }
+  void leave_line(Requester& requester) { std::erase(line_, &requester); }
 
   /// Trims the pool, or lets it try to grow again.
   void tick() {
     pool_.trim();
-    while (!waiters_.empty() && pool_.try_reserve(1)) {
+    while (!line_.empty() && pool_.try_reserve(1)) {
       give_back(pool_.acquire());
     }
   }
 
  private:
   SlotPool& pool_;
-  std::deque<Waiter*> waiters_;
+  std::deque<Requester*> line_;
 };
 
 }  // namespace msgr::rdma

@@ -67,11 +67,11 @@ bool SlotPool::try_reserve(size_t slots) {
   if (capacity_ >= in_use_ + slots) {
     return true;
   }
-  if (resting_ || in_use_ + slots > max_slots_) {
+  if (growth_failed_ || in_use_ + slots > max_slots_) {
     return false;
   }
-  resting_ = static_cast<bool>(reserve(slots));
-  return !resting_;
+  growth_failed_ = static_cast<bool>(reserve(slots));
+  return !growth_failed_;
 }
 
 Slot* SlotPool::acquire() {
@@ -102,7 +102,7 @@ void SlotPool::trim() {
     }
   }
   peak_in_use_ = in_use_;
-  resting_ = false;
+  growth_failed_ = false;
 }
 
 bool SlotPool::could_shrink_to(size_t slots) const {

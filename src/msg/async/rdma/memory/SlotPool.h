@@ -23,13 +23,13 @@ class SlotPool {
 
   /// Grows until that many slots are free.
   Error reserve(size_t slots);
-  /// The same for a caller that can do without. After a failure it rests until the next trim().
+  /// The same for a caller that can do without. After a failure, it grows only after trim().
   bool try_reserve(size_t slots);
   /// Only after a reservation or a release().
   Slot* acquire();
   void release(Slot* slot);
 
-  /// Frees the chunks, but for the first, that have not been needed since the last call.
+  /// Frees the chunks that have not been needed since the last call. The first is always kept.
   void trim();
 
   size_t slot_bytes() const { return slot_bytes_; }
@@ -57,7 +57,7 @@ class SlotPool {
   size_t capacity_ = 0;
   size_t in_use_ = 0;
   size_t peak_in_use_ = 0;
-  bool resting_ = false;
+  bool growth_failed_ = false;
 };
 
 }  // namespace msgr::rdma

@@ -16,7 +16,7 @@ sockaddr* native_of(const SocketAddress& address) {
 }  // namespace
 
 Error CmConnection::check(int result, std::string_view call) const {
-  return result == 0 ? Error() : verbs_error(errno, call, device_context_.device().name());
+  return result == 0 ? Error() : verbs_error(errno, call, context_.device().name());
 }
 
 Error CmConnection::open(Id& id) {
@@ -30,7 +30,7 @@ Error CmConnection::open(Id& id) {
   if (Error error = make_nonblocking(channel_->fd)) {
     return error;
   }
-  auto watch = device_context_.worker().watch(channel_->fd, [this] { read_event(); }, [] {});
+  auto watch = context_.worker().watch(channel_->fd, [this] { read_event(); }, [] {});
   if (!watch) {
     return watch.error();
   }
@@ -42,7 +42,7 @@ Error CmConnection::open(Id& id) {
     return error;
   }
   id.reset(made);
-  uint8_t service = device_context_.settings().traffic_class;
+  uint8_t service = context_.settings().traffic_class;
   return service == 0 ? Error()
                       : check(rdma_set_option(made, RDMA_OPTION_ID, RDMA_OPTION_ID_TOS, &service,
                                               sizeof service),
@@ -156,9 +156,9 @@ Error CmConnection::accept(Id request, bool has_cookie) {
 
 Error CmConnection::check_device() const {
   if (id_->verbs == nullptr ||
-      device_context_.device().name() != ibv_get_device_name(id_->verbs->device)) {
+      context_.device().name() != ibv_get_device_name(id_->verbs->device)) {
     return {Errc::no_device, "librdmacm routes the connection through another device than " +
-                                 device_context_.device().name() +
+                                 context_.device().name() +
                                  "; leave ms_async_rdma_device_name empty"};
   }
   return {};
@@ -166,7 +166,7 @@ Error CmConnection::check_device() const {
 
 Error CmConnection::move_to(std::initializer_list<ibv_qp_state> states) {
   for (const ibv_qp_state state : states) {
-    if (state != IBV_QPS_INIT && device_context_.device().is_iwarp()) {
+    if (state != IBV_QPS_INIT && context_.device().is_iwarp()) {
       break;
     }
     ibv_qp_attr attributes{};
@@ -180,8 +180,8 @@ Error CmConnection::move_to(std::initializer_list<ibv_qp_state> states) {
     attributes.qp_access_flags = IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE;
     attributes.path_mtu = std::min(attributes.path_mtu, terms_.mtu);
     attributes.max_rd_atomic = attributes.max_dest_rd_atomic = terms_.read_depth;
-    attributes.min_rnr_timer = kRnrTimer640us;
-    attributes.timeout = device_context_.settings().ack_timeout;
+    attributes.min_rnr_timer = kRnrTimer;
+    attributes.timeout = context_.settings().ack_timeout;
     if (Error error = pair_.modify(attributes, mask)) {
       return error;
     }
@@ -196,8 +196,8 @@ rdma_conn_param CmConnection::parameters() const {
           .initiator_depth = terms_.read_depth,
           .flow_control = 0,
           .retry_count = kRetries,
-          .rnr_retry_count = 7,
-          .srq = static_cast<uint8_t>(device_context_.srq() != nullptr),
+          .rnr_retry_count = kRnrRetries,
+          .srq = static_cast<uint8_t>(context_.srq() != nullptr),
           .qp_num = pair_.number()};
 }
 

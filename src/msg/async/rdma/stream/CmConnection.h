@@ -7,14 +7,14 @@
 namespace msgr::rdma {
 
 /// Connects a queue pair through librdmacm, after the hellos. The listener opens a port for this
-/// one connection, and its hello names the port and a cookie that the request must bring.
+/// one connection, and its hello names the port and a cookie that the dialler must present.
 class CmConnection {
  public:
   /// `report` runs with no error when the dialler may send, and with one on any failure. It must
   /// not destroy this.
-  CmConnection(DeviceContext& device_context, QueuePair& pair, const Terms& terms,
+  CmConnection(DeviceContext& context, QueuePair& pair, const Terms& terms,
                Callback<void(const Error&)> report)
-      : device_context_(device_context), pair_(pair), terms_(terms), report_(std::move(report)) {}
+      : context_(context), pair_(pair), terms_(terms), report_(std::move(report)) {}
 
   /// Returns the port.
   Result<uint16_t> listen(const SocketAddress& local, uint64_t cookie);
@@ -36,7 +36,7 @@ class CmConnection {
   rdma_conn_param parameters() const;
   Error check(int result, std::string_view call) const;
 
-  DeviceContext& device_context_;
+  DeviceContext& context_;
   QueuePair& pair_;
   Terms terms_;
   Callback<void(const Error&)> report_;

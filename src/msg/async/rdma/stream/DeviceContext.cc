@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "msg/async/rdma/stream/Endpoint.h"
+#include <algorithm>
 
 namespace msgr::rdma {
 namespace {
@@ -20,12 +20,12 @@ Result<std::shared_ptr<DeviceContext>> DeviceContext::create(StackState& stack, 
   if (!plan) {
     return plan.error();
   }
-  std::shared_ptr<DeviceContext> device_context(
+  std::shared_ptr<DeviceContext> context(
       new DeviceContext(stack, worker, tallies, std::move(device), *plan));
-  if (Error error = device_context->start(device_context)) {
+  if (Error error = context->start(context)) {
     return error;
   }
-  return device_context;
+  return context;
 }
 
 DeviceContext::DeviceContext(StackState& stack, Worker& worker, WorkerTallies& tallies,
@@ -40,10 +40,10 @@ DeviceContext::DeviceContext(StackState& stack, Worker& worker, WorkerTallies& t
           std::in_place, stack.memory, device_, stack.settings,
           uses_srq_ ? srq_depth(device_->limits(), plan.receive_buffers) : plan.receive_buffers),
       send_pool_(std::in_place, stack.memory, device_, stack.settings, plan.send_buffers),
-      send_buffers_(std::in_place, *send_pool_),
+      send_buffers_(*send_pool_),
       budget_(receive_pool_->max_slots()) {}
 
-// The queues go before the memory that is posted on them, and all of it before the device may.
+// The queues go before the memory that is posted on them. Unsubscribing lets the device close.
 DeviceContext::~DeviceContext() {
   events_.reset();
   {
@@ -59,8 +59,8 @@ DeviceContext::~DeviceContext() {
 Error DeviceContext::start(const std::shared_ptr<DeviceContext>& self) {
   const auto pass_on = [worker = &worker_, weak = std::weak_ptr(self)](const DeviceEvent& event) {
     worker->post([weak, event] {
-      if (const std::shared_ptr<DeviceContext> device_context = weak.lock()) {
-        device_context->on_event(event);
+      if (const std::shared_ptr<DeviceContext> context = weak.lock()) {
+        context->on_event(event);
       }
     });
   };
@@ -117,19 +117,13 @@ std::optional<Pinned> DeviceContext::allocate_pinned(size_t size) {
   return region != nullptr ? std::optional(Pinned{std::move(block), region}) : std::nullopt;
 }
 
-void DeviceContext::add(uint32_t queue_pair, std::shared_ptr<Endpoint> endpoint) {
-  endpoints_[queue_pair] = std::move(endpoint);
-}
-
 void DeviceContext::on_completions(std::span<const ibv_wc> completions) {
   for (const ibv_wc& completion : completions) {
     Slot* slot = ReceiveQueue::slot_of(completion);
-    if (const auto found = endpoints_.find(completion.qp_num); found != endpoints_.end()) {
+    if (const auto found = handlers_.find(completion.qp_num); found != handlers_.end()) {
       found->second->on_completion(completion, slot);
     } else if (slot != nullptr && shared_receives_) {
-      if (const Error error = shared_receives_->recycle(slot)) {
-        fail(error);
-      }
+      recycle(slot);
     }
   }
 }
@@ -140,49 +134,49 @@ void DeviceContext::on_event(const DeviceEvent& event) {
                                            device_->name(), ibv_event_type_str(event.type))});
   } else if (event.serial == 0) {
     check_routes();
-  } else if (const auto found = endpoints_.find(event.queue_pair); found != endpoints_.end()) {
+  } else if (const auto found = handlers_.find(event.queue_pair); found != handlers_.end()) {
     found->second->on_event(event);
   }
 }
 
-// The event may be older than the endpoints, so it only prompts a look at how things are now.
+// A port event may be older than the queue pairs, so the present routes decide which ones fail.
 void DeviceContext::check_routes() {
   const Route* checked = nullptr;
   bool good = false;
-  for (const auto& [number, endpoint] : endpoints_) {
-    const Route& route = endpoint->route();
+  for (const auto& [number, handler] : handlers_) {
+    const Route& route = handler->route();
     if (checked == nullptr || !route.same_path(*checked) || route.mtu != checked->mtu) {
       checked = &route;
       good = stack_.devices.still_has(route);
     }
     if (!good) {
-      endpoint->fail({Errc::unreachable,
-                      route.name() + " went down, or its address changed; see `msgr devices`"});
+      handler->fail({Errc::unreachable,
+                     route.name() + " went down, or its address changed; see `msgr devices`"});
     }
   }
 }
 
 void DeviceContext::fail(const Error& error) {
   failed_ = true;
-  events_.reset();  // The next device_context of this worker will watch the same descriptor.
-  for (const auto& [number, endpoint] : endpoints_) {
-    endpoint->fail(error);
+  events_.reset();  // This worker's next device context will watch the same descriptor.
+  for (const auto& [number, handler] : handlers_) {
+    handler->fail(error);
   }
 }
 
 void DeviceContext::tick() {
   receive_pool_->trim();
-  // Only messages take buffers off the SRQ. If it has many too many, one peer is asked for enough
-  // to turn it over once.
+  // Only messages take buffers off the SRQ. If it holds far more than are promised, the peers take
+  // turns to be asked for as many messages as it holds buffers.
   const ReceiveQueue* queue = shared_receives();
   const bool bloated =
       queue != nullptr && receive_pool_->could_shrink_to(queue->promised() * 5 / 4 + 16);
-  size_t turn = endpoints_.empty() ? 0 : ++ticks_ % endpoints_.size();
-  for (const auto& [number, endpoint] : endpoints_) {
-    endpoint->tick(bloated && turn == 0 ? queue->posted() : 0);
+  size_t turn = handlers_.empty() ? 0 : ++ticks_ % handlers_.size();
+  for (const auto& [number, handler] : handlers_) {
+    handler->tick(bloated && turn == 0 ? queue->posted() : 0);
     --turn;
   }
-  send_buffers_->tick();
+  send_buffers_.tick();
 }
 
 }  // namespace msgr::rdma

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <memory>
 #include <optional>
 #include <unordered_map>
 
@@ -10,8 +11,6 @@
 #include "msg/async/rdma/stream/StackState.h"
 
 namespace msgr::rdma {
-
-class Endpoint;
 
 inline constexpr unsigned kMaxInlineBytes = 220;
 inline constexpr unsigned kMaxGatherPieces = 3;
@@ -26,6 +25,20 @@ struct RequestChain {
 
   std::array<Request, 16> requests;
   size_t length = 0;
+};
+
+/// The owner of a queue pair, as its device context sees it.
+class QueuePairHandler {
+ public:
+  virtual ~QueuePairHandler() = default;
+  virtual const Route& route() const = 0;
+  /// `slot` is the receive buffer, or null for a completion of the send queue.
+  virtual void on_completion(const ibv_wc& completion, Slot* slot) = 0;
+  virtual void on_event(const DeviceEvent& event) = 0;
+  /// `solicited`: how many messages to ask the peer for, to take surplus buffers off the SRQ.
+  virtual void tick(size_t solicited) = 0;
+  /// Only the first error is kept. It calls nothing back.
+  virtual void fail(Error error) = 0;
 };
 
 /// All that the connections of one worker on one device share. It lives on that worker.
@@ -45,25 +58,32 @@ class DeviceContext final : private CompletionQueues::Handler {
   CompletionQueues& completions() { return *completions_; }
   CreditBudget& budget() { return budget_; }
   SlotPool& receive_pool() { return *receive_pool_; }
-  SendBuffers& send_buffers() { return *send_buffers_; }
+  SendBuffers& send_buffers() { return send_buffers_; }
   RequestChain& chain() { return chain_; }
 
   // Null without an SRQ.
   ibv_srq* srq() const { return srq_.get(); }
   ibv_cq* srq_completions() const { return srq_completions_; }
   ReceiveQueue* shared_receives() { return shared_receives_ ? &*shared_receives_ : nullptr; }
+  /// Gives a buffer back to the SRQ.
+  void recycle(Slot* slot) {
+    if (const Error error = shared_receives_->recycle(slot)) {
+      fail(error);
+    }
+  }
 
   ibv_mr* pin(const Buffer& buffer) { return stack_.memory.pin_on_demand(device_, buffer); }
   std::optional<Pinned> allocate_pinned(size_t size);
 
-  /// The device context keeps an endpoint alive from the creation of its queue pair to its
-  /// destruction.
-  void add(uint32_t queue_pair, std::shared_ptr<Endpoint> endpoint);
-  void remove(uint32_t queue_pair) { endpoints_.erase(queue_pair); }
-  bool has_links() const { return !endpoints_.empty(); }
+  /// Keeps `handler` alive until remove(), which follows the destruction of the queue pair.
+  void add(uint32_t queue_pair, std::shared_ptr<QueuePairHandler> handler) {
+    handlers_[queue_pair] = std::move(handler);
+  }
+  void remove(uint32_t queue_pair) { handlers_.erase(queue_pair); }
+  bool has_links() const { return !handlers_.empty(); }
 
-  /// Fails every endpoint. The device context takes no new ones.
-  void fail(const Error& error);
+  /// Fails every queue pair. No new one may be added.
+  void fail(const Error& error) override;
   bool has_failed() const { return failed_; }
 
   /// Gives back the memory that has not been needed since the last call.
@@ -76,7 +96,6 @@ class DeviceContext final : private CompletionQueues::Handler {
   Error start(const std::shared_ptr<DeviceContext>& self);
   Error create_srq();
   void on_completions(std::span<const ibv_wc> completions) override;
-  void on_queue_failed(const Error& error) override { fail(error); }
   void on_event(const DeviceEvent& event);
   void check_routes();
 
@@ -91,14 +110,14 @@ class DeviceContext final : private CompletionQueues::Handler {
 
   std::optional<SlotPool> receive_pool_;
   std::optional<SlotPool> send_pool_;
-  std::optional<SendBuffers> send_buffers_;
+  SendBuffers send_buffers_;
   CreditBudget budget_;
   std::optional<CompletionQueues> completions_;
   Owned<ibv_srq> srq_;
   ibv_cq* srq_completions_ = nullptr;
   std::optional<ReceiveQueue> shared_receives_;
   std::unique_ptr<Watch> events_;
-  std::unordered_map<uint32_t, std::shared_ptr<Endpoint>> endpoints_;
+  std::unordered_map<uint32_t, std::shared_ptr<QueuePairHandler>> handlers_;
   RequestChain chain_{};
 };
 

@@ -1,18 +1,139 @@
 #include "msg/async/rdma/stream/Endpoint.h"
 
+#include <fmt/core.h>
+
 #include <cstring>
+#include <utility>
 
 namespace msgr::rdma {
+namespace {
+
+constexpr Duration kLingerTime = std::chrono::seconds(2);
+constexpr Duration kSuspectTime = std::chrono::milliseconds(10);
+/// Some devices never raise the event.
+constexpr Duration kLastWqeWait = std::chrono::milliseconds(100);
+
+}  // namespace
+
+// Opening
+
+Endpoint::Endpoint(std::shared_ptr<DeviceContext> context, Route route)
+    : context_(std::move(context)),
+      route_(std::move(route)),
+      service_(context_->worker().make_deferred([this] { service(); })),
+      timer_(context_->worker().make_timer([this] { on_timer(); })),
+      pair_(*context_, route_),
+      share_(context_->budget(), flow_),
+      queue_(*context_, pair_, *service_),
+      offered_(*context_, queue_, flow_),
+      outbound_(*context_, queue_, flow_, offered_),
+      inbound_(*context_, queue_, flow_, delivery_),
+      one_sided_(*context_, queue_, *service_) {}
+
+Result<std::shared_ptr<Endpoint>> Endpoint::create(std::shared_ptr<DeviceContext> context,
+                                                   Route route, bool client) {
+  auto endpoint = std::make_shared<Endpoint>(std::move(context), std::move(route));
+  if (Error error = endpoint->create_queue_pair(client)) {
+    endpoint->destroy_queue_pair();
+    return error;
+  }
+  endpoint->context_->add(endpoint->pair_.number(), endpoint);
+  return endpoint;
+}
+
+Error Endpoint::create_queue_pair(bool client) {
+  if (Error error = share_.claim(client)) {
+    return error;
+  }
+  if (Error error = pair_.create()) {
+    return error;
+  }
+  queue_.start();
+  hello_ = pair_.make_hello();
+  ReceiveQueue* receives = context_->shared_receives();
+  if (receives == nullptr) {
+    receives = &own_receives_.emplace(context_->receive_pool(), context_->device(), pair_.get());
+  }
+  return share_.post_buffers(*receives);
+}
+
+Error Endpoint::connect(const QueuePairHello& peer, const SideChannel& channel, bool dialler) {
+  local_ = channel.local();
+  peer_ = channel.peer();
+  dialler_ = dialler;
+  const Result<Terms> terms =
+      Terms::agree(hello_, peer, local_, peer_, context_->settings().filter.names_gid());
+  if (error() || !terms) {
+    return error() ? error() : terms.error();
+  }
+  terms_ = *terms;
+  if (!dialler && peer.flow_label != 0) {
+    hello_.flow_label = peer.flow_label;
+  }
+  outbound_.configure(terms_, pair_.can_gather());
+  if (terms_.use_cm) {
+    return connect_by_cm(peer);
+  }
+  if (dialler) {
+    opening_.on_dialled();
+  }
+  return pair_.connect(terms_, hello_, peer);
+}
+
+Error Endpoint::connect_by_cm(const QueuePairHello& peer) {
+  cm_ = std::make_unique<CmConnection>(*context_, pair_, terms_, [this](const Error& error) {
+    if (error) {
+      fail(error);
+    } else {
+      opening_.on_dialled();
+      service_->schedule();
+    }
+  });
+  if (dialler_) {
+    return cm_->dial(local_, peer_.with_port(peer.cm_port), peer.cm_cookie);
+  }
+  hello_.flags |= QueuePairHello::use_cm;
+  hello_.cm_cookie = context_->worker().random();
+  const Result<uint16_t> port = cm_->listen(local_, hello_.cm_cookie);
+  hello_.cm_port = port ? *port : 0;
+  return port.error();
+}
+
+void Endpoint::prove_path(std::unique_ptr<SideChannel> channel, Task done) {
+  channel_ = std::move(channel);
+  channel_->set_listener(*this);
+  on_proof_ended_ = std::move(done);
+  service_->schedule();
+}
+
+void Endpoint::end_proof() {
+  if (const Task done = std::move(on_proof_ended_)) {
+    done();
+  }
+}
+
+void Endpoint::on_record(const Record& record) {
+  if (const auto* refusal = std::get_if<Refusal>(&record)) {
+    fail(refusal->to_error(peer_.to_string()));
+    channel_->close();
+  } else {
+    on_foreign_bytes();
+  }
+}
+
+void Endpoint::on_foreign_bytes() {
+  fail({Errc::protocol_error, peer_.to_string() + " sent stray bytes on the RDMA side channel"});
+}
 
 // The user's calls
 
 void Endpoint::start(SocketEvents& events) {
-  unannounced_ = delivery_.is_stopped() ? nullptr : &events;
+  starting_user_ = delivery_.is_stopped() ? nullptr : &events;
   service_->schedule();
 }
 
 void Endpoint::send(BufferList& bytes) {
-  if (state_ == State::open) {
+  if (is_running()) {
     outbound_.send(bytes);
     if (flow_.feedback_due()) {
       service_->schedule();
@@ -37,21 +158,54 @@ void Endpoint::shutdown() {
   service_->schedule();
 }
 
+// As TCP would, it lets the bytes that were taken get through. But a close without a shutdown
+// cancels what the peer has yet to pull, and any close ends one-sided access at once.
+void Endpoint::close() {
+  if (delivery_.is_stopped()) {
+    return;
+  }
+  delivery_.stop();
+  starting_user_ = nullptr;
+  on_proof_ended_ = {};
+  observer_ = {};
+  const Error closed(Errc::closed, "the connection was closed");
+  if (is_running() && one_sided_.is_idle() &&
+      (outbound_.is_shut_down() || !offered_.awaits_peer())) {
+    closing_.linger();
+    one_sided_.stop(closed);
+    timer_->set(context_->worker().now() + kLingerTime);
+    shutdown();
+  } else {
+    fail(closed);
+  }
+}
+
+void Endpoint::on_session_ready(const SessionHints& hints) {
+  // The hello's claim to be a daemon was not authenticated.
+  if (!dialler_ && hints.peer_type == EntityType::client) {
+    if (Error error = share_.count_as_client()) {
+      fail(std::move(error));
+    }
+  }
+}
+
 // Completions
 
 void Endpoint::on_completion(const ibv_wc& completion, Slot* slot) {
   if (completion.status != IBV_WC_SUCCESS) {
-    (slot != nullptr ? input_broken_ : output_broken_) = true;
-    on_request_failed(completion);
+    if (slot != nullptr) {
+      closing_.break_input();
+    } else {
+      queue_.mark_broken();
+    }
+    on_request_failed(completion.status);
   }
   if (slot == nullptr) {
-    if (!output_broken_) {
-      on_request_done(completion.wr_id);
-    }
-  } else if (input_broken_ || state_ >= State::draining) {
-    recycle(slot);
-  } else {
+    on_request_done(completion.wr_id);
+  } else if (closing_.reads_messages()) {
     on_message(slot, completion.byte_len);
+  } else {
+    recycle(slot);
   }
   advance();
   service_->schedule();
@@ -59,10 +213,8 @@ void Endpoint::on_completion(const ibv_wc& completion, Slot* slot) {
 
 void Endpoint::recycle(Slot* slot) {
   if (!own_receives_) {
-    if (const Error error = device_context_->shared_receives()->recycle(slot)) {
-      device_context_->fail(error);
-    }
-  } else if (!error_ && !input_broken_) {  // Or else it would only be flushed again.
+    context_->recycle(slot);
+  } else if (!error() && closing_.reads_messages()) {  // Or else it would only be flushed again.
     if (Error error = own_receives_->recycle(slot)) {
       fail(std::move(error));
     }
@@ -72,35 +224,34 @@ void Endpoint::recycle(Slot* slot) {
 void Endpoint::on_message(Slot* slot, size_t size) {
   Header header;
   std::memcpy(&header, slot->data, sizeof header);
-  const bool valid = size >= sizeof header && size <= device_context_->settings().buffer_bytes &&
+  const bool valid = size >= sizeof header && size <= context_->settings().buffer_bytes &&
                      flow_.accept(header) &&
                      read_message(header, {slot->data + sizeof header, size - sizeof header});
   recycle(slot);
   if (!valid) {
-    fail_by_protocol();
-  } else if (!error_) {
+    closing_.break_input();
+    fail({Errc::protocol_error, peer_.to_string() + " broke the rules of the RDMA stream"});
+  } else if (!error()) {
     flow_.reposted();
     share_.on_message(header);
   }
 }
 
 bool Endpoint::read_message(const Header& header, Bytes body) {
-  if (std::exchange(open_received_, true) == (header.kind == Header::Kind::open) ||
+  if (!opening_.on_received(header.kind == Header::Kind::open) ||
       (header.is_step() && inbound_.has_received_end())) {
     return false;
   }
-  if (header.has(Header::wish)) {
-    inbound_.on_wish();
+  if (header.has(Header::staging_request)) {
+    inbound_.on_staging_request();
   }
-  if (header.has(Header::ask)) {
-    offers_.on_ask();
+  if (header.has(Header::staging_permit)) {
+    offered_.on_staging_permit();
   }
-  Offer offer;
+  PullOffer offer;
   switch (header.kind) {
     case Header::Kind::feedback:
-      return true;
     case Header::Kind::open:
-      open_due_ = true;
       return true;
     case Header::Kind::end:
       inbound_.accept_end();
@@ -124,13 +275,13 @@ void Endpoint::on_request_done(uint64_t request_id) {
     case SendQueue::Purpose::none:
       break;
     case SendQueue::Purpose::end:
-      end_arrived_ = true;
+      outbound_.on_end_arrived();
       break;
     case SendQueue::Purpose::pull:
       inbound_.on_pulled();
       break;
-    case SendQueue::Purpose::withdraw:
-      offers_.on_withdrawn();
+    case SendQueue::Purpose::invalidate:
+      offered_.on_invalidated();
       break;
     case SendQueue::Purpose::expose:
       one_sided_.on_exposed();
@@ -144,10 +295,13 @@ void Endpoint::on_request_done(uint64_t request_id) {
 // Progress
 
 void Endpoint::advance() {
-  if (state_ == State::connecting) {
-    try_to_open();
+  if (opening_.must_send() && outbound_.send_open()) {
+    opening_.on_sent();
   }
-  offers_.advance();
+  if (on_proof_ended_ && opening_.is_open()) {
+    end_proof();
+  }
+  offered_.advance();
   inbound_.advance();
   one_sided_.advance();
   if (delivery_.events() != nullptr && outbound_.take_writable()) {
@@ -157,13 +311,13 @@ void Endpoint::advance() {
 
 // It runs at the end of the turn, so that feedback can ride on what the user has sent by then.
 void Endpoint::service() {
-  if (SocketEvents* events = std::exchange(unannounced_, nullptr)) {
+  if (SocketEvents* events = std::exchange(starting_user_, nullptr)) {
     delivery_.start(*events);
     events->on_connected();
   }
   advance();
-  if (state_ == State::open || state_ == State::lingering) {
-    inbound_.answer_wish();
+  if (opening_.is_open() && closing_.phase() <= Phase::lingering) {
+    inbound_.answer_staging_request();
     if (queue_.needs_a_request()) {
       flow_.hurry();
     }
@@ -175,10 +329,11 @@ void Endpoint::service() {
 
   if (queue_.error() || one_sided_.error()) {
     fail(queue_.error() ? queue_.error() : one_sided_.error());
-  } else if (state_ == State::lingering && end_arrived_ && !offers_.are_open()) {
+  } else if (closing_.phase() == Phase::lingering && outbound_.has_end_arrived() &&
+             !offered_.awaits_peer()) {
     fail({Errc::closed, "closed"});
   }
-  if (error_ && state_ < State::draining) {
+  if (closing_.phase() == Phase::failed) {
     stop_queue_pair();
   }
   report_end();
@@ -193,23 +348,143 @@ void Endpoint::report_end() {
     outbound_.shutdown();
     close();
     events->on_closed({Errc::end_of_stream, peer_.to_string() + " closed the connection"});
-  } else if (state_ >= State::draining && !inbound_.has_whole_stream()) {
+  } else if (closing_.phase() >= Phase::draining && !inbound_.has_whole_stream()) {
     close();
-    events->on_closed(error_);
+    events->on_closed(error());
   }
 }
 
 void Endpoint::tick(size_t solicited) {
-  if (state_ != State::open || error_) {
+  if (!is_running()) {
     return;
   }
   share_.tick();
   flow_.solicit(own_receives_ ? own_receives_->posted() - own_receives_->promised() : solicited);
-  offers_.free_idle_windows();
+  offered_.free_idle_windows();
   queue_.return_spare_slot();
   if (flow_.feedback_due()) {
     service_->schedule();
   }
+}
+
+// Closing
+
+void Endpoint::fail(Error error) {
+  if (closing_.fail(std::move(error))) {
+    stop_posting();
+  }
+}
+
+void Endpoint::stop_posting() {
+  queue_.stop();
+  one_sided_.stop(error());
+  service_->schedule();
+}
+
+std::string Endpoint::describe_failure(const char* reason) const {
+  return fmt::format("RDMA to {} through {} failed with \"{}\"", peer_.to_string(), route_.name(),
+                     reason);
+}
+
+void Endpoint::on_request_failed(ibv_wc_status status) {
+  if (!closing_.is_news(status)) {
+    return;
+  }
+  closing_.on_request_failed(status, describe_failure(ibv_wc_status_str(status)));
+  if (closing_.phase() == Phase::suspecting) {
+    queue_.stop();
+    timer_->set(context_->worker().now() + kSuspectTime);
+  } else {
+    stop_posting();
+  }
+}
+
+void Endpoint::on_event(const DeviceEvent& event) {
+  if (event.serial != pair_.serial()) {
+    return;
+  }
+  if (event.type == IBV_EVENT_QP_LAST_WQE_REACHED) {
+    pair_.on_last_wqe_reached();
+    if (closing_.phase() == Phase::draining) {
+      timer_->set(context_->worker().now());
+      return;
+    }
+    // The queue pair has failed by itself. A completion may say why.
+    context_->completions().catch_up();
+  }
+  if (closing_.phase() != Phase::suspecting) {
+    fail({event.type == IBV_EVENT_QP_FATAL ? Errc::device_failed : Errc::connection_lost,
+          describe_failure(ibv_event_type_str(event.type))});
+  }
+}
+
+void Endpoint::on_timer() {
+  if (closing_.phase() == Phase::draining) {
+    const std::shared_ptr<Endpoint> self = shared_from_this();
+    destroy_queue_pair();
+  } else {
+    fail(closing_.timeout_error());
+  }
+}
+
+void Endpoint::stop_queue_pair() {
+  // The side channel, or a failure on another CQ, may have overtaken the peer's last messages.
+  context_->completions().catch_up();
+  closing_.drain();
+  if (channel_) {
+    if (error().code() != Errc::closed && error().code() != Errc::connection_lost) {
+      channel_->send(Refusal::from(error()));
+    }
+    channel_->close();
+  }
+  const bool may_hold_buffers = pair_.stop();
+  timer_->set(context_->worker().now() + (may_hold_buffers ? kLastWqeWait : Duration()));
+  if (observer_) {
+    observer_(error());
+  }
+  end_proof();
+}
+
+void Endpoint::destroy_queue_pair() {
+  const bool was_added = closing_.phase() == Phase::draining;
+  // Some drivers drop a queue pair's completions with it, and the SRQ buffers that they name.
+  // Others leave them, and they must not be taken for those of the next queue pair of that number.
+  if (was_added) {
+    context_->completions().catch_up();
+  }
+  queue_.mark_broken();
+  // Some devices cannot destroy a queue pair that has windows bound. The memory under the windows
+  // is kept until the queue pair is gone.
+  std::vector<Buffer> buffers;
+  offered_.free_all_windows(buffers);
+  one_sided_.free_all_windows(buffers);
+  const bool destroyed = pair_.destroy();
+  cm_.reset();
+  if (was_added) {
+    context_->completions().catch_up();
+    context_->remove(pair_.number());
+  }
+  closing_.destroy();
+  channel_.reset();
+  share_.release();
+
+  if (destroyed) {
+    buffers.clear();
+    queue_.release_all();
+    pair_.release_completion_room();
+    if (own_receives_) {
+      own_receives_->release_all();
+    }
+  } else {
+    const size_t receive_slots = own_receives_ ? own_receives_->posted() : kBaseCredits;
+    const size_t slot_bytes =
+        queue_.abandon(buffers) + receive_slots * context_->settings().buffer_bytes;
+    context_->stack().memory.quarantine(std::move(buffers), slot_bytes);
+    context_->fail({Errc::device_failed, "ibv_destroy_qp failed on " + context_->device().name() +
+                                             "; see the kernel's log"});
+  }
+  inbound_.drop_unfinished_pulls();
+  one_sided_.finish();
 }
 
 }  // namespace msgr::rdma

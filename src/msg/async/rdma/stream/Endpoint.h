@@ -3,40 +3,37 @@
 #include <memory>
 #include <optional>
 
+#include "msg/async/rdma/stream/ClosingState.h"
+#include "msg/async/rdma/stream/CmConnection.h"
 #include "msg/async/rdma/stream/Inbound.h"
 #include "msg/async/rdma/stream/OneSided.h"
+#include "msg/async/rdma/stream/OpeningState.h"
 #include "msg/async/rdma/stream/Outbound.h"
 #include "msg/async/rdma/wire/SideChannel.h"
 
 namespace msgr::rdma {
 
-class CmConnection;
-
-/// One RDMA connection, from the creation of its queue pair until the device has let go of its
-/// memory, which may be after its socket is gone. It lives on its device context's worker. Whoever
-/// holds it must call close().
-///
-/// LinkSetUp.cc opens it, Endpoint.cc runs it, and LinkTeardown.cc ends it.
+/// One end of an RDMA connection: it routes completions to its parts, and does the I/O that its
+/// opening and closing states call for. It lives on its device context's worker until the device
+/// has let go of its memory, which may be after its socket is gone. Its holder must call close().
 class Endpoint final : public std::enable_shared_from_this<Endpoint>,
+                       public QueuePairHandler,
                        private SideChannel::Listener {
  public:
-  /// `client`: it counts against the clients' share of the budget.
-  static Result<std::shared_ptr<Endpoint>> create(std::shared_ptr<DeviceContext> device_context,
+  /// `client`: the peer is not a daemon, so the limit on clients' connections applies.
+  static Result<std::shared_ptr<Endpoint>> create(std::shared_ptr<DeviceContext> context,
                                                   Route route, bool client);
-  Endpoint(std::shared_ptr<DeviceContext> device_context, Route route);
-  ~Endpoint() override;
+  Endpoint(std::shared_ptr<DeviceContext> context, Route route);
 
-  const Route& route() const { return route_; }
   /// What to tell the peer.
   QueuePairHello& hello() { return hello_; }
-
   /// Connects the queue pair. On the listener's side it may add to hello().
   Error connect(const QueuePairHello& peer, const SideChannel& channel, bool dialler);
-  /// Takes the channel over. `on_settled` runs when a message has passed each way, or on failure.
-  void prove_path(std::unique_ptr<SideChannel> channel, Task on_settled);
-  bool was_opened() const { return opened_; }
-  const Error& error() const { return error_; }
-  /// Told why an endpoint failed before its user is.
+  /// Takes the channel over. `done` runs when a message has passed each way, or on failure.
+  void prove_path(std::unique_ptr<SideChannel> channel, Task done);
+  bool was_opened() const { return opening_.is_open(); }
+  const Error& error() const { return closing_.error(); }
+  /// `observer` hears why the endpoint failed before the socket's user does.
   void on_failure(Callback<void(const Error&)> observer) { observer_ = std::move(observer); }
 
   // As in ConnectedSocket.
@@ -50,61 +47,54 @@ class Endpoint final : public std::enable_shared_from_this<Endpoint>,
   RemoteMemory* remote_memory() { return terms_.pulls ? &one_sided_ : nullptr; }
   void on_session_ready(const SessionHints& hints);
 
-  // From the device context.
-  void on_completion(const ibv_wc& completion, Slot* slot);
-  void on_event(const DeviceEvent& event);
-  /// `solicited`: how many messages the SRQ would like from this peer.
-  void tick(size_t solicited);
-  /// The first cause counts. Nothing is called back from within.
-  void fail(Error error);
-
  private:
-  enum class State {
-    connecting,
-    open,
-    lingering,  ///< Closed by the user, while its last bytes get through.
-    draining,   ///< The queue pair is in the error state.
-    gone,       ///< The queue pair is destroyed.
-  };
+  using Phase = ClosingState::Phase;
 
-  Error create_queue_pair(bool client);
-  Error check_peer(const QueuePairHello& peer) const;
-  Error connect_by_cm(const QueuePairHello& peer);
-  void try_to_open();
-  void settle();
+  const Route& route() const override { return route_; }
+  void on_completion(const ibv_wc& completion, Slot* slot) override;
+  void on_event(const DeviceEvent& event) override;
+  void tick(size_t solicited) override;
+  void fail(Error error) override;
 
   void on_record(const Record& record) override;
   void on_foreign_bytes() override;
   void on_channel_failed(const Error& error) override { fail(error); }
 
+  Error create_queue_pair(bool client);
+  Error connect_by_cm(const QueuePairHello& peer);
+  void end_proof();
+
+  bool is_running() const { return opening_.is_open() && closing_.phase() == Phase::running; }
   void on_message(Slot* slot, size_t size);
   bool read_message(const Header& header, Bytes body);
   void recycle(Slot* slot);
   void on_request_done(uint64_t request_id);
-  void on_request_failed(const ibv_wc& completion);
-  void fail_by_request(Error cause);
-  void fail_by_protocol();
   void advance();
   void service();
   void report_end();
 
+  std::string describe_failure(const char* reason) const;
+  void on_request_failed(ibv_wc_status status);
+  void stop_posting();
   void on_timer();
   void stop_queue_pair();
   void destroy_queue_pair();
 
-  const std::shared_ptr<DeviceContext> device_context_;
+  const std::shared_ptr<DeviceContext> context_;
   const Route route_;
   std::unique_ptr<Deferred> service_;
-  std::unique_ptr<Timer> timer_;
+  std::unique_ptr<Timer> timer_;  // Ends the phases lingering, suspecting and draining.
+  OpeningState opening_;
+  ClosingState closing_;
 
   QueuePair pair_;
   FlowControl flow_;
-  std::optional<ReceiveQueue> own_receives_;
+  std::optional<ReceiveQueue> own_receives_;  // Only without an SRQ.
   CreditShare share_;
   SendQueue queue_;
-  Offers offers_;
+  OfferedMemory offered_;
   Outbound outbound_;
-  Delivery delivery_;
+  SocketDelivery delivery_;
   Inbound inbound_;
   OneSided one_sided_;
   std::unique_ptr<SideChannel> channel_;
@@ -112,24 +102,12 @@ class Endpoint final : public std::enable_shared_from_this<Endpoint>,
 
   QueuePairHello hello_;
   Terms terms_;
+  bool dialler_ = false;
   SocketAddress local_;
   SocketAddress peer_;
-  Task on_settled_;
+  Task on_proof_ended_;
   Callback<void(const Error&)> observer_;
-  SocketEvents* unannounced_ = nullptr;  // Started, and yet to hear on_connected().
-
-  State state_ = State::connecting;
-  Error error_;
-  Error suspicion_;  // See on_request_failed().
-  bool dialler_ = false;
-  bool open_due_ = false;
-  bool open_sent_ = false;
-  bool open_received_ = false;
-  bool opened_ = false;
-  bool end_arrived_ = false;  // Ours, at the peer.
-  bool input_broken_ = false;
-  bool output_broken_ = false;
-  bool last_wqe_reached_ = false;
+  SocketEvents* starting_user_ = nullptr;  // Between start() and on_connected().
 };
 
 }  // namespace msgr::rdma

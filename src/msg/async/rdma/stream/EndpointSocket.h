@@ -4,7 +4,7 @@
 
 namespace msgr::rdma {
 
-/// The user's hold on an endpoint that has opened.
+/// The socket for an endpoint that has opened. The endpoint may outlive it while it closes.
 class EndpointSocket final : public ConnectedSocket {
  public:
   explicit EndpointSocket(std::shared_ptr<Endpoint> endpoint) : endpoint_(std::move(endpoint)) {}

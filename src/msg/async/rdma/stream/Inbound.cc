@@ -3,41 +3,40 @@
 namespace msgr::rdma {
 namespace {
 
-constexpr size_t kMaxPullBytes = size_t{1} << 20U;
-constexpr size_t kMaxBouncedPullBytes = size_t{256} << 10U;
-/// Smaller pieces of a destination are cheaper to copy to than to read one by one.
-constexpr size_t kMinDirectPullBytes = 2048;
+/// How far pulls may run ahead of a user who has given no destination.
+constexpr size_t kReadAheadBytes = size_t{512} << 10U;
 
 }  // namespace
 
-void Inbound::configure(size_t max_read_bytes) {
-  max_read_bytes_ = std::min(max_read_bytes, kMaxPullBytes);
+size_t Inbound::deliver(Bytes bytes) {
+  return delivery_.deliver(bytes,
+                           [this](size_t size) { context_.tallies().copied_bytes.add(size); });
 }
 
-Buffer Inbound::hold(Bytes bytes) {
-  device_context_.tallies().copied_bytes.add(bytes.size());
+Buffer Inbound::copy(Bytes bytes) {
+  context_.tallies().copied_bytes.add(bytes.size());
   return Buffer::copy_of(bytes);
 }
 
-void Inbound::accept(Bytes bytes, const Offer& offer) {
+void Inbound::accept(Bytes bytes, const PullOffer& offer) {
   if (steps_.empty()) {
-    bytes = bytes.subspan(delivery_.deliver(bytes));
+    bytes = bytes.subspan(deliver(bytes));
     if (bytes.empty() && offer.size == 0) {
       flow_.finish_step();
       return;
     }
   }
   if (!delivery_.is_stopped()) {
-    steps_.push_back({hold(bytes), offer, offer.size, offer.size > 0});
+    steps_.push_back({copy(bytes), offer, offer.size, offer.size > 0});
     open_offers_ += offer.size > 0 ? 1 : 0;
   }
 }
 
-void Inbound::answer_wish() {
-  if (wished_ && delivery_.is_ready() && (open_offers_ == 0 || finished_offer_)) {
-    flow_.raise(Header::ask);
+void Inbound::answer_staging_request() {
+  if (staging_requested_ && delivery_.is_ready() && (open_offers_ == 0 || finished_offer_)) {
+    flow_.raise(Header::staging_permit);
     flow_.hurry();
-    wished_ = open_offers_ > 0;
+    staging_requested_ = open_offers_ > 0;
   }
   finished_offer_ = false;
 }
@@ -55,7 +54,7 @@ void Inbound::deliver_waiting() {
         flow_.hurry();  // The peer's memory waits on it.
       }
     } else if (delivery_.is_ready() && !step.bytes.empty()) {
-      step.bytes = step.bytes.slice(delivery_.deliver(step.bytes.bytes()));
+      step.bytes = step.bytes.slice(deliver(step.bytes.bytes()));
     } else if (delivery_.is_ready() && pulled_ > 0) {
       step.undelivered -= deliver_pull();
     } else {
@@ -71,7 +70,7 @@ size_t Inbound::deliver_pull() {
   if (pull.bounce.empty()) {
     delivery_.report_placed(size);
   } else {
-    size = delivery_.deliver(pull.bounce.bytes());
+    size = deliver(pull.bounce.bytes());
     pull.bounce = pull.bounce.slice(size);
   }
   pulling_bytes_ -= size;
@@ -95,14 +94,14 @@ void Inbound::start_pulls() {
   queue_.flush();
 }
 
-bool Inbound::start_pull(Offer& offer) {
+bool Inbound::start_pull(PullOffer& offer) {
   const BufferList& destination = delivery_.destination();
-  const size_t wanted = destination.empty() ? 2 * kMaxBouncedPullBytes : destination.size();
+  const size_t wanted = destination.empty() ? kReadAheadBytes : destination.size();
   if (!delivery_.is_ready() || pulling_bytes_ >= wanted || queue_.room() == 0 ||
       pulls_.size() >= queue_.depth() / 4) {
     return false;
   }
-  size_t size = std::min<size_t>(offer.size, max_read_bytes_);
+  size_t size = std::min<size_t>(offer.size, queue_.max_transfer_bytes());
   std::optional<Pinned> target;
   if (!destination.empty()) {
     size = std::min(size, wanted - pulling_bytes_);
@@ -111,14 +110,13 @@ bool Inbound::start_pull(Offer& offer) {
     for (; offset >= piece->size(); ++piece) {
       offset -= piece->size();
     }
-    if (ibv_mr* region =
-            piece->size() >= kMinDirectPullBytes ? device_context_.pin(*piece) : nullptr) {
+    if (ibv_mr* region = piece->size() >= kMinDirectBytes ? context_.pin(*piece) : nullptr) {
       target = {piece->slice(offset, std::min(size, piece->size() - offset)), region};
     }
   }
   const bool direct = target.has_value();
   if (!direct) {
-    target = queue_.bounce_buffer(std::min(size, kMaxBouncedPullBytes));
+    target = queue_.bounce_buffer(size);
   }
   if (!target) {
     return false;
@@ -136,10 +134,10 @@ bool Inbound::start_pull(Offer& offer) {
 void Inbound::on_pulled() {
   ++pulled_;
   deliver_waiting();
-  // A send buffer must not wait for a reader.
+  // If the user is not reading, copy the bytes out of a shared send buffer, so that it is free.
   if (pulled_ > 0) {
     if (Buffer& bounce = pulls_[pulled_ - 1].bounce; bounce.registration() == nullptr) {
-      bounce = hold(bounce.bytes());
+      bounce = copy(bounce.bytes());
     }
   }
 }

@@ -5,40 +5,32 @@
 namespace msgr::rdma {
 namespace {
 
-constexpr size_t kMaxPartBytes = size_t{1} << 20U;
-constexpr size_t kMaxBouncedPartBytes = size_t{256} << 10U;
-constexpr size_t kMinDirectPartBytes = 2048;
 /// Cards refuse to bind a longer window.
 constexpr size_t kMaxWindowBytes = size_t{1} << 31U;
 
 }  // namespace
 
-void OneSided::configure(size_t max_request_bytes) {
-  max_request_bytes_ = std::min(max_request_bytes, kMaxPartBytes);
-}
-
 // Exposing
 
-Result<OneSided::Exposure> OneSided::prepare(Buffer memory, Access access) {
+Result<OneSided::ExposedRange> OneSided::prepare(Buffer memory, Access access) {
   if (stopped_) {
     return stopped_;
   }
-  if (!device_context_.device().has_windows() || memory.empty() ||
-      memory.size() > kMaxWindowBytes) {
+  if (!context_.device().has_windows() || memory.empty() || memory.size() > kMaxWindowBytes) {
     return Error(Errc::not_supported,
-                 device_context_.device().name() + " has no memory window of that size");
+                 context_.device().name() + " has no memory window of that size");
   }
-  ibv_mr* region = device_context_.pin(memory);
+  ibv_mr* region = context_.pin(memory);
   if (region == nullptr) {
     return Error(memory.registration() != nullptr ? Errc::no_resources : Errc::not_supported,
                  "the memory is not pinned; get it from allocate() or register_memory()");
   }
-  Exposure exposure;
+  ExposedRange exposure;
   exposure.memory = {std::move(memory), region};
   while (true) {
-    exposure.window.reset(ibv_alloc_mw(device_context_.device().domain(), IBV_MW_TYPE_2));
+    exposure.window.reset(ibv_alloc_mw(context_.device().domain(), IBV_MW_TYPE_2));
     if (!exposure.window) {
-      return device_context_.device().error(errno, "ibv_alloc_mw");
+      return context_.device().error(errno, "ibv_alloc_mw");
     }
     if (const std::optional<uint32_t> key = keys_.next_key(exposure.window->rkey)) {
       exposure.key = *key;
@@ -55,10 +47,9 @@ Result<OneSided::Exposure> OneSided::prepare(Buffer memory, Access access) {
 }
 
 void OneSided::expose(Buffer memory, Access access, Callback<void(Result<RemoteToken>)> done) {
-  Result<Exposure> exposure = prepare(std::move(memory), access);
+  Result<ExposedRange> exposure = prepare(std::move(memory), access);
   if (!exposure) {
-    device_context_.worker().post(
-        [done = std::move(done), error = exposure.error()] { done(error); });
+    context_.worker().post([done = std::move(done), error = exposure.error()] { done(error); });
     return;
   }
   exposure->done = std::move(done);
@@ -67,7 +58,7 @@ void OneSided::expose(Buffer memory, Access access, Callback<void(Result<RemoteT
 }
 
 void OneSided::on_exposed() {
-  Exposure exposure = std::move(binding_.front());
+  ExposedRange exposure = std::move(binding_.front());
   binding_.pop_front();
   exposure.window->rkey = exposure.key;
   const RemoteToken token{address_of(exposure.memory.buffer.data()), exposure.key};
@@ -81,19 +72,19 @@ void OneSided::revoke(RemoteToken token, Task done) {
   const auto found = exposed_.find(token.key);
   if (found != exposed_.end()) {
     if (!found->second.window || !destroy(found->second.window)) {
-      error_ = {Errc::device_failed, "ibv_dealloc_mw failed on " + device_context_.device().name()};
+      error_ = {Errc::device_failed, "ibv_dealloc_mw failed on " + context_.device().name()};
       wake_.schedule();
       when_released(std::move(done));
       return;
     }
     exposed_.erase(found);
   }
-  device_context_.worker().post(std::move(done));
+  context_.worker().post(std::move(done));
 }
 
 void OneSided::when_released(Task done) {
   if (released_) {
-    device_context_.worker().post(std::move(done));
+    context_.worker().post(std::move(done));
   } else {
     on_released_.push_back(std::move(done));
   }
@@ -115,8 +106,7 @@ void OneSided::get(RemoteToken token, uint64_t offset, BufferList destination, C
 
 void OneSided::start(Transfer transfer) {
   if (stopped_ || transfer.local.empty()) {
-    device_context_.worker().post(
-        [done = std::move(transfer.done), error = stopped_] { done(error); });
+    context_.worker().post([done = std::move(transfer.done), error = stopped_] { done(error); });
     return;
   }
   unposted_.push_back(std::move(transfer));
@@ -129,7 +119,7 @@ void OneSided::post_waiting() {
     return queue_.room() > 0 && binding_.size() + posted_.size() < queue_.depth() / 2;
   };
   while (!unbound_.empty() && has_room() && queue_.may_bind()) {
-    const Exposure& next = unbound_.front();
+    const ExposedRange& next = unbound_.front();
     queue_.bind(next.window.get(), next.key, next.memory, next.access, SendQueue::Purpose::expose);
     binding_.splice(binding_.end(), unbound_, unbound_.begin());
   }
@@ -146,26 +136,26 @@ bool OneSided::post_part(Transfer& transfer) {
   constexpr auto kPurpose = SendQueue::Purpose::transfer;
   const bool is_put = transfer.opcode == IBV_WR_RDMA_WRITE;
   const Buffer& piece = transfer.local.buffers().front();
-  size_t size = std::min(transfer.local.size(), max_request_bytes_);
+  size_t size = std::min(transfer.local.size(), queue_.max_transfer_bytes());
   Part part;
-  if (ibv_mr* region = piece.size() >= kMinDirectPartBytes ? device_context_.pin(piece) : nullptr) {
+  if (ibv_mr* region = piece.size() >= kMinDirectBytes ? context_.pin(piece) : nullptr) {
     // What is left of the piece must be large enough to go the same way.
-    size = piece.size() <= size ? piece.size() : std::min(size, piece.size() - kMinDirectPartBytes);
+    size = piece.size() <= size ? piece.size() : std::min(size, piece.size() - kMinDirectBytes);
     queue_.transfer(transfer.opcode, {piece.slice(0, size), region}, transfer.remote, kPurpose);
-  } else if (is_put && size <= device_context_.settings().buffer_bytes) {
+  } else if (is_put && size <= context_.settings().buffer_bytes) {
     if (!queue_.reserve(size)) {
       return false;
     }
     transfer.local.copy_to({queue_.draft(size), size});
-    device_context_.tallies().copied_bytes.add(size);
-    queue_.write_draft(size, transfer.remote, kPurpose);
+    context_.tallies().copied_bytes.add(size);
+    queue_.post_draft(IBV_WR_RDMA_WRITE, size, kPurpose, transfer.remote);
   } else {
-    std::optional<Pinned> bounce = queue_.bounce_buffer(std::min(size, kMaxBouncedPartBytes));
+    std::optional<Pinned> bounce = queue_.bounce_buffer(size);
     if (!bounce) {
       return false;
     }
     size = bounce->buffer.size();
-    device_context_.tallies().copied_bytes.add(size);
+    context_.tallies().copied_bytes.add(size);
     if (is_put) {
       transfer.local.copy_to(bounce->buffer.bytes());
     } else {
@@ -203,19 +193,11 @@ bool OneSided::is_idle() const {
          posted_.empty();
 }
 
-void OneSided::free_all_windows() {
+void OneSided::free_all_windows(std::vector<Buffer>& buffers) {
   spent_windows_.clear();
   binding_.splice(binding_.end(), unbound_);
-  for (Exposure& exposure : binding_) {
+  for (ExposedRange& exposure : binding_) {
     exposure.window.reset();
-  }
-  for (auto& [key, exposure] : exposed_) {
-    exposure.window.reset();
-  }
-}
-
-void OneSided::surrender(std::vector<Buffer>& buffers) {
-  for (Exposure& exposure : binding_) {
     buffers.push_back(std::move(exposure.memory.buffer));
   }
   for (auto& [key, exposure] : std::exchange(exposed_, {})) {
@@ -225,7 +207,7 @@ void OneSided::surrender(std::vector<Buffer>& buffers) {
 
 void OneSided::finish() {
   released_ = true;
-  for (const Exposure& exposure : std::exchange(binding_, {})) {
+  for (const ExposedRange& exposure : std::exchange(binding_, {})) {
     exposure.done(stopped_);
   }
   for (const Part& part : std::exchange(posted_, {})) {

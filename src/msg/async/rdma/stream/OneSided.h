@@ -4,7 +4,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "msg/async/rdma/stream/KeyHistory.h"
+#include "msg/async/rdma/memory/KeyHistory.h"
 #include "msg/async/rdma/stream/SendQueue.h"
 
 namespace msgr::rdma {
@@ -14,10 +14,8 @@ namespace msgr::rdma {
 class OneSided final : public RemoteMemory {
  public:
   /// `wake` is scheduled when advance() has work.
-  OneSided(DeviceContext& device_context, SendQueue& queue, Deferred& wake)
-      : device_context_(device_context), queue_(queue), wake_(wake) {}
-
-  void configure(size_t max_request_bytes);
+  OneSided(DeviceContext& context, SendQueue& queue, Deferred& wake)
+      : context_(context), queue_(queue), wake_(wake) {}
 
   void expose(Buffer memory, Access access, Callback<void(Result<RemoteToken>)> done) override;
   void revoke(RemoteToken token, Task done) override;
@@ -39,15 +37,13 @@ class OneSided final : public RemoteMemory {
 
   /// Nothing new is accepted from now on. What is unfinished ends with the latest reason.
   void stop(const Error& reason) { stopped_ = reason; }
-  /// Only once the queue pair is stopped.
-  void free_all_windows();
-  /// Gives up the exposed memory, once the queue pair is destroyed.
-  void surrender(std::vector<Buffer>& buffers);
-  /// Then completes everything that is outstanding.
+  /// Only once the queue pair is stopped. Moves the exposed memory to `buffers`.
+  void free_all_windows(std::vector<Buffer>& buffers);
+  /// Once the queue pair is destroyed: completes everything that is outstanding.
   void finish();
 
  private:
-  struct Exposure {
+  struct ExposedRange {
     Pinned memory;
     Owned<ibv_mw> window;
     uint32_t key = 0;
@@ -67,23 +63,22 @@ class OneSided final : public RemoteMemory {
     Completion done{};    // With the last part.
   };
 
-  Result<Exposure> prepare(Buffer memory, Access access);
+  Result<ExposedRange> prepare(Buffer memory, Access access);
   void start(Transfer transfer);
   void post_waiting();
   bool post_part(Transfer& transfer);
 
-  DeviceContext& device_context_;
+  DeviceContext& context_;
   SendQueue& queue_;
   Deferred& wake_;
-  size_t max_request_bytes_ = 0;
   KeyHistory keys_;
-  std::list<decltype(Exposure::window)> spent_windows_;
+  std::list<Owned<ibv_mw>> spent_windows_;  // See KeyHistory::kSpentWindows.
   Error stopped_;
   Error error_;
   bool released_ = false;
-  std::list<Exposure> unbound_;
-  std::list<Exposure> binding_;
-  std::unordered_map<uint32_t, Exposure> exposed_;
+  std::list<ExposedRange> unbound_;
+  std::list<ExposedRange> binding_;
+  std::unordered_map<uint32_t, ExposedRange> exposed_;
   std::list<Transfer> unposted_;
   std::vector<Part> posted_;
   std::vector<Task> on_released_;

@@ -18,17 +18,17 @@ void Outbound::configure(const Terms& terms, bool can_gather) {
   payload_bytes_ = terms.message_bytes - sizeof(Header);
   open_bytes_ = std::min<size_t>(terms.message_bytes, mtu_bytes(terms.mtu));
   can_gather_ = can_gather;
-  if (terms.pulls && device_context_.device().has_windows()) {
-    offer_threshold_bytes_ = device_context_.settings().pull_bytes;
+  if (terms.pulls && context_.device().has_windows()) {
+    offer_threshold_bytes_ = context_.settings().pull_bytes;
   }
 }
 
-// A bind and a SEND, and one place left for feedback.
+// A step may need a bind and a SEND, and must leave one place for feedback.
 bool Outbound::has_room_for_step() const { return flow_.may_send_step() && queue_.room() >= 3; }
 
 void Outbound::send(BufferList& bytes) {
   expects_bytes_ = false;
-  if (ending_) {
+  if (is_shut_down()) {
     return;
   }
   while (!bytes.empty() && has_room_for_step() && send_step(bytes)) {
@@ -37,7 +37,7 @@ void Outbound::send(BufferList& bytes) {
   queue_.return_spare_slot();
   blocked_ = !bytes.empty();
   if (blocked_ && !flow_.may_send_step()) {
-    device_context_.tallies().credit_stalls.add(1);
+    context_.tallies().credit_stalls.add(1);
     if (!flow_.has_credit_for_step()) {
       flow_.raise(Header::starved);
     }
@@ -45,8 +45,8 @@ void Outbound::send(BufferList& bytes) {
 }
 
 bool Outbound::take_writable() {
-  if (!blocked_ || ending_ || !has_room_for_step() || queue_.waits_for_slot() ||
-      offers_.is_waiting()) {
+  if (!blocked_ || is_shut_down() || !has_room_for_step() || queue_.waits_for_slot() ||
+      offered_.is_waiting()) {
     return false;
   }
   blocked_ = false;
@@ -58,7 +58,7 @@ Outbound::Prefix Outbound::measure(const BufferList& bytes) const {
   Prefix prefix;
   for (const Buffer& piece : bytes.buffers()) {
     if (piece.size() >= offer_threshold_bytes_ && prefix.size >= unofferable_bytes_) {
-      prefix.large = prefix.size + sizeof(Offer) <= payload_bytes_ ? &piece : nullptr;
+      prefix.large = prefix.size + sizeof(PullOffer) <= payload_bytes_ ? &piece : nullptr;
       break;
     }
     const size_t taken = std::min(piece.size(), payload_bytes_ - prefix.size);
@@ -79,30 +79,30 @@ Outbound::Prefix Outbound::measure(const BufferList& bytes) const {
 bool Outbound::send_step(BufferList& bytes) {
   const Prefix prefix = measure(bytes);
   if (!queue_.reserve(sizeof(Header) + prefix.size +
-                      (prefix.large != nullptr ? sizeof(Offer) : 0))) {
+                      (prefix.large != nullptr ? sizeof(PullOffer) : 0))) {
     return false;
   }
-  Offer offer;
-  const auto outcome =
-      prefix.large != nullptr ? offers_.make(*prefix.large, offer) : Offers::Outcome::made;
-  if (outcome == Offers::Outcome::send_instead) {
+  PullOffer offer;
+  const auto outcome = prefix.large != nullptr ? offered_.offer_front(*prefix.large, offer)
+                                               : OfferedMemory::Outcome::made;
+  if (outcome == OfferedMemory::Outcome::send_instead) {
     unofferable_bytes_ = prefix.size + std::min(prefix.large->size(), kBytesBetweenOfferAttempts);
     return true;
   }
   if (prefix.size + offer.size > 0) {
     post_step(bytes, prefix, offer);
   }
-  return outcome == Offers::Outcome::made;
+  return outcome == OfferedMemory::Outcome::made;
 }
 
-void Outbound::post_step(BufferList& bytes, const Prefix& prefix, const Offer& offer) {
+void Outbound::post_step(BufferList& bytes, const Prefix& prefix, const PullOffer& offer) {
   const size_t taken = prefix.size + offer.size;
   if (flow_.is_last_step_credit() && taken < bytes.size()) {
     flow_.raise(Header::starved);
   }
   const Header header = flow_.stamp(offer.size > 0 ? Header::Kind::offer : Header::Kind::bytes);
 
-  ibv_mr* region = prefix.pinnable != nullptr ? device_context_.pin(*prefix.pinnable) : nullptr;
+  ibv_mr* region = prefix.pinnable != nullptr ? context_.pin(*prefix.pinnable) : nullptr;
   const size_t before = region != nullptr ? prefix.pinnable_offset : prefix.size;
   const size_t gathered =
       region != nullptr ? std::min(prefix.pinnable->size(), prefix.size - before) : 0;
@@ -120,11 +120,12 @@ void Outbound::post_step(BufferList& bytes, const Prefix& prefix, const Offer& o
     std::memcpy(out + copied, &offer, sizeof offer);
   }
   if (gathered > 0) {
-    queue_.send(size, sizeof header + before, {prefix.pinnable->slice(0, gathered), region});
+    queue_.send_gathered(size, sizeof header + before,
+                         {prefix.pinnable->slice(0, gathered), region});
   } else {
-    queue_.send(size, SendQueue::Purpose::none);
+    queue_.post_draft(IBV_WR_SEND, size, SendQueue::Purpose::none);
   }
-  device_context_.tallies().copied_bytes.add(copied);
+  context_.tallies().copied_bytes.add(copied);
   unofferable_bytes_ -= std::min(unofferable_bytes_, taken);
   bytes.drop_front(taken);
 }
@@ -137,7 +138,7 @@ bool Outbound::send_empty(Header::Kind kind, size_t size, SendQueue::Purpose pur
   std::byte* out = queue_.draft(size);
   std::memcpy(out, &header, sizeof header);
   std::memset(out + sizeof header, 0, size - sizeof header);
-  queue_.send(size, purpose);
+  queue_.post_draft(IBV_WR_SEND, size, purpose);
   queue_.flush();
   return true;
 }
@@ -148,8 +149,9 @@ bool Outbound::send_open() {
 }
 
 void Outbound::send_pending() {
-  if (ending_ && !ended_ && flow_.may_send_step()) {
-    ended_ = send_empty(Header::Kind::end, sizeof(Header), SendQueue::Purpose::end);
+  if (end_ == End::due && flow_.may_send_step() &&
+      send_empty(Header::Kind::end, sizeof(Header), SendQueue::Purpose::end)) {
+    end_ = End::sent;
   }
   if (flow_.feedback_due()) {
     send_empty(Header::Kind::feedback, sizeof(Header), SendQueue::Purpose::none);

@@ -9,22 +9,11 @@ constexpr uint8_t kHopLimit = 64;
 
 }  // namespace
 
-Terms Terms::between(const QueuePairHello& own, const QueuePairHello& peer) {
-  const uint8_t read_depth = std::min(own.read_depth, peer.read_depth);
-  return {.mtu = static_cast<ibv_mtu>(std::min(own.mtu, peer.mtu)),
-          .message_bytes = std::min(own.buffer_bytes, peer.buffer_bytes),
-          .read_depth = read_depth,
-          .pulls = own.has(QueuePairHello::can_pull) && peer.has(QueuePairHello::can_pull) &&
-                   read_depth > 0,
-          .use_cm = own.has(QueuePairHello::use_cm) || peer.has(QueuePairHello::use_cm)};
-}
-
-Error QueuePair::create(const Route& route) {
-  Device& device = device_context_.device();
-  depth_ =
-      std::min<unsigned>(device_context_.settings().send_queue_depth, device.limits().max_qp_wr);
-  const unsigned receive_depth = device_context_.srq() != nullptr ? 0 : kMaxWindow;
-  const Result<ibv_cq*> completions = device_context_.completions().reserve(depth_ + receive_depth);
+Error QueuePair::create() {
+  Device& device = context_.device();
+  depth_ = std::min<unsigned>(context_.settings().send_queue_depth, device.limits().max_qp_wr);
+  const unsigned receive_depth = context_.srq() != nullptr ? 0 : kMaxWindow;
+  const Result<ibv_cq*> completions = context_.completions().reserve(depth_ + receive_depth);
   if (!completions) {
     return completions.error();
   }
@@ -38,9 +27,8 @@ Error QueuePair::create(const Route& route) {
     wanted.qp_context = reinterpret_cast<void*>(serial_);
     wanted.qp_type = IBV_QPT_RC;
     wanted.send_cq = completions_;
-    wanted.recv_cq =
-        device_context_.srq() != nullptr ? device_context_.srq_completions() : completions_;
-    wanted.srq = device_context_.srq();
+    wanted.recv_cq = context_.srq() != nullptr ? context_.srq_completions() : completions_;
+    wanted.srq = context_.srq();
     wanted.cap = {.max_send_wr = depth_,
                   .max_recv_wr = receive_depth,
                   .max_send_sge = can_gather() ? kMaxGatherPieces : 1,
@@ -56,53 +44,71 @@ Error QueuePair::create(const Route& route) {
     return device.error(errno, "ibv_create_qp");
   }
   number_ = pair_->qp_num;
-  device_context_.tallies().queue_pairs.add(1);
+  context_.tallies().queue_pairs.add(1);
 
   ibv_qp_attr init{};
   init.qp_state = IBV_QPS_INIT;
-  init.port_num = route.port;
-  init.pkey_index = route.partition_index;
+  init.port_num = route_.port;
+  init.pkey_index = route_.partition_index;
   init.qp_access_flags = IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE;
   return modify(init, IBV_QP_STATE | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS |
                           (device.is_iwarp() ? 0 : IBV_QP_PKEY_INDEX));
 }
 
-Error QueuePair::modify(ibv_qp_attr& attributes, int mask) {
-  may_have_received_ = may_have_received_ || attributes.qp_state != IBV_QPS_INIT;
-  const int number = ibv_modify_qp(pair_.get(), &attributes, mask);
-  return number == 0 ? Error() : device_context_.device().error(number, "ibv_modify_qp");
+QueuePairHello QueuePair::make_hello() const {
+  const Device& device = context_.device();
+  const uint64_t random = context_.worker().random();
+  const bool use_cm = context_.settings().use_cm || device.is_iwarp();
+  return {.flags = static_cast<uint16_t>((use_cm ? QueuePairHello::use_cm : 0) |
+                                         (device.can_pull() ? QueuePairHello::can_pull : 0)),
+          .fabric = route_.fabric,
+          .mtu = static_cast<uint8_t>(route_.mtu),
+          .queue_pair = number_,
+          .first_packet = static_cast<uint32_t>(random & 0xffffffU),
+          .flow_label = static_cast<uint32_t>((random >> 32U) % 0xfffffU + 1),
+          .buffer_bytes = static_cast<uint32_t>(context_.settings().buffer_bytes),
+          .gid = route_.gid,
+          .lid = route_.lid,
+          .partition = route_.partition,
+          .read_depth = device.read_depth()};
 }
 
-ibv_ah_attr QueuePair::address_vector(const Route& route, const QueuePairHello& own,
-                                      const QueuePairHello& peer) const {
+Error QueuePair::modify(ibv_qp_attr& attributes, int mask) {
+  if (attributes.qp_state != IBV_QPS_INIT) {
+    note_connected();
+  }
+  const int number = ibv_modify_qp(pair_.get(), &attributes, mask);
+  return number == 0 ? Error() : context_.device().error(number, "ibv_modify_qp");
+}
+
+ibv_ah_attr QueuePair::address_vector(const QueuePairHello& own, const QueuePairHello& peer) const {
   ibv_ah_attr vector{};
-  vector.port_num = route.port;
-  vector.dlid = route.is_roce() ? 0 : peer.lid;
-  vector.sl = device_context_.settings().service_level;
+  vector.port_num = route_.port;
+  vector.dlid = is_roce(route_.fabric) ? 0 : peer.lid;
+  vector.sl = context_.settings().service_level;
   const bool same_subnet = std::equal(own.gid.begin(), own.gid.begin() + 8, peer.gid.begin());
-  if (route.needs_global_header || !same_subnet) {
+  if (route_.needs_global_header || !same_subnet) {
     vector.is_global = 1;
     std::ranges::copy(peer.gid, vector.grh.dgid.raw);
-    vector.grh.sgid_index = route.gid_index;
+    vector.grh.sgid_index = route_.gid_index;
     vector.grh.hop_limit = kHopLimit;
-    vector.grh.traffic_class = device_context_.settings().traffic_class;
-    // It picks the UDP source port, by which bonds and switches spread connections over endpoints.
+    vector.grh.traffic_class = context_.settings().traffic_class;
+    // It picks the UDP source port, by which bonds and switches spread connections over links.
     vector.grh.flow_label = own.flow_label;
   }
   return vector;
 }
 
-Error QueuePair::connect(const Route& route, const QueuePairHello& own,
+Error QueuePair::connect(const Terms& terms, const QueuePairHello& own,
                          const QueuePairHello& peer) {
-  const Terms terms = Terms::between(own, peer);
   ibv_qp_attr attributes{};
   attributes.qp_state = IBV_QPS_RTR;
-  attributes.ah_attr = address_vector(route, own, peer);
+  attributes.ah_attr = address_vector(own, peer);
   attributes.path_mtu = terms.mtu;
   attributes.dest_qp_num = peer.queue_pair;
   attributes.rq_psn = peer.first_packet;
   attributes.max_dest_rd_atomic = terms.read_depth;
-  attributes.min_rnr_timer = kRnrTimer640us;
+  attributes.min_rnr_timer = kRnrTimer;
   if (const Error error = modify(
           attributes, IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
                           IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER)) {
@@ -110,31 +116,30 @@ Error QueuePair::connect(const Route& route, const QueuePairHello& own,
   }
   attributes.qp_state = IBV_QPS_RTS;
   attributes.sq_psn = own.first_packet;
-  attributes.timeout = device_context_.settings().ack_timeout;
+  attributes.timeout = context_.settings().ack_timeout;
   attributes.retry_cnt = kRetries;
-  // For ever: only another peer that overruns the SRQ can cause it, and that one is cut off.
-  attributes.rnr_retry = 7;
+  attributes.rnr_retry = kRnrRetries;
   attributes.max_rd_atomic = terms.read_depth;
   return modify(attributes, IBV_QP_STATE | IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT |
                                 IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC);
 }
 
 bool QueuePair::stop() {
-  const bool may_hold_buffers = may_have_received_ && device_context_.srq() != nullptr;
+  const bool may_hold_buffers = receiving_ == Receiving::possible && context_.srq() != nullptr;
   ibv_qp_attr attributes{};
   attributes.qp_state = IBV_QPS_ERR;
   return !modify(attributes, IBV_QP_STATE) && may_hold_buffers;
 }
 
 bool QueuePair::destroy() {
-  device_context_.tallies().queue_pairs.subtract(pair_ ? 1 : 0);
-  const auto lock = device_context_.device().lock_out_events();
+  context_.tallies().queue_pairs.subtract(pair_ ? 1 : 0);
+  const auto lock = context_.device().lock_out_events();
   return rdma::destroy(pair_);
 }
 
 void QueuePair::release_completion_room() {
   if (completions_ != nullptr) {
-    device_context_.completions().release(std::exchange(completions_, nullptr), completion_room_);
+    context_.completions().release(std::exchange(completions_, nullptr), completion_room_);
   }
 }
 

@@ -1,36 +1,29 @@
 #pragma once
 
+#include <algorithm>
+
+#include "msg/async/rdma/device/Terms.h"
 #include "msg/async/rdma/stream/DeviceContext.h"
 
 namespace msgr::rdma {
 
-inline constexpr uint8_t kRnrTimer640us = 12;
-
-/// What two hellos agree on.
-struct Terms {
-  static Terms between(const QueuePairHello& own, const QueuePairHello& peer);
-
-  ibv_mtu mtu = IBV_MTU_256;
-  size_t message_bytes = 0;
-  uint8_t read_depth = 0;
-  bool pulls = false;
-  bool use_cm = false;
-};
-
 /// A reliable connected queue pair, and its room in the CQs.
 class QueuePair {
  public:
-  explicit QueuePair(DeviceContext& device_context) : device_context_(device_context) {}
+  QueuePair(DeviceContext& context, const Route& route) : context_(context), route_(route) {}
   QueuePair(const QueuePair&) = delete;
   QueuePair& operator=(const QueuePair&) = delete;
 
   /// Leaves it in the INIT state.
-  Error create(const Route& route);
+  Error create();
+  /// Describes it for the peer. Each call picks a new first packet number and flow label.
+  QueuePairHello make_hello() const;
   /// Takes it to RTS.
-  Error connect(const Route& route, const QueuePairHello& own, const QueuePairHello& peer);
+  Error connect(const Terms& terms, const QueuePairHello& own, const QueuePairHello& peer);
   Error modify(ibv_qp_attr& attributes, int mask);
-  /// For one that something else has connected.
-  void note_connected() { may_have_received_ = true; }
+  /// For when librdmacm or the driver has connected it.
+  void note_connected() { receiving_ = std::max(receiving_, Receiving::possible); }
+  void on_last_wqe_reached() { receiving_ = Receiving::over; }
   /// Moves it to the error state. Returns whether it may still hold buffers of the SRQ.
   bool stop();
   /// Must be called. Returns false if the device may go on using it.
@@ -43,15 +36,17 @@ class QueuePair {
   uint64_t serial() const { return serial_; }
   unsigned depth() const { return depth_; }
   unsigned inline_bytes() const { return inline_bytes_; }
-  bool can_gather() const {
-    return device_context_.device().limits().max_sge >= int{kMaxGatherPieces};
-  }
+  size_t max_request_bytes() const { return route_.max_message_bytes; }
+  bool can_gather() const { return context_.device().limits().max_sge >= int{kMaxGatherPieces}; }
 
  private:
-  ibv_ah_attr address_vector(const Route& route, const QueuePairHello& own,
-                             const QueuePairHello& peer) const;
+  /// Whether it takes buffers from its receive queue.
+  enum class Receiving { not_yet, possible, over };
 
-  DeviceContext& device_context_;
+  ibv_ah_attr address_vector(const QueuePairHello& own, const QueuePairHello& peer) const;
+
+  DeviceContext& context_;
+  const Route& route_;
   Owned<ibv_qp> pair_;
   ibv_cq* completions_ = nullptr;
   size_t completion_room_ = 0;
@@ -59,7 +54,7 @@ class QueuePair {
   uint64_t serial_ = 0;
   unsigned depth_ = 0;
   unsigned inline_bytes_ = 0;
-  bool may_have_received_ = false;
+  Receiving receiving_ = Receiving::not_yet;
 };
 
 }  // namespace msgr::rdma

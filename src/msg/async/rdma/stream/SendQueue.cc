@@ -5,6 +5,8 @@
 namespace msgr::rdma {
 namespace {
 
+constexpr size_t kMaxBounceBytes = size_t{256} << 10U;
+
 ibv_sge piece_of(const std::byte* data, size_t size, const ibv_mr* region) {
   return {address_of(data), static_cast<uint32_t>(size), region != nullptr ? region->lkey : 0};
 }
@@ -15,7 +17,7 @@ ibv_sge piece_of(const std::byte* data, size_t size, const ibv_mr* region) {
 
 bool SendQueue::reserve_slot() {
   if (spare_ == nullptr && !waiting_) {
-    spare_ = device_context_.send_buffers().take(*this);
+    spare_ = context_.send_buffers().take(*this);
     waiting_ = spare_ == nullptr;
   }
   return spare_ != nullptr;
@@ -29,20 +31,21 @@ void SendQueue::on_slot(Slot* slot) {
 
 void SendQueue::return_spare_slot() {
   if (spare_ != nullptr) {
-    device_context_.send_buffers().give_back(std::exchange(spare_, nullptr));
+    context_.send_buffers().give_back(std::exchange(spare_, nullptr));
   }
 }
 
 std::byte* SendQueue::draft(size_t size, bool gathers) {
-  RequestChain& chain = device_context_.chain();
+  RequestChain& chain = context_.chain();
   return size <= pair_.inline_bytes() && !gathers ? chain.requests[chain.length].inline_bytes.data()
                                                   : spare_->data;
 }
 
 std::optional<Pinned> SendQueue::bounce_buffer(size_t size) {
-  const size_t slot_bytes = device_context_.settings().buffer_bytes;
+  size = std::min(size, kMaxBounceBytes);
+  const size_t slot_bytes = context_.settings().buffer_bytes;
   if (size > slot_bytes) {
-    if (std::optional<Pinned> block = device_context_.allocate_pinned(size)) {
+    if (std::optional<Pinned> block = context_.allocate_pinned(size)) {
       return block;
     }
   }
@@ -51,8 +54,8 @@ std::optional<Pinned> SendQueue::bounce_buffer(size_t size) {
   }
   Slot* slot = std::exchange(spare_, nullptr);
   const auto give_back = [this, slot] {
-    if (!abandoned_) {
-      device_context_.send_buffers().give_back(slot);
+    if (state_ != State::abandoned) {
+      context_.send_buffers().give_back(slot);
     }
   };
   return Pinned{Buffer::wrap({slot->data, std::min(size, slot_bytes)}, give_back), slot->region};
@@ -62,24 +65,13 @@ std::optional<Pinned> SendQueue::bounce_buffer(size_t size) {
 
 ibv_send_wr& SendQueue::begin(ibv_wr_opcode opcode, Purpose purpose) {
   MSGR_ASSERT(next_ - oldest_ < depth());
-  RequestChain::Request& next = device_context_.chain().requests[device_context_.chain().length];
+  RequestChain::Request& next = context_.chain().requests[context_.chain().length];
   next.request = {};
   next.request.wr_id = next_ << 1U;  // Receives have the lowest bit set.
   next.request.opcode = opcode;
   next.request.sg_list = next.pieces.data();
   entry(next_).purpose = purpose;
   return next.request;
-}
-
-void SendQueue::use_draft(ibv_send_wr& request, size_t size) {
-  request.num_sge = 1;
-  if (size <= pair_.inline_bytes()) {
-    request.send_flags = IBV_SEND_INLINE;
-    request.sg_list[0] = piece_of(draft(size), size, nullptr);
-  } else {
-    request.sg_list[0] = piece_of(spare_->data, size, spare_->region);
-    entry(next_).slot = std::exchange(spare_, nullptr);
-  }
 }
 
 void SendQueue::finish(ibv_send_wr& request) {
@@ -90,7 +82,7 @@ void SendQueue::finish(ibv_send_wr& request) {
     unsignalled_ = 0;
     unsignalled_hold_memory_ = false;
   }
-  RequestChain& chain = device_context_.chain();
+  RequestChain& chain = context_.chain();
   if (chain.length > 0) {
     chain.requests[chain.length - 1].request.next = &request;
   }
@@ -100,30 +92,39 @@ void SendQueue::finish(ibv_send_wr& request) {
 }
 
 void SendQueue::post_chain() {
-  RequestChain& chain = device_context_.chain();
+  RequestChain& chain = context_.chain();
   const size_t length = std::exchange(chain.length, 0);
-  // Otherwise the memory would stay out, or a bind wait, until the connection happened to send
-  // again.
+  // Without a completion, the memory would be held, or a bind would wait, until the next send.
   if (std::exchange(unsignalled_hold_memory_, false) || binds_need_empty_queue_) {
     chain.requests[length - 1].request.send_flags |= IBV_SEND_SIGNALED;
     unsignalled_ = 0;
   }
+  if (state_ != State::running) {
+    return;
+  }
   ibv_send_wr* refused = nullptr;
-  if (const int number =
-          stopped_ ? 0 : ibv_post_send(pair_.get(), &chain.requests[0].request, &refused)) {
-    error_ = device_context_.device().error(number, "ibv_post_send");
-    stopped_ = true;
+  if (const int number = ibv_post_send(pair_.get(), &chain.requests[0].request, &refused)) {
+    error_ = context_.device().error(number, "ibv_post_send");
+    state_ = State::stopped;
     wake_.schedule();
   }
 }
 
-void SendQueue::send(size_t size, Purpose purpose) {
-  ibv_send_wr& request = begin(IBV_WR_SEND, purpose);
-  use_draft(request, size);
+void SendQueue::post_draft(ibv_wr_opcode opcode, size_t size, Purpose purpose, RemoteToken remote) {
+  ibv_send_wr& request = begin(opcode, purpose);
+  request.wr.rdma = {remote.address, remote.key};
+  request.num_sge = 1;
+  if (size <= pair_.inline_bytes()) {
+    request.send_flags = IBV_SEND_INLINE;
+    request.sg_list[0] = piece_of(draft(size), size, nullptr);
+  } else {
+    request.sg_list[0] = piece_of(spare_->data, size, spare_->region);
+    entry(next_).slot = std::exchange(spare_, nullptr);
+  }
   finish(request);
 }
 
-void SendQueue::send(size_t size, size_t offset, Pinned inserted) {
+void SendQueue::send_gathered(size_t size, size_t offset, Pinned inserted) {
   ibv_send_wr& request = begin(IBV_WR_SEND, Purpose::none);
   request.sg_list[0] = piece_of(spare_->data, offset, spare_->region);
   request.sg_list[1] = piece_of(inserted.buffer.data(), inserted.buffer.size(), inserted.region);
@@ -131,13 +132,6 @@ void SendQueue::send(size_t size, size_t offset, Pinned inserted) {
   request.num_sge = size > offset ? 3 : 2;  // To a card, a length of 0 means 2 GiB.
   entry(next_).slot = std::exchange(spare_, nullptr);
   entry(next_).held = std::move(inserted.buffer);
-  finish(request);
-}
-
-void SendQueue::write_draft(size_t size, RemoteToken remote, Purpose purpose) {
-  ibv_send_wr& request = begin(IBV_WR_RDMA_WRITE, purpose);
-  request.wr.rdma = {remote.address, remote.key};
-  use_draft(request, size);
   finish(request);
 }
 
@@ -151,7 +145,7 @@ void SendQueue::transfer(ibv_wr_opcode opcode, Pinned local, RemoteToken remote,
 }
 
 bool SendQueue::may_bind() {
-  if (!device_context_.device().repeats_binds()) {
+  if (!context_.device().repeats_binds()) {
     return true;
   }
   if (!std::exchange(binds_need_empty_queue_, true)) {
@@ -178,7 +172,7 @@ void SendQueue::invalidate(uint32_t key, Purpose purpose) {
 
 void SendQueue::release(Entry& entry) {
   if (entry.slot != nullptr) {
-    device_context_.send_buffers().give_back(std::exchange(entry.slot, nullptr));
+    context_.send_buffers().give_back(std::exchange(entry.slot, nullptr));
   }
   entry.held = {};
 }
@@ -186,7 +180,7 @@ void SendQueue::release(Entry& entry) {
 SendQueue::Purpose SendQueue::retire(uint64_t request_id) {
   const uint64_t last = request_id >> 1U;
   Purpose purpose = Purpose::none;
-  while (oldest_ <= last && last < next_) {
+  while (state_ < State::broken && oldest_ <= last && last < next_) {
     purpose = entry(oldest_).purpose;
     release(entry(oldest_));
     ++oldest_;
@@ -195,11 +189,16 @@ SendQueue::Purpose SendQueue::retire(uint64_t request_id) {
 }
 
 void SendQueue::stop() {
-  stopped_ = true;
+  state_ = std::max(state_, State::stopped);
   if (std::exchange(waiting_, false)) {
-    device_context_.send_buffers().leave_line(*this);
+    context_.send_buffers().leave_line(*this);
   }
   return_spare_slot();
+}
+
+void SendQueue::mark_broken() {
+  stop();
+  state_ = std::max(state_, State::broken);
 }
 
 void SendQueue::release_all() {
@@ -209,11 +208,11 @@ void SendQueue::release_all() {
 }
 
 size_t SendQueue::abandon(std::vector<Buffer>& buffers) {
-  abandoned_ = true;
+  state_ = State::abandoned;
   size_t lost_bytes = 0;
   for (; oldest_ < next_; ++oldest_) {
     Entry lost = std::exchange(entry(oldest_), {});
-    lost_bytes += lost.slot != nullptr ? device_context_.settings().buffer_bytes : 0;
+    lost_bytes += lost.slot != nullptr ? context_.settings().buffer_bytes : 0;
     if (lost.held.registration() != nullptr) {
       buffers.push_back(std::move(lost.held));
     } else {

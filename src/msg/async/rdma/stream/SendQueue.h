@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <optional>
 #include <vector>
 
@@ -8,44 +9,52 @@
 
 namespace msgr::rdma {
 
+/// A READ or WRITE uses a smaller buffer through a copy, which costs less than a request for each.
+inline constexpr size_t kMinDirectBytes = 2048;
+
 /// Posts one queue pair's work requests in chains, asks for few completions, and holds each
-/// request's memory until it is known to be done. Whoever adds requests calls flush() before any
-/// other code runs, since the chain belongs to the device context.
-class SendQueue final : private SendBuffers::Waiter {
+/// request's memory until it is known to be done. All queue pairs of a device context share one
+/// chain, so whoever adds requests must call flush() before any other code runs.
+class SendQueue final : private SendBuffers::Requester {
  public:
-  /// Who is told when a request completes. All but `none` are signalled.
-  enum class Purpose : uint8_t { none, end, pull, withdraw, expose, transfer };
+  /// What a request is for, which retire() returns. All but `none` get a completion of their own.
+  enum class Purpose : uint8_t { none, end, pull, invalidate, expose, transfer };
 
   /// `wake` is scheduled when a send buffer has come, and on failure.
-  SendQueue(DeviceContext& device_context, QueuePair& pair, Deferred& wake)
-      : device_context_(device_context), pair_(pair), wake_(wake) {}
+  SendQueue(DeviceContext& context, QueuePair& pair, Deferred& wake)
+      : context_(context), pair_(pair), wake_(wake) {}
 
   void start() { entries_.resize(pair_.depth()); }
   /// No request is accepted from now on.
   void stop();
+  /// Stops, and ignores completions from now on: after a failed one, they prove nothing.
+  void mark_broken();
   const Error& error() const { return error_; }
 
   size_t depth() const { return entries_.size(); }
-  /// A request needs one.
-  size_t room() const { return stopped_ ? 0 : depth() - (next_ - oldest_); }
+  /// How many more requests fit.
+  size_t room() const { return state_ == State::running ? depth() - (next_ - oldest_) : 0; }
+  /// The most that one READ or WRITE moves.
+  size_t max_transfer_bytes() const {
+    return std::min(pair_.max_request_bytes(), size_t{1} << 20U);
+  }
 
   // Memory for a request. If there is none, waits_for_slot() is true until `wake` runs.
 
   /// Makes sure that draft() can supply `size` bytes, which is at most a send buffer.
   bool reserve(size_t size) { return size <= pair_.inline_bytes() || reserve_slot(); }
-  bool reserve_slot();
-  /// Where to write the bytes of the very next request.
+  /// Where to write the bytes of the very next request, which are called the draft.
   std::byte* draft(size_t size, bool gathers = false);
-  /// Up to `size` bytes, to copy through. Unless they have a Registration, do not keep them.
+  /// Pinned memory of up to `size` bytes, to copy through. If it has no Registration, it is one of
+  /// the shared send buffers, so release it soon.
   std::optional<Pinned> bounce_buffer(size_t size);
   bool waits_for_slot() const { return waiting_; }
   void return_spare_slot();
 
-  /// Sends the draft.
-  void send(size_t size, Purpose purpose);
+  /// `opcode` is SEND, or RDMA WRITE to `remote`.
+  void post_draft(ibv_wr_opcode opcode, size_t size, Purpose purpose, RemoteToken remote = {});
   /// Sends the draft with `inserted` in the middle of it, at `offset`.
-  void send(size_t size, size_t offset, Pinned inserted);
-  void write_draft(size_t size, RemoteToken remote, Purpose purpose);
+  void send_gathered(size_t size, size_t offset, Pinned inserted);
   /// `opcode` is RDMA READ or WRITE.
   void transfer(ibv_wr_opcode opcode, Pinned local, RemoteToken remote, Purpose purpose);
   /// If false, ask again after the next completion.
@@ -55,7 +64,7 @@ class SendQueue final : private SendBuffers::Waiter {
   void bind(ibv_mw* window, uint32_t key, const Pinned& memory, unsigned access, Purpose purpose);
   void invalidate(uint32_t key, Purpose purpose);
   void flush() {
-    if (device_context_.chain().length > 0) {
+    if (context_.chain().length > 0) {
       post_chain();
     }
   }
@@ -64,30 +73,32 @@ class SendQueue final : private SendBuffers::Waiter {
   Purpose retire(uint64_t request_id);
   /// Once the queue pair is destroyed.
   void release_all();
-  /// If it cannot be: returns the buffers, and the bytes of the slots that are lost to the pool.
+  /// If it cannot be destroyed: moves the requests' buffers to `buffers`, and returns the bytes of
+  /// the send buffers that the pool will never get back.
   size_t abandon(std::vector<Buffer>& buffers);
 
  private:
+  enum class State { running, stopped, broken, abandoned };
+
   struct Entry {
     Slot* slot = nullptr;
     Buffer held{};
     Purpose purpose = Purpose::none;
   };
 
+  bool reserve_slot();
   void on_slot(Slot* slot) override;
   Entry& entry(uint64_t number) { return entries_[number % entries_.size()]; }
   ibv_send_wr& begin(ibv_wr_opcode opcode, Purpose purpose);
-  void use_draft(ibv_send_wr& request, size_t size);
   void finish(ibv_send_wr& request);
   void post_chain();
   void release(Entry& entry);
 
-  DeviceContext& device_context_;
+  DeviceContext& context_;
   QueuePair& pair_;
   Deferred& wake_;
   Error error_;
-  bool stopped_ = false;
-  bool abandoned_ = false;
+  State state_ = State::running;
   bool waiting_ = false;
   bool binds_need_empty_queue_ = false;  // From the first bind on, so others do not pay for it.
   Slot* spare_ = nullptr;

@@ -10,7 +10,7 @@ bool FlowControl::feedback_due() const {
     return false;
   }
   // A peer that has just been granted everything stays above this mark when it answers, so
-  // feedback never feeds on itself.
+  // feedback never causes more feedback for ever.
   const bool peer_is_short = peer_credits_ <= window_ / 2;
   return urgent_ || (grants && peer_is_short) || finished_ >= kMaxOpenSteps / 4;
 }
@@ -40,7 +40,7 @@ bool FlowControl::accept(const Header& header) {
   }
   peer_credits_ -= 1 + header.surrendered;
   window_ -= header.surrendered;
-  in_hand_ = 1;
+  unposted_ = 1;
   credits_ += header.granted;
   confirmed_ += header.finished;
   recalled_ = recalled_ || header.has(Header::recall);

@@ -22,14 +22,16 @@ inline constexpr size_t kMaxRecordBodyBytes = 1024;
 
 enum class Fabric : uint8_t { infiniband = 0, roce_v1 = 1, roce_v2 = 2, iwarp = 3 };
 std::string_view to_string(Fabric fabric);
+inline bool is_roce(Fabric fabric) {
+  return fabric == Fabric::roce_v1 || fabric == Fabric::roce_v2;
+}
 
 using Gid = std::array<uint8_t, 16>;
 
-/// One end's queue pair and abilities. The dialler sends it first, and the listener answers in
-/// kind.
+/// One end's queue pair and abilities. The dialler sends its own, then the listener does.
 struct QueuePairHello {
   enum Flags : uint16_t {
-    daemon = 1,    ///< The dialler may use the share that is kept for daemons.
+    daemon = 1,    ///< The dialler may use the credits that are kept for daemons.
     probe = 2,     ///< The dialler only wants to know that the path works.
     use_cm = 4,    ///< Connect through librdmacm.
     can_pull = 8,  ///< This end accepts offers and one-sided access.
@@ -63,7 +65,7 @@ struct Refusal {
   };
 
   static Refusal from(const Error& error);
-  /// As the receiver reports it.
+  /// The error that the receiver of this refusal reports.
   Error to_error(std::string_view peer) const;
 
   Reason reason = Reason::failed;
@@ -79,22 +81,22 @@ Result<Record> decode_record(Bytes record);
 
 // On the queue pair
 
-/// In front of every SEND, so none is ever empty.
+/// The start of every SEND.
 struct Header {
   enum class Kind : uint8_t {
     feedback = 0,  ///< Nothing but this header.
     open = 1,      ///< The first message each way, padded to a full packet.
     // The steps of the stream:
     bytes = 2,
-    offer = 3,  ///< Any bytes, then an Offer of those that follow them.
+    offer = 3,  ///< Any bytes, then a PullOffer for the bytes that follow them.
     end = 4,
   };
   enum Flags : uint8_t {
-    starved = 1,  ///< I ran out of credits.
-    recall = 2,   ///< Surrender the credits that you have on loan.
-    answer = 4,   ///< Send me any message.
-    wish = 8,     ///< I have bytes that I must copy before I can offer them.
-    ask = 16,     ///< I am reading: copy and offer them.
+    starved = 1,          ///< I ran out of credits.
+    recall = 2,           ///< Surrender the credits that you have on loan.
+    answer = 4,           ///< Send me any message.
+    staging_request = 8,  ///< I have bytes that I must copy to pinned memory to offer them.
+    staging_permit = 16,  ///< I am reading: copy and offer them.
   };
 
   Kind kind = Kind::feedback;
@@ -108,13 +110,14 @@ struct Header {
   bool has(Flags flag) const { return (flags & flag) != 0; }
 };
 
-struct Offer {
+/// Bytes of the stream that the receiver is to fetch by RDMA READ.
+struct PullOffer {
   uint64_t address = 0;
   uint32_t key = 0;
   uint32_t size = 0;
 };
 
-static_assert(sizeof(Header) == 8 && sizeof(Offer) == 16);
+static_assert(sizeof(Header) == 8 && sizeof(PullOffer) == 16);
 
 /// What a connection always has each way: two for the stream, and one that only returns credit.
 inline constexpr unsigned kBaseCredits = 3;

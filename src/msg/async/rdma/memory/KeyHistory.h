@@ -13,7 +13,7 @@ namespace msgr::rdma {
 class KeyHistory {
  public:
   static constexpr size_t kKeys = 16384;
-  /// Keeping this many spent windows allocated always forces an index that has a tag left.
+  /// While this many used-up windows stay allocated, a new one gets an index with a tag left.
   static constexpr size_t kSpentWindows = kKeys / 255 + 1;
 
   /// A key for the window whose key is now `current`; nothing if all its tags are in the history.
