@@ -15,7 +15,7 @@ Negotiation::Negotiation(WorkerContext& context, std::unique_ptr<ConnectedSocket
                          Candidate::Done done)
     : context_(context),
       peer_(channel->info().peer),
-      channel_(std::make_unique<SideChannel>(std::move(channel), static_cast<Listener&>(*this))),
+      channel_(std::make_unique<SideChannel>(std::move(channel), static_cast<Handler&>(*this))),
       done_(std::move(done)) {}
 
 Negotiation::~Negotiation() {

@@ -9,7 +9,7 @@ namespace msgr::rdma {
 
 /// What dialling and accepting have in common: the two ends exchange hellos on the side channel,
 /// and then their endpoints prove the path. Destroying it closes an endpoint that it still has.
-class Negotiation : public CandidateAttempt, protected SideChannel::Listener {
+class Negotiation : public CandidateAttempt, protected SideChannel::Handler {
  public:
   ~Negotiation() override;
 

@@ -73,8 +73,8 @@ void WorkerContext::drain(Task done) {
 
 // Every endpoint is closed by now, and its teardown has a deadline.
 void WorkerContext::continue_drain() {
-  if (std::ranges::any_of(devices_,
-                          [](const DeviceInUse& entry) { return entry.context->has_links(); })) {
+  if (std::ranges::any_of(
+          devices_, [](const DeviceInUse& entry) { return entry.context->has_queue_pairs(); })) {
     drain_timer_->set(worker_.now() + std::chrono::milliseconds(2));
     return;
   }

@@ -80,7 +80,7 @@ class DeviceContext final : private CompletionQueues::Handler {
     handlers_[queue_pair] = std::move(handler);
   }
   void remove(uint32_t queue_pair) { handlers_.erase(queue_pair); }
-  bool has_links() const { return !handlers_.empty(); }
+  bool has_queue_pairs() const { return !handlers_.empty(); }
 
   /// Fails every queue pair. No new one may be added.
   void fail(const Error& error) override;

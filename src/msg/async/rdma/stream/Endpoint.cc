@@ -101,7 +101,7 @@ Error Endpoint::connect_by_cm(const QueuePairHello& peer) {
 
 void Endpoint::prove_path(std::unique_ptr<SideChannel> channel, Task done) {
   channel_ = std::move(channel);
-  channel_->set_listener(*this);
+  channel_->set_handler(*this);
   on_proof_ended_ = std::move(done);
   service_->schedule();
 }

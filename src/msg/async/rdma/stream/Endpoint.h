@@ -18,7 +18,7 @@ namespace msgr::rdma {
 /// has let go of its memory, which may be after its socket is gone. Its holder must call close().
 class Endpoint final : public std::enable_shared_from_this<Endpoint>,
                        public QueuePairHandler,
-                       private SideChannel::Listener {
+                       private SideChannel::Handler {
  public:
   /// `client`: the peer is not a daemon, so the limit on clients' connections applies.
   static Result<std::shared_ptr<Endpoint>> create(std::shared_ptr<DeviceContext> context,

@@ -3,7 +3,6 @@
 #include <vector>
 
 #include "msg/async/SocketDelivery.h"
-#include "msg/async/rdma/stream/Delivery.h"
 #include "msg/async/rdma/stream/SendQueue.h"
 #include "msg/async/rdma/wire/FlowControl.h"
 

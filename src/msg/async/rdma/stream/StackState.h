@@ -12,12 +12,10 @@ namespace msgr::rdma {
 struct StackState {
   StackState(const StackContext& context, const RdmaSettings& options)
       : settings(options),
-        log(context.log),
         devices(options.filter),
         memory(context.config, context.workers.size(), context.log) {}
 
   const RdmaSettings settings;
-  const Logger log;
   DeviceList devices;
   PinnedMemory memory;
 };

@@ -2,8 +2,8 @@
 
 namespace msgr::rdma {
 
-SideChannel::SideChannel(std::unique_ptr<ConnectedSocket> socket, Listener& listener)
-    : socket_(std::move(socket)), listener_(&listener), peer_(socket_->info().peer) {
+SideChannel::SideChannel(std::unique_ptr<ConnectedSocket> socket, Handler& handler)
+    : socket_(std::move(socket)), handler_(&handler), peer_(socket_->info().peer) {
   socket_->start(*this);
 }
 
@@ -16,25 +16,25 @@ void SideChannel::send(const Record& record) {
 
 void SideChannel::close() {
   socket_->close();
-  listener_ = nullptr;
+  handler_ = nullptr;
 }
 
 void SideChannel::on_connected() {
   connected_ = true;
   local_ = socket_->info().local;
-  listener_->on_channel_open();
+  handler_->on_channel_open();
 }
 
 void SideChannel::on_data(Bytes bytes) {
   unread_ += as_text(bytes);
-  while (listener_ != nullptr && read_record()) {
+  while (handler_ != nullptr && read_record()) {
   }
 }
 
 bool SideChannel::read_record() {
   if (!kRecordMagic.starts_with(std::string_view(unread_).substr(0, kRecordMagic.size()))) {
     socket_->set_receiving(false);
-    std::exchange(listener_, nullptr)->on_foreign_bytes();
+    std::exchange(handler_, nullptr)->on_foreign_bytes();
     return false;
   }
   if (unread_.size() < kRecordHeadBytes) {
@@ -47,19 +47,19 @@ bool SideChannel::read_record() {
   const Result<Record> record = size ? decode_record(as_bytes(unread_).first(*size)) : size.error();
   if (!record) {
     socket_->set_receiving(false);
-    std::exchange(listener_, nullptr)->on_channel_failed(record.error());
+    std::exchange(handler_, nullptr)->on_channel_failed(record.error());
     return false;
   }
   unread_.erase(0, *size);
-  listener_->on_record(*record);
+  handler_->on_record(*record);
   return true;
 }
 
 void SideChannel::on_closed(Error reason) {
-  if (listener_ != nullptr) {
+  if (handler_ != nullptr) {
     // The end of this stream says nothing about the one that the queue pair carries.
     const bool orderly = reason.code() == Errc::end_of_stream;
-    listener_->on_channel_failed(
+    handler_->on_channel_failed(
         {orderly ? Errc::connection_lost : reason.code(), reason.message()});
   }
 }

@@ -13,9 +13,9 @@ namespace msgr::rdma {
 class SideChannel final : private SocketEvents {
  public:
   /// None of these may destroy the channel.
-  class Listener {
+  class Handler {
    public:
-    virtual ~Listener() = default;
+    virtual ~Handler() = default;
     virtual void on_channel_open() {}
     virtual void on_record(const Record& record) = 0;
     /// The peer speaks something else. Reading has stopped.
@@ -24,9 +24,9 @@ class SideChannel final : private SocketEvents {
     virtual void on_channel_failed(const Error& error) = 0;
   };
 
-  SideChannel(std::unique_ptr<ConnectedSocket> socket, Listener& listener);
+  SideChannel(std::unique_ptr<ConnectedSocket> socket, Handler& handler);
 
-  void set_listener(Listener& listener) { listener_ = &listener; }
+  void set_handler(Handler& handler) { handler_ = &handler; }
   /// Records are too few and too small to fill the socket's buffer.
   void send(const Record& record);
   void close();
@@ -44,7 +44,7 @@ class SideChannel final : private SocketEvents {
   bool read_record();
 
   std::unique_ptr<ConnectedSocket> socket_;
-  Listener* listener_;
+  Handler* handler_;
   SocketAddress local_;
   SocketAddress peer_;
   std::string unread_;
