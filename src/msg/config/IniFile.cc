@@ -1,5 +1,6 @@
 #include "msg/config/IniFile.h"
 
+#include <endian.h>
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <sys/stat.h>
@@ -8,94 +9,55 @@
 #include <algorithm>
 #include <cerrno>
 #include <cstring>
-#include <vector>
+#include <locale>
+#include <memory>
 
 #include "msg/Log.h"
 #include "msg/config/Values.h"
+#include "msg/os/SocketHandle.h"
 
 namespace msgr {
 namespace {
 
-/// Text that leaves no copy of itself in freed memory.
-class WipedText {
- public:
-  WipedText() = default;
-  WipedText(const WipedText&) = delete;
-  WipedText& operator=(const WipedText&) = delete;
-  ~WipedText() { clear(); }
-
-  void reserve(size_t capacity) {
-    if (capacity > bytes_.size()) {
-      std::vector<char> larger(capacity);
-      std::copy_n(bytes_.begin(), size_, larger.begin());
-      wipe(0);
-      bytes_.swap(larger);
-    }
+template <typename Letter>
+struct WipingAllocator : std::allocator<Letter> {
+  void deallocate(Letter* memory, size_t count) {
+    explicit_bzero(memory, count * sizeof(Letter));
+    std::allocator<Letter>::deallocate(memory, count);
   }
-  /// Returns where the `count` new bytes are.
-  char* extend(size_t count) {
-    if (size_ + count > bytes_.size()) {
-      reserve(2 * (size_ + count));
-    }
-    size_ += count;
-    return bytes_.data() + size_ - count;
-  }
-  void push_back(char letter) { *extend(1) = letter; }
-  void append(std::string_view text) { std::ranges::copy(text, extend(text.size())); }
-  void truncate(size_t size) {
-    wipe(size);
-    size_ = size;
-  }
-  void clear() { truncate(0); }
-  std::string_view view() const { return {bytes_.data(), size_}; }
-
- private:
-  void wipe(size_t from) {
-    if (from < size_) {
-      explicit_bzero(bytes_.data() + from, size_ - from);
-    }
-  }
-
-  std::vector<char> bytes_;
-  size_t size_ = 0;
 };
 
-void append_utf8(char32_t point, WipedText& out) {
-  const unsigned tail = point < 0x80 ? 0 : point < 0x800 ? 1 : point < 0x10000 ? 2 : 3;
-  const unsigned lead = tail == 0 ? 0 : 0xff80U >> tail;
-  out.push_back(static_cast<char>(lead | (point >> (6 * tail))));
-  for (unsigned left = tail; left-- > 0;) {
-    out.push_back(static_cast<char>(0x80U | ((point >> (6 * left)) & 0x3fU)));
-  }
-}
+/// Text that leaves no copy of itself in freed memory.
+template <typename Letter>
+using WipedString = std::basic_string<Letter, std::char_traits<Letter>, WipingAllocator<Letter>>;
+using WipedText = WipedString<char>;
 
-/// Returns `bytes`, or their conversion in `converted` if they are UTF-16.
-std::string_view as_utf8(std::string_view bytes, WipedText& converted) {
-  if (bytes.size() < 2 || bytes.size() % 2 != 0) {
+/// Returns `bytes`, or their conversion in `converted` if they are UTF-16. iconv() would leave a
+/// copy of the keys in a buffer of its own.
+std::string_view as_utf8(std::string_view bytes, WipedString<char8_t>& converted) {
+  // The first character is a byte-order mark or ASCII, and either shows the order.
+  const bool big = bytes.starts_with("\xfe\xff") || bytes.starts_with('\0');
+  if (!big && !bytes.starts_with("\xff\xfe") && bytes.substr(0, 2).find('\0') != 1) {
     return bytes;
   }
-  // Without a mark, the first character gives the order away: it is always ASCII.
-  const bool big_endian = bytes.starts_with("\xfe\xff") || bytes[0] == 0;
-  if (!big_endian && !bytes.starts_with("\xff\xfe") && bytes[1] != 0) {
-    return bytes;
-  }
-  const auto unit = [&](size_t at) {
-    const char32_t first = static_cast<unsigned char>(bytes[at]);
-    const char32_t second = static_cast<unsigned char>(bytes[at + 1]);
-    return big_endian ? (first << 8U) | second : (second << 8U) | first;
-  };
-  for (size_t at = 0; at < bytes.size(); at += 2) {
-    char32_t point = unit(at);
-    if (point >> 10U == 0x36 && at + 2 < bytes.size() && unit(at + 2) >> 10U == 0x37) {
-      at += 2;
-      point = 0x10000 + ((point & 0x3ffU) << 10U) + (unit(at) & 0x3ffU);
-    }
-    append_utf8(point, converted);
-  }
-  return converted.view();
+  WipedString<char16_t> units(bytes.size() / 2, 0);
+  std::memcpy(units.data(), bytes.data(), 2 * units.size());
+  std::ranges::transform(units, units.begin(),
+                         [&](char16_t c) { return big ? be16toh(c) : le16toh(c); });
+  converted.resize(3 * units.size() + 1);
+  std::mbstate_t state{};
+  const char16_t* read = nullptr;
+  char8_t* written = nullptr;
+  std::use_facet<std::codecvt<char16_t, char8_t, std::mbstate_t>>(std::locale::classic())
+      .out(state, units.data(), units.data() + units.size(), read, converted.data(),
+           converted.data() + converted.size(), written);
+  // After broken text one zero byte is kept, which the caller reports with its line.
+  const bool broken = 2 * static_cast<size_t>(read - units.data()) != bytes.size();
+  return {reinterpret_cast<const char*>(converted.data()),
+          static_cast<size_t>(written - converted.data()) + (broken ? 1 : 0)};
 }
 
-/// Evens out what editors and web pages leave behind unseen.
+/// Replaces the invisible characters that editors and web pages leave behind.
 void normalise(std::string_view text, WipedText& out) {
   constexpr std::pair<std::string_view, std::string_view> kReplacements[] = {
       {"\r\n", "\n"},       {"\r", "\n"},
@@ -103,7 +65,7 @@ void normalise(std::string_view text, WipedText& out) {
       {"\xe2\x80\x8b", ""},  // A zero-width space.
       {"\xc2\xa0", " "},     // A no-break space.
   };
-  out.reserve(text.size() + 1);
+  out.reserve(text.size());
   while (!text.empty()) {
     const auto may_be_odd = [](char letter) { return letter == '\r' || (letter & 0x80) != 0; };
     const std::string_view run(text.begin(), std::find_if(text.begin(), text.end(), may_be_odd));
@@ -121,9 +83,7 @@ void normalise(std::string_view text, WipedText& out) {
         break;
       }
     }
-    if (!to.empty()) {
-      out.push_back(to[0]);
-    }
+    out.append(to);
     text.remove_prefix(from.size());
   }
 }
@@ -167,7 +127,7 @@ class IniParser {
 
   Error parse_entry() {
     read_until("=#;", name_);
-    if (!take('=') || trimmed(name_.view()).empty()) {
+    if (!take('=') || trimmed(name_).empty()) {
       return {Errc::invalid_argument,
               "expected 'name = value', '[section]' or a comment that starts with '#'"};
     }
@@ -176,8 +136,8 @@ class IniParser {
     if (!quoted) {
       read_until("#;", value_);
     }
-    return visit_({trimmed(section_.view()), trimmed(name_.view()),
-                   quoted ? value_.view() : trimmed(value_.view()), statement_line_});
+    return visit_({trimmed(section_), trimmed(name_),
+                   quoted ? std::string_view(value_) : trimmed(value_), statement_line_});
   }
 
   /// Takes nothing unless the whole value is in quotes.
@@ -259,23 +219,19 @@ class IniParser {
   WipedText value_;
 };
 
-struct DescriptorCloser {
-  int descriptor;
-  ~DescriptorCloser() { ::close(descriptor); }
-};
-
 Error read_bounded(int descriptor, size_t max_bytes, const std::string& action, WipedText& out) {
   constexpr size_t kStepBytes = 16384;
   if (struct stat status{}; ::fstat(descriptor, &status) == 0) {
     out.reserve(std::min(static_cast<size_t>(status.st_size), max_bytes) + kStepBytes);
   }
-  while (out.view().size() <= max_bytes) {
-    const size_t before = out.view().size();
-    const ssize_t count = ::read(descriptor, out.extend(kStepBytes), kStepBytes);
+  while (out.size() <= max_bytes) {
+    const size_t before = out.size();
+    out.resize(before + kStepBytes);
+    const ssize_t count = ::read(descriptor, &out[before], kStepBytes);
     if (count < 0 && errno != EINTR) {
       return Error::from_errno(errno, action);
     }
-    out.truncate(before + static_cast<size_t>(std::max<ssize_t>(count, 0)));
+    out.resize(before + static_cast<size_t>(std::max<ssize_t>(count, 0)));
     if (count == 0) {
       return {};
     }
@@ -290,11 +246,10 @@ Error parse_ini(std::string_view bytes, std::string_view origin, const IniVisito
   const auto located = [&](size_t line, const Error& error) {
     return Error(error.code(), fmt::format("{}:{}: {}", printable(origin), line, error.message()));
   };
-  WipedText converted;
+  WipedString<char8_t> converted;
   WipedText plain;
   normalise(as_utf8(bytes, converted), plain);
-  plain.push_back(0);
-  const std::string_view text = plain.view().substr(0, plain.view().size() - 1);
+  const std::string_view text = plain;
   if (const size_t zero = text.find('\0'); zero != std::string_view::npos) {
     return located(1 + static_cast<size_t>(std::ranges::count(text.substr(0, zero), '\n')),
                    {Errc::invalid_argument, "this is not text; save the file as UTF-8"});
@@ -312,10 +267,10 @@ Error read_ini_file(const std::string& path, const IniVisitor& visit, size_t max
     return Error::from_errno(errno, action);
   }
   ::fcntl(descriptor, F_SETFL, 0);
-  const DescriptorCloser closer{descriptor};
+  const SocketHandle closer(descriptor);
   WipedText bytes;
   const Error error = read_bounded(descriptor, max_bytes, action, bytes);
-  return error ? error : parse_ini(bytes.view(), path, visit);
+  return error ? error : parse_ini(bytes, path, visit);
 }
 
 }  // namespace msgr

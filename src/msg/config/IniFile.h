@@ -8,7 +8,7 @@
 //   name = a backslash takes the next character as text, or joins the next line
 //
 // The text is UTF-8 or UTF-16, with or without a byte-order mark, and lines end in LF, CRLF or CR.
-// Since a file may hold keys, the reader wipes its copies and no error of its own quotes the file.
+// Since a file may hold keys, the reader wipes its copies, and its errors never quote the file.
 
 #include <functional>
 #include <string>
@@ -28,7 +28,7 @@ struct IniEntry {
   size_t line = 0;  ///< Where the entry starts, from 1.
 };
 
-/// Sees the entries in order. Its error ends the reading.
+/// Called for each entry in order. If it returns an error, the reading ends.
 using IniVisitor = std::function<Error(const IniEntry&)>;
 
 /// Every error, the visitor's too, comes back starting with "`origin`:LINE: ".

@@ -74,6 +74,14 @@ TEST(IniFile, ReadsUtf16InEitherOrderWithOrWithoutAMark) {
   }
 }
 
+TEST(IniFile, BrokenUtf16IsAnErrorAndNotAShorterFile) {
+  const std::string start = utf16_bytes(u"\ufeffa = 1\nb = 2", false);
+  for (const std::string_view rest : {"x"sv, "\x00\xd8"sv, "\x00\xd8x\x00"sv, "\x00\xdc"sv}) {
+    EXPECT_EQ(entries_of(start + std::string(rest)),
+              "f:2: this is not text; save the file as UTF-8");
+  }
+}
+
 TEST(IniFile, ErrorsNameTheLineAndQuoteNothing) {
   for (const std::string_view line :
        {"secret"sv, "secret: 1"sv, "= secret"sv, "[secret"sv, "[s] secret"sv, "secret\0=1"sv}) {
