@@ -12,9 +12,11 @@ std::span<const Option> rdma_options() {
        "Use only this device; empty means the one that has the connection's IP address."},
       {"ms_async_rdma_port_num", integer, "0", "Use only this port of a device; 0 means any.", 0, 255},
       {"ms_async_rdma_gid_idx", integer, "0",
-       "If set, use this GID whatever the IP address. Both ends must then name their GID.", 0, 255},
+       "If set, use the GID with this index, whatever the connection's IP address. Both ends must then "
+       "choose their GID by an option.", 0, 255},
       {"ms_async_rdma_local_gid", text, "",
-       "If set, use the GID with this value, written as an IP address, whatever the connection's."},
+       "If set, use the GID with this value, whatever the connection's IP address. Write it as an IP "
+       "address."},
       {"ms_async_rdma_roce_ver", integer, "0",
        "Use only this version of RoCE; 0 means 2 where the port has it, else 1.", 0, 2},
       {"ms_async_rdma_sl", integer, "0", "The service level, which RoCE v1 maps to a priority.", 0, 15},
@@ -25,11 +27,13 @@ std::span<const Option> rdma_options() {
       {"ms_async_rdma_support_srq", boolean, "true",
        "Share one receive queue among a worker's connections, if the device can."},
       {"ms_async_rdma_ack_timeout", integer, "17",
-       "A packet is retried 6 times, after 4.096 us times 2 to this power; 17 is 3.8 s in all.", 1, 31},
+       "The device waits 4.096 us times 2 to this power for a packet's acknowledgement, and retries 6 "
+       "times. With 17 it gives up after 3.8 s.", 1, 31},
       {"ms_async_rdma_path_timeout", duration, "3",
        "Under async+auto, a dial whose RDMA path has not worked by then uses TCP.", 0.001, 3600},
       {"ms_async_rdma_probe_interval", duration, "1",
-       "Under async+auto, the wait before a failed RDMA path is tried again. It grows with failures.",
+       "Under async+auto, the wait before a failed RDMA path is tried again. The wait grows if the path "
+       "keeps failing.",
        0.001, 3600},
 
       {"ms_async_rdma_buffer_size", size, "8K", "The size of each send and receive buffer.", kKiB, 256 * kKiB},
@@ -42,11 +46,13 @@ std::span<const Option> rdma_options() {
       {"ms_async_rdma_enable_hugepage", boolean, "false",
        "Grow the buffer pools by 2 MiB huge pages, as long as the system has some."},
       {"ms_async_rdma_bulk_bytes", size, "1G",
-       "The most memory that is pinned on demand for large transfers. Beyond it they are copied."},
+       "The most memory that is pinned on demand for large transfers. Once it is used up, their data is "
+       "copied instead."},
       {"ms_async_rdma_pull_bytes", size, "64K",
        "The receiver pulls buffers of at least this size by RDMA READ; smaller ones are sent.", kKiB},
       {"ms_async_rdma_staging_bytes", size, "1M",
-       "The most unregistered data that one connection copies ahead for its peer to pull.",
+       "Data in unregistered memory is copied to registered memory for the peer to pull. This is the "
+       "most that one connection copies ahead.",
        64 * kKiB, 4 * kMiB},
   });
   // clang-format on

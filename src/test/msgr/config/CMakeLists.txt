@@ -1,5 +1,5 @@
 msgr_test_program(test_config
-  SOURCES IniFileTest.cc OptionsPageTest.cc SourcesTest.cc
+  SOURCES DeclaredOptionsTest.cc IniFileTest.cc OptionsPageTest.cc SourcesTest.cc
   LIBRARIES msgr_test_process)
 target_compile_definitions(test_config_objects PRIVATE
   MSGR_OPTIONS_PAGE="${PROJECT_SOURCE_DIR}/docs/options.md"
