@@ -4,10 +4,13 @@
 #include <sys/resource.h>
 
 #include <CLI/CLI.hpp>
+#include <algorithm>
 #include <csignal>
 #include <sstream>
 
 #include "tools/Commands.h"
+#include "tools/common/AdminClient.h"
+#include "tools/common/Json.h"
 
 namespace msgr::tool {
 namespace {
@@ -47,28 +50,6 @@ std::string library_options_help() {
   return help;
 }
 
-/// Moves the library's options, in any of their spellings, into `settings`, and returns the other
-/// words. An unknown `--ms_*` goes along, for the library to name the nearest one.
-std::vector<std::string> take_library_options(std::span<char*> words, CommonArguments& settings) {
-  std::vector<std::string> rest;
-  for (size_t at = 0; at < words.size(); ++at) {
-    const std::string word = words[at];
-    const size_t equals = word.find('=');
-    const std::string name = word.starts_with("--") ? word.substr(0, equals).substr(2) : "";
-    if (Config::find_option(name) == nullptr && !name.starts_with("ms_") &&
-        !name.starts_with("ms-")) {
-      rest.push_back(word);
-    } else if (equals != std::string::npos) {
-      settings.options.emplace_back(name, word.substr(equals + 1));
-    } else if (at + 1 < words.size() && !std::string_view(words[at + 1]).starts_with("--")) {
-      settings.options.emplace_back(name, words[++at]);
-    } else {
-      throw CLI::ArgumentMismatch(fmt::format("{0} needs a value: write {0}=VALUE", word));
-    }
-  }
-  return rest;
-}
-
 class CommandLine {
  public:
   CommandLine() {
@@ -82,13 +63,14 @@ class CommandLine {
     add_devices();
     add_config();
     add_keygen();
-    add_value(app_, "-c,--conf", settings_.config_path, "FILE", "Read options from a ceph.conf");
+    add_value(app_, "-c,--conf", common_.config_path, "FILE", "Read options from a ceph.conf");
     app_.footer(library_options_help());
   }
 
-  int run(std::span<char*> arguments) {
+  int run(std::vector<const char*> arguments) {
     try {
-      std::vector<std::string> words = take_library_options(arguments, settings_);
+      take_library_options(std::move(arguments));
+      std::vector<std::string> words = common_.library.rest;
       std::ranges::reverse(words);  // As CLI11 wants them.
       app_.parse(words);
     } catch (const CLI::Success& request) {
@@ -107,6 +89,28 @@ class CommandLine {
   }
 
  private:
+  void take_library_options(std::vector<const char*> words) {
+    const int count = static_cast<int>(words.size());
+    // Declaring the library's options makes flags of those that Arguments would leave alone.
+    OptionTable table;
+    table.declare(Config::options()).check();
+    // This flag is read ahead of the rest, as it decides which other flags there are.
+    CLI::App ahead;
+    ahead.allow_extras()->set_help_flag();
+    const CLI::Option* daemon = ahead.add_option("--options-from", options_from_)->take_last();
+    ahead.parse(count, words.data());
+    if (daemon->count() > 0) {
+      stack_types_ = *declare_daemon_options(ask_admin_socket(options_from_, "options"), table);
+    }
+    // The file is left to CLI11, which knows the subcommands that take one.
+    std::ranges::replace(words, std::string_view("-c"), "--conf");
+    Result<Arguments> parsed = Arguments::parse(count, words.data(), table);
+    if (const std::string& problem = parsed.error().message(); problem.ends_with("needs a value")) {
+      throw CLI::ArgumentMismatch(problem);
+    }
+    common_.library = *std::move(parsed);
+  }
+
   static CLI::Option* add_value(CLI::App& command, const std::string& name, std::string& value,
                                 const std::string& kind, const std::string& help) {
     return command.add_option(name, value, help)->type_name(kind)->capture_default_str();
@@ -117,12 +121,12 @@ class CommandLine {
     return *app_.add_subcommand(name, help)->callback([this, action] { action_ = action; });
   }
 
-  void add_settings(CLI::App& command, std::string_view default_entity) {
-    add_value(command, "-c,--conf", settings_.config_path, "FILE", "Read options from a ceph.conf");
-    add_value(command, "--entity", settings_.entity, "NAME",
+  void add_common(CLI::App& command, std::string_view default_entity) {
+    add_value(command, "-c,--conf", common_.config_path, "FILE", "Read options from a ceph.conf");
+    add_value(command, "--entity", common_.entity, "NAME",
               fmt::format("Who to be; it picks the file's sections (default: --name, else {})",
                           default_entity));
-    add_value(command, "-n,--name", settings_.auth_name, "NAME",
+    add_value(command, "-n,--name", common_.auth_name, "NAME",
               "Whose key to use from --keyring=FILE (default: the entity's)");
     command.footer([] { return library_options_help(); });
   }
@@ -134,17 +138,17 @@ class CommandLine {
               "lossy_client, lossless_client, lossless_peer or lossless_peer_reuse");
     add_value(command, "--timeout", client.timeout, "SECONDS",
               "Give up after this long without a connection or a reply");
-    add_settings(command, "client.admin");
+    add_common(command, "client.admin");
   }
 
   void add_serve() {
     CLI::App& command = add_command("serve", "Answer pings and bench's requests",
-                                    [this] { return serve(settings_, serve_); });
+                                    [this] { return serve(common_, serve_); });
     add_value(command, "--bind", serve_.bind, "ADDR",
               "Where to listen: [v2:]HOST[:PORT][/NONCE]; port 0 takes a free one. "
               "Required unless public_addr or public_network is set");
     command.parse_complete_callback([this] {
-      if (serve_.bind.empty() && settings_.config_path.empty() && settings_.options.empty()) {
+      if (serve_.bind.empty() && common_.config_path.empty() && common_.library.options.empty()) {
         throw CLI::RequiredError("--bind");
       }
     });
@@ -154,22 +158,22 @@ class CommandLine {
         .add_option_function<std::string>(
             "--admin-socket",
             [this](const std::string& path) {
-              settings_.options.emplace_back("ms_admin_socket", path);
+              common_.library.options.emplace_back("ms_admin_socket", path);
             },
             "Make a socket for msgr stats; the same as --ms_admin_socket")
         ->type_name("PATH");
-    add_settings(command, "osd.0");
+    add_common(command, "osd.0");
   }
 
   void add_ping() {
     CLI::App& command = add_command("ping", "Time round trips to msgr serve or a Ceph monitor",
-                                    [this] { return ping(settings_, ping_); });
+                                    [this] { return ping(common_, ping_); });
     add_value(command, "--count", ping_.count, "N", "Pings to send");
     add_client(command, ping_.client);
     // An option may give mon_host instead.
     CLI::Option* address = command.get_option("address")->required(false);
     command.parse_complete_callback([this, address] {
-      if (address->count() == 0 && settings_.config_path.empty() && settings_.options.empty()) {
+      if (address->count() == 0 && common_.config_path.empty() && common_.library.options.empty()) {
         throw CLI::RequiredError("address");
       }
     });
@@ -177,7 +181,7 @@ class CommandLine {
 
   void add_bench() {
     CLI::App& command = add_command("bench", "Measure rate and latency against msgr serve",
-                                    [this] { return bench(settings_, bench_); });
+                                    [this] { return bench(common_, bench_); });
     add_value(command, "--op", bench_.op, "OP",
               "send requests, or put or get in the server's memory");
     add_value(command, "--size", bench_.size, "BYTES", "The payload of each request");
@@ -215,14 +219,17 @@ class CommandLine {
 
   void add_config() {
     CLI::App& command = add_command("config", "Show each option's value and where it came from",
-                                    [this] { return show_config(settings_, json_); });
+                                    [this] { return show_config(common_, stack_types_, json_); });
     command.add_flag("--json", json_, "Print them as JSON");
-    add_settings(command, "client.admin");
+    add_value(
+        command, "--options-from", options_from_, "PATH",
+        "Also show and check the options and stacks that the daemon at this admin socket adds");
+    add_common(command, "client.admin");
   }
 
   void add_keygen() {
     CLI::App& command = add_command("keygen", "Add a new key to a keyring file",
-                                    [this] { return keygen(settings_, key_name_, export_key_); });
+                                    [this] { return keygen(common_, key_name_, export_key_); });
     add_value(command, "name", key_name_, "NAME", "Whose key it is, such as client.admin")
         ->required();
     command.add_flag("--export", export_key_, "Print the key that NAME already has, as a keyring");
@@ -231,11 +238,13 @@ class CommandLine {
 
   CLI::App app_{"Serves, pings and measures the msgr messenger, over TCP and RDMA.", "msgr"};
   std::function<Error()> action_;
-  CommonArguments settings_;
+  CommonArguments common_;
   ServeArguments serve_;
   PingArguments ping_;
   BenchArguments bench_;
   StatsArguments stats_;
+  std::string options_from_;
+  std::vector<std::string> stack_types_;
   std::string key_name_;
   bool export_key_ = false;
   bool json_ = false;
@@ -256,7 +265,7 @@ int main(int argc, char** argv) {
   using namespace msgr::tool;
   try {
     allow_all_descriptors();
-    const int status = CommandLine().run({argv + 1, argv + argc});
+    const int status = CommandLine().run({argv, argv + argc});
     if (status == 0 && std::fflush(stdout) != 0) {
       return complain(msgr::Error::from_errno(errno, "cannot write the output").message(), kFailed);
     }

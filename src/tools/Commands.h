@@ -3,6 +3,7 @@
 // The subcommands, and their arguments as the user wrote them.
 
 #include <string>
+#include <vector>
 
 #include "tools/common/CommonArguments.h"
 
@@ -12,13 +13,6 @@ struct ServeArguments {
   std::string bind;
   std::string policy = "stateless_server";
   bool queued = false;
-};
-
-struct ClientArguments {
-  std::string address;
-  std::string policy = "lossy_client";
-  /// How long the server may take to let us in, or to send the next reply.
-  std::string timeout;
 };
 
 struct PingArguments {
@@ -46,13 +40,15 @@ struct StatsArguments {
   bool prometheus = false;
 };
 
-Error serve(const CommonArguments& settings, const ServeArguments& arguments);
-Error ping(const CommonArguments& settings, const PingArguments& arguments);
-Error bench(const CommonArguments& settings, const BenchArguments& arguments);
+Error serve(const CommonArguments& common, const ServeArguments& arguments);
+Error ping(const CommonArguments& common, const PingArguments& arguments);
+Error bench(const CommonArguments& common, const BenchArguments& arguments);
 /// With `export_only`, prints the key that `name` has in place of making one.
-Error keygen(const CommonArguments& settings, const std::string& name, bool export_only);
+Error keygen(const CommonArguments& common, const std::string& name, bool export_only);
 Error show_stats(const StatsArguments& arguments);
 Error show_devices(bool json);
-Error show_config(const CommonArguments& settings, bool json);
+/// `stack_types` may name stacks that only a daemon has, which are then taken on trust.
+Error show_config(const CommonArguments& common, const std::vector<std::string>& stack_types,
+                  bool json);
 
 }  // namespace msgr::tool

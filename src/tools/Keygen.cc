@@ -26,8 +26,8 @@ std::string keyring_to_use(const std::string& option) {
 
 }  // namespace
 
-Error keygen(const CommonArguments& settings, const std::string& name, bool export_only) {
-  const std::string path = keyring_to_use(parse_config(settings, name).get("keyring"));
+Error keygen(const CommonArguments& common, const std::string& name, bool export_only) {
+  const std::string path = keyring_to_use(parse_config(common, name).get("keyring"));
   if (export_only) {
     fmt::print("{}", *export_key(path, name));
     return {};

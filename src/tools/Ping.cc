@@ -6,7 +6,7 @@
 
 #include "msg/Encoding.h"
 #include "tools/common/Client.h"
-#include "tools/common/Hosts.h"
+#include "tools/common/HostNames.h"
 #include "tools/common/Requests.h"
 
 namespace msgr::tool {
@@ -132,9 +132,9 @@ Error ping_server(Pinger& pinger, uint64_t count) {
 
 }  // namespace
 
-Error ping(const CommonArguments& settings, const PingArguments& arguments) {
+Error ping(const CommonArguments& common, const PingArguments& arguments) {
   const uint64_t count = parse_count("--count", arguments.count, UINT32_MAX);
-  const MessengerOptions options = parse_messenger_options(settings, "client.admin");
+  const MessengerOptions options = parse_messenger_options(common, "client.admin");
   const std::string& given = arguments.client.address;
   const std::vector<std::string> servers =
       split_servers(given.empty() ? options.config.get("mon_host") : given);

@@ -1,4 +1,4 @@
-#include "tools/bench/Bench.h"
+#include "tools/common/BenchReport.h"
 
 #include <fmt/core.h>
 #include <unistd.h>
@@ -69,8 +69,8 @@ class ProgressLine {
 
 class BenchRun {
  public:
-  BenchRun(const CommonArguments& settings, const BenchArguments& arguments)
-      : plan_(parse_plan(arguments)), client_(settings, arguments.client) {}
+  BenchRun(const CommonArguments& common, const BenchArguments& arguments)
+      : plan_(parse_plan(arguments)), client_(common, arguments.client) {}
 
   Error connect() {
     if (const uint64_t most = client_.config().get_uint("ms_max_message_bytes");
@@ -112,7 +112,7 @@ class BenchRun {
     for (const auto& driver : drivers_) {
       driver->start();
     }
-    const Error error = await_lanes(started_at);
+    const Error error = await_completions(started_at);
     TimePoint ended_at = error ? std::chrono::steady_clock::now() : started_at;
 
     const ConnectionInfo info = client_.info();
@@ -142,7 +142,7 @@ class BenchRun {
   }
 
  private:
-  Error await_lanes(TimePoint started_at) {
+  Error await_completions(TimePoint started_at) {
     const ProgressLine progress(plan_.count, started_at);
     return client_.await(plan_.count, [&] {
       uint64_t done = 0;
@@ -176,8 +176,8 @@ void print_report(const BenchReport& report) {
 
 }  // namespace
 
-Error bench(const CommonArguments& settings, const BenchArguments& arguments) {
-  BenchRun run(settings, arguments);
+Error bench(const CommonArguments& common, const BenchArguments& arguments) {
+  BenchRun run(common, arguments);
   if (Error error = run.connect()) {
     return error;
   }

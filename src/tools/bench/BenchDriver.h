@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "msg/Dispatcher.h"
-#include "tools/bench/Bench.h"
+#include "tools/common/BenchReport.h"
 #include "tools/common/Client.h"
 
 namespace msgr::tool {
@@ -13,12 +13,12 @@ namespace msgr::tool {
 /// One connection's share of a bench. Operations are numbered from 0.
 class BenchDriver : public Dispatcher {
  public:
-  /// Under --verify each operation carries another slice of the payload, which is this much longer.
+  /// Under --verify the payload is this much longer, so that each operation can send another slice.
   static constexpr size_t kVerifySpareBytes = 64 << 10;
 
   BenchDriver(Client& client, const BenchPlan& plan, uint64_t count);
 
-  /// Does what is not to be timed, on a connection that is ready. All drivers share `payload`.
+  /// The setup, which is not timed. The connection is ready. All drivers share `payload`.
   virtual void prepare(const ConnectionRef& connection, const Buffer& payload) {
     connection_ = connection;
     payload_ = payload;

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "tools/common/Hosts.h"
+#include "tools/common/HostNames.h"
 
 namespace msgr::tool {
 namespace {
@@ -12,7 +12,7 @@ namespace {
 constexpr uint16_t kMonitorPort = 3300;
 constexpr std::chrono::milliseconds kCheckInterval{100};
 
-/// A messenger redials after any failure, but these are the only ones that may pass by themselves.
+/// A messenger redials after any failure, but only these may go away without anyone's help.
 bool may_pass(const Error& error) {
   return !error || error.code() == Errc::connection_lost || error.code() == Errc::end_of_stream ||
          error.code() == Errc::timed_out;
@@ -32,8 +32,8 @@ Result<AddressList> server_addresses(std::string_view text) {
   return addresses;
 }
 
-Client::Client(const CommonArguments& settings, const ClientArguments& arguments)
-    : Client(parse_messenger_options(settings, "client.admin"), arguments,
+Client::Client(const CommonArguments& common, const ClientArguments& arguments)
+    : Client(parse_messenger_options(common, "client.admin"), arguments,
              *server_addresses(arguments.address)) {}
 
 Client::Client(MessengerOptions options, const ClientArguments& arguments, AddressList server)
@@ -63,19 +63,19 @@ Result<ConnectionRef> Client::dial(Dispatcher& dispatcher) {
     return error;
   }
   ConnectionRef connection = messenger->connect_to(EntityType::any, server_);
-  links_.push_back({std::move(messenger), connection});
+  dialled_.push_back({std::move(messenger), connection});
   return connection;
 }
 
 Error Client::await_connections() {
   // A connection that has been ready once counts, whatever has happened to its socket since.
   size_t ready = 0;
-  Error error = await(links_.size(), [&] {
-    while (ready < links_.size() && !links_[ready].connection->info().stack.empty()) {
+  Error error = await(dialled_.size(), [&] {
+    while (ready < dialled_.size() && !dialled_[ready].connection->info().stack.empty()) {
       ++ready;
     }
-    if (ready < links_.size()) {
-      const Connection& connection = *links_[ready].connection;
+    if (ready < dialled_.size()) {
+      const Connection& connection = *dialled_[ready].connection;
       const bool closed = connection.state() == ConnectionState::closed;
       if (const Error reason = connection.last_error(); closed || !may_pass(reason)) {
         fail(reason);
@@ -116,10 +116,10 @@ Error Client::await(uint64_t goal, const std::function<uint64_t()>& progress) {
 }
 
 void Client::stop() {
-  for (const Dialled& link : links_) {
+  for (const Dialled& link : dialled_) {
     link.messenger->shutdown();
   }
-  for (const Dialled& link : links_) {
+  for (const Dialled& link : dialled_) {
     link.messenger->wait();
   }
 }
@@ -127,7 +127,7 @@ void Client::stop() {
 uint64_t Client::copied_bytes() const {
   uint64_t own = 0;
   uint64_t shared = 0;
-  for (const Dialled& link : links_) {
+  for (const Dialled& link : dialled_) {
     const MessengerStats stats = link.messenger->stats();
     own += stats.counters.copied_bytes - stats.stack.copied_bytes;
     shared = stats.stack.copied_bytes;
@@ -137,7 +137,7 @@ uint64_t Client::copied_bytes() const {
 
 uint64_t Client::reconnects() const {
   uint64_t total = 0;
-  for (const Dialled& link : links_) {
+  for (const Dialled& link : dialled_) {
     total += link.connection->stats().counters.reconnects;
   }
   return total;
@@ -172,7 +172,7 @@ Error Client::failure() const {
 Error Client::timed_out() const {
   std::string detail = connected_ ? "; it is frozen or overloaded, or ignores these requests"
                                   : "; check that it is a running msgr or Ceph daemon";
-  for (const Dialled& link : links_) {
+  for (const Dialled& link : dialled_) {
     if (const Error fault = link.connection->last_error();
         fault && !link.connection->is_connected()) {
       detail = "; the last attempt ended with: " + fault.message();

@@ -4,7 +4,7 @@
 #include <mutex>
 
 #include "msg/Messenger.h"
-#include "tools/Commands.h"
+#include "tools/common/CommonArguments.h"
 #include "tools/common/Wakeup.h"
 
 namespace msgr::tool {
@@ -17,14 +17,14 @@ Result<AddressList> server_addresses(std::string_view text);
 class Client final : private Dispatcher {
  public:
   /// Throws if an argument is wrong.
-  Client(const CommonArguments& settings, const ClientArguments& arguments);
+  Client(const CommonArguments& common, const ClientArguments& arguments);
   Client(MessengerOptions options, const ClientArguments& arguments, AddressList server);
   ~Client() override { stop(); }
 
   const Config& config() const { return options_.config; }
 
   /// Opens one more connection, whose messages go to `dispatcher`. Each has a messenger of its
-  /// own, as a session is known by its address; all share the workers.
+  /// own, because a server keeps one session for each client address. They share the workers.
   Result<ConnectionRef> dial(Dispatcher& dispatcher);
   Error await_connections();
   /// Waits until `progress` returns `goal`, calling it at each wake() and several times a second.
@@ -36,8 +36,8 @@ class Client final : private Dispatcher {
   void stop();
 
   /// These need a connection.
-  Buffer allocate(size_t size) { return links_.front().messenger->allocate(size); }
-  ConnectionInfo info() const { return links_.front().connection->info(); }
+  Buffer allocate(size_t size) { return dialled_.front().messenger->allocate(size); }
+  ConnectionInfo info() const { return dialled_.front().connection->info(); }
   /// Of all connections together.
   uint64_t copied_bytes() const;
   uint64_t reconnects() const;
@@ -64,7 +64,7 @@ class Client final : private Dispatcher {
   Duration timeout_;
   AddressList server_;
   Wakeup wakeup_;
-  std::vector<Dialled> links_;
+  std::vector<Dialled> dialled_;
   bool connected_ = false;
 
   mutable std::mutex mutex_;

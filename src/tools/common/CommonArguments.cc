@@ -36,26 +36,19 @@ EntityName wire_name(std::string_view flag, std::string_view name) {
 
 }  // namespace
 
-Config parse_config(const CommonArguments& settings, const std::string& entity) {
-  Config config = *Config::load({.path = settings.config_path, .entity = entity});
-  for (const auto& [name, value] : settings.options) {
-    if (const Error error = config.set(name, value, "command line")) {
-      throw std::runtime_error(error.message());
-    }
-  }
-  return config;
+Config parse_config(const CommonArguments& common, const std::string& entity) {
+  return *Config::load({.path = common.config_path, .entity = entity, .arguments = common.library});
 }
 
-MessengerOptions parse_messenger_options(const CommonArguments& settings,
+MessengerOptions parse_messenger_options(const CommonArguments& common,
                                          std::string_view default_entity) {
-  std::string entity = settings.entity.empty() ? settings.auth_name : settings.entity;
+  std::string entity = common.entity.empty() ? common.auth_name : common.entity;
   if (entity.empty()) {
     entity = default_entity;
   }
-  MessengerOptions options{
-      .name = wire_name(settings.entity.empty() ? "--name" : "--entity", entity),
-      .config = parse_config(settings, entity),
-      .auth_name = settings.auth_name};
+  MessengerOptions options{.name = wire_name(common.entity.empty() ? "--name" : "--entity", entity),
+                           .config = parse_config(common, entity),
+                           .auth_name = common.auth_name};
   if (options.auth_name.empty() && options.name.number < 0 && entity.find('.') != entity.npos) {
     options.auth_name = entity;
   }

@@ -4,8 +4,6 @@
 // for the user, which main() prints.
 
 #include <string>
-#include <utility>
-#include <vector>
 
 #include "msg/Messenger.h"
 
@@ -16,8 +14,16 @@ struct CommonArguments {
   std::string config_path;
   std::string entity;
   std::string auth_name;
-  /// The library's options on the command line, in order.
-  std::vector<std::pair<std::string, std::string>> options;
+  /// The library's options on the command line.
+  Arguments library;
+};
+
+/// What ping and bench are told about the server.
+struct ClientArguments {
+  std::string address;
+  std::string policy = "lossy_client";
+  /// How long the server may take to let us in, or to send the next reply.
+  std::string timeout;
 };
 
 /// Reads the file, the environment and the command line.

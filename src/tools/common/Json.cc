@@ -1,8 +1,11 @@
 #include "tools/common/Json.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <nlohmann/json.hpp>
+#include <stdexcept>
+#include <tuple>
 
 namespace msgr::tool {
 namespace {
@@ -77,21 +80,15 @@ Json describe(const DeviceInfo& device) {
   return json;
 }
 
-/// Discarded if it is no JSON, or nests so deeply that copying it could overflow the stack.
+/// Throws if it is no JSON, or nests so deeply that copying or printing it could overflow the
+/// stack.
 Json parse_shallow(const std::string& text) {
   constexpr int kMaxDepth = 32;
-  int depth = 0;
-  bool quoted = false;
-  for (size_t at = 0; at < text.size() && depth <= kMaxDepth; ++at) {
-    const char letter = text[at];
-    at += letter == '\\' ? 1 : 0;
-    quoted = quoted != (letter == '"');
-    depth += quoted                           ? 0
-             : letter == '[' || letter == '{' ? 1
-             : letter == ']' || letter == '}' ? -1
-                                              : 0;
-  }
-  return Json::parse(depth <= kMaxDepth ? std::string_view(text) : "", nullptr, false);
+  // A pass of its own that keeps nothing: with a callback, building a long array is quadratic.
+  std::ignore = Json::parse(text, [](int depth, Json::parse_event_t /*event*/, Json& /*value*/) {
+    return depth > kMaxDepth ? throw std::length_error("JSON nests too deeply") : false;
+  });
+  return Json::parse(text);
 }
 
 std::string text_at(const Json& json, const char* name) {
@@ -176,6 +173,10 @@ MessengerSample read_messenger(const Json& json) {
   stats.dispatch_queue_bytes = json.at("dispatch_queue_bytes");
   stats.stack.pinned_bytes = json.at("stack").at("pinned_bytes");
   stats.stack.credit_stalls = json.at("stack").at("credit_stalls");
+  const Json metrics = json.at("stack").value("metrics", Json::object());  // Absent in 0.1.0.
+  for (const auto& metric : metrics.items()) {
+    stats.stack.metrics.push_back({.name = printable(metric.key()), .value = metric.value()});
+  }
   read_traffic(json, stats.counters, stats.latencies);
   for (const Json& each : json.at("workers")) {
     WorkerStats& worker = stats.workers.emplace_back();
@@ -192,7 +193,7 @@ MessengerSample read_messenger(const Json& json) {
 
 std::optional<MessengerSample> parse_stats(const std::string& reply) try {
   return read_messenger(parse_shallow(reply).at("messengers").at(0));
-} catch (const Json::exception&) {
+} catch (const std::exception&) {
   return std::nullopt;
 }
 
@@ -202,8 +203,44 @@ std::optional<std::string> merge_stats(const std::vector<std::string>& replies) 
     merged["messengers"].push_back(std::move(parse_shallow(reply).at("messengers").at(0)));
   }
   return merged.dump(-1, ' ', true);
-} catch (const Json::exception&) {
+} catch (const std::exception&) {
   return std::nullopt;
+}
+
+Result<std::vector<std::string>> declare_daemon_options(const std::string& reply,
+                                                        OptionTable& table) try {
+  constexpr auto kTypes =
+      std::to_array<std::string_view>({"boolean", "integer", "size", "duration", "real", "text"});
+  const Json json = parse_shallow(reply);
+  std::vector<Option> options;
+  for (const Json& each : json.at("options")) {
+    const auto text = [&](const char* name) -> std::string_view {
+      return each.at(name).get_ref<const std::string&>();
+    };
+    const auto bound = [&](const char* name, double otherwise) {
+      return each.at(name).is_null() ? otherwise : each.at(name).get<double>();
+    };
+    // A type that a later release adds is shown as text.
+    const auto* type = std::find(kTypes.begin(), kTypes.end() - 1, text("type"));
+    Option option{text("name"), static_cast<Option::Type>(type - kTypes.begin()), text("default"),
+                  text("help")};
+    if (option.type == Option::Type::text) {
+      option.choices = text("choices");
+    } else {
+      option.min = bound("min", -HUGE_VAL);
+      option.max = bound("max", HUGE_VAL);
+    }
+    if (table.find(option.name) == nullptr) {
+      options.push_back(option);
+    }
+  }
+  if (Error error = table.declare(options)) {
+    return error;
+  }
+  return json.at("stack_types").get<std::vector<std::string>>();
+} catch (const std::exception&) {
+  return Error(Errc::malformed,
+               "--options-from: the answer is cut short, or it is not a msgr admin socket");
 }
 
 std::string to_json(const BenchReport& report) {
@@ -232,7 +269,7 @@ std::string to_json(const BenchReport& report) {
 
 std::string to_json(const Config& config) {
   Json json;
-  for (const Option& option : Config::options()) {
+  for (const Option& option : config.table().options()) {
     Json& entry = json[std::string(option.name)];
     entry["value"] = value_in_force(config, option);
     entry["source"] = printable(config.source(option.name));

@@ -4,11 +4,12 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "msg/Config.h"
 #include "msg/Devices.h"
-#include "tools/bench/Bench.h"
-#include "tools/stats/StatsSample.h"
+#include "tools/common/BenchReport.h"
+#include "tools/common/StatsSample.h"
 
 namespace msgr::tool {
 
@@ -20,5 +21,10 @@ std::string to_json(const DeviceReport& report);
 std::optional<MessengerSample> parse_stats(const std::string& reply);
 /// One document with the messengers of all the replies.
 std::optional<std::string> merge_stats(const std::vector<std::string>& replies);
+
+/// Adds to `table` the options that it lacks, from an admin socket's reply to `options`. Returns
+/// the daemon's stacks, by their `ms_type`.
+Result<std::vector<std::string>> declare_daemon_options(const std::string& reply,
+                                                        OptionTable& table);
 
 }  // namespace msgr::tool

@@ -8,7 +8,7 @@
 
 namespace msgr::tool {
 
-/// As a Ceph monitor's: the reply's front holds a text behind its length.
+/// Answered as a Ceph monitor does: the reply's front holds a length and then a text.
 inline constexpr uint16_t kPingType = 2;
 /// The reply is a copy.
 inline constexpr uint16_t kEchoType = 0x7001;
@@ -17,7 +17,7 @@ inline constexpr uint16_t kSinkType = 0x7002;
 /// Asks for the connection's region, which starts out as fill_with_noise() leaves it. The front
 /// holds its u64 size; the reply's holds two strings, a packed key and the reason if there is none.
 inline constexpr uint16_t kExposeType = 0x7003;
-/// Of all connections together.
+/// The limit on the regions of all connections together.
 inline constexpr uint64_t kMaxRegionBytes = 1 << 30;
 /// The front holds a u64 offset and size. The reply's data is that part of the region, or empty.
 inline constexpr uint16_t kReadBackType = 0x7004;

@@ -23,7 +23,7 @@ class Replies {
   void flush(Connection& connection, Backlog& backlog) const;
 
   const uint64_t pause_at_bytes_;
-  /// While there are none, which is nearly always, a reply takes no lock.
+  /// How many connections have replies waiting. While it is 0, a reply takes no lock.
   std::atomic<size_t> backlogs_ = 0;
   std::mutex mutex_;
 };

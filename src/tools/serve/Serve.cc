@@ -6,7 +6,7 @@
 
 #include "msg/Encoding.h"
 #include "tools/Commands.h"
-#include "tools/common/Hosts.h"
+#include "tools/common/HostNames.h"
 #include "tools/common/Requests.h"
 #include "tools/common/Wakeup.h"
 #include "tools/serve/Regions.h"
@@ -122,8 +122,8 @@ Result<AddressList> addresses_to_bind(const std::string& given, const Config& co
 
 }  // namespace
 
-Error serve(const CommonArguments& settings, const ServeArguments& arguments) {
-  const MessengerOptions options = parse_messenger_options(settings, "osd.0");
+Error serve(const CommonArguments& common, const ServeArguments& arguments) {
+  const MessengerOptions options = parse_messenger_options(common, "osd.0");
   const Policy policy = parse_policy(arguments.policy);
   const AddressList addresses = *addresses_to_bind(arguments.bind, options.config);
 

@@ -5,21 +5,22 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cstring>
 #include <map>
 #include <sstream>
 
 #include "tools/Commands.h"
+#include "tools/common/AdminClient.h"
 #include "tools/common/Json.h"
 #include "tools/common/Wakeup.h"
-#include "tools/stats/AdminClient.h"
 #include "tools/stats/StatsTable.h"
 
 namespace msgr::tool {
 namespace {
 
 constexpr std::chrono::seconds kWatchInterval{1};
-/// Even one table needs two looks, to tell what is stuck from what moves.
-constexpr std::chrono::milliseconds kSecondLook{300};
+/// Even one table needs two readings, to tell what is stuck from what moves.
+constexpr std::chrono::milliseconds kSecondReading{300};
 /// The table picks its rows from at least this many connections.
 constexpr size_t kConnectionsExamined = 1000;
 
@@ -43,7 +44,8 @@ std::optional<std::string> merge_pages(const std::vector<std::string>& pages) {
     bool first_of_its_kind = false;
     for (std::string line; std::getline(lines, line);) {
       if (family == nullptr || line.starts_with("# HELP ")) {
-        family = &families[line];
+        // Keyed by the metric's name alone, since two stacks may give one name different help.
+        family = &families[line.substr(0, line.find(' ', std::strlen("# HELP ")))];
         first_of_its_kind = family->empty();
       }
       if (first_of_its_kind || !line.starts_with('#')) {
@@ -93,8 +95,8 @@ Error print_json(const StatsArguments& arguments, size_t connections) {
   return {};
 }
 
-struct Look {
-  Look(const std::string& path, size_t connections) {
+struct Reading {
+  Reading(const std::string& path, size_t connections) {
     for (const std::string& reply : ask_admin_sockets(path, fmt::format("json {}", connections))) {
       std::optional<MessengerSample> messenger = parse_stats(reply);
       if (!messenger) {
@@ -112,9 +114,9 @@ struct Look {
 Error print_tables(const StatsArguments& arguments, size_t connections) {
   const size_t examined = std::max(connections, kConnectionsExamined);
   const Wakeup wakeup;
-  Look before(arguments.path, examined);
-  for (Duration pause = kSecondLook; wakeup.sleep(pause); pause = kWatchInterval) {
-    Look now(arguments.path, examined);
+  Reading before(arguments.path, examined);
+  for (Duration pause = kSecondReading; wakeup.sleep(pause); pause = kWatchInterval) {
+    Reading now(arguments.path, examined);
     const TableOptions options{
         connections, arguments.watch ? std::optional(now.time - before.time) : std::nullopt};
     std::string text;

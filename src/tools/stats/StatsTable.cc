@@ -5,8 +5,8 @@
 #include <iterator>
 #include <map>
 
-#include "tools/common/Brief.h"
-#include "tools/common/Diagnosis.h"
+#include "tools/stats/Brief.h"
+#include "tools/stats/Diagnosis.h"
 
 namespace msgr::tool {
 namespace {
@@ -43,9 +43,9 @@ std::string in_words(const Finding& finding) {
 }
 
 /// Lines under a row, broken at spaces where there are any.
-std::string footnote(std::string_view text) {
+std::string footnote(std::string_view text, std::string_view indent = "    ") {
   std::string out;
-  for (std::string_view indent = "    "; !text.empty(); indent = "      ") {
+  for (; !text.empty(); indent = "      ") {
     std::string_view line = first_letters(text, kTableColumns - indent.size());
     if (line.size() < text.size()) {
       line = line.substr(0, std::max<size_t>(line.rfind(' '), 1));
@@ -118,7 +118,7 @@ class TableMaker {
     const size_t more = connections.size() - shown + now_.omitted_connections;
     connections.resize(shown);
     rows.insert(rows.end(), connections.begin(), connections.end());
-    return heading() + laid_out(rows) +
+    return heading() + stack_metrics() + laid_out(rows) +
            (more == 0 ? "" : fmt::format("and {} more; --connections N shows them\n", more));
   }
 
@@ -136,6 +136,14 @@ class TableMaker {
         counters.connection_throttle_stalls + counters.type_throttle_stalls +
             counters.dispatch_throttle_stalls + counters.receive_budget_stalls,
         counters.send_stalls, stats.stack.credit_stalls);
+  }
+
+  std::string stack_metrics() const {
+    std::string list;
+    for (const StackMetric& metric : now_.stats.stack.metrics) {
+      list += fmt::format("{}{}={}", list.empty() ? "stack: " : " ", metric.name, metric.value);
+    }
+    return footnote(list, "");
   }
 
   /// Those with a finding first, and otherwise in the daemon's order.

@@ -137,6 +137,7 @@ TEST_F(StatsCommand, AStrangeOrBrokenAnswerIsAnError) {
       {{}, R"({"messengers":[{"messenger":"x"}]})"},
       {{"--json"}, R"({"messengers":[{)"},
       {{"--json"}, R"({"messengers":)" + std::string(50'000, '[') + std::string(50'000, ']') + "}"},
+      {{}, R"({"a":)" + std::string(50'000, '[') + std::string(50'000, ']') + R"(,"b":1})"},
       {{"--prometheus"}, "# HELP msgr_cut_short\n"},
   };
   for (const auto& [arguments, answer] : cases) {

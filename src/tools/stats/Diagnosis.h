@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "tools/stats/StatsSample.h"
+#include "tools/common/StatsSample.h"
 
 namespace msgr::tool {
 

@@ -31,7 +31,7 @@ struct MessengerSample {
   size_t omitted_connections = 0;
 };
 
-/// What has been added since `before`. A restarted daemon's totals have begun again from 0.
+/// What has been added since `before`. If the total fell, the daemon restarted and began from 0.
 inline uint64_t growth(uint64_t now, uint64_t before) { return now >= before ? now - before : now; }
 
 inline Histogram growth(const Histogram& now, const Histogram& before) {

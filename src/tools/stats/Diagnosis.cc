@@ -1,8 +1,8 @@
-#include "tools/common/Diagnosis.h"
+#include "tools/stats/Diagnosis.h"
 
 #include <array>
 
-#include "tools/common/Brief.h"
+#include "tools/stats/Brief.h"
 
 namespace msgr::tool {
 namespace {

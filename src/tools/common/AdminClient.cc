@@ -1,4 +1,4 @@
-#include "tools/stats/AdminClient.h"
+#include "tools/common/AdminClient.h"
 
 #include <fmt/core.h>
 #include <sys/socket.h>
@@ -21,8 +21,10 @@ constexpr size_t kMaxAnswerBytes = size_t{256} << 20U;
 
 class AdminCall {
  public:
-  explicit AdminCall(std::string path)
-      : path_(std::move(path)), socket_(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0)) {}
+  explicit AdminCall(std::string path, std::string_view subject = "stats")
+      : path_(std::move(path)),
+        subject_(subject),
+        socket_(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0)) {}
   AdminCall(const AdminCall&) = delete;
   AdminCall& operator=(const AdminCall&) = delete;
   ~AdminCall() { close(socket_); }
@@ -77,7 +79,7 @@ class AdminCall {
 
  private:
   Error failure(std::string_view reason) const {
-    return {Errc::io_error, fmt::format("cannot get stats from '{}': {}", path_, reason)};
+    return {Errc::io_error, fmt::format("cannot get {} from '{}': {}", subject_, path_, reason)};
   }
 
   Error explain(int number) const {
@@ -102,10 +104,17 @@ class AdminCall {
   }
 
   const std::string path_;
+  const std::string subject_;
   const int socket_;
 };
 
 }  // namespace
+
+std::string ask_admin_socket(const std::string& path, const std::string& request) {
+  const AdminCall call(path, request);
+  call.dial().error().check();
+  return call.ask(request);
+}
 
 std::vector<std::string> ask_admin_sockets(const std::string& path, const std::string& request) {
   std::vector<std::string> replies;

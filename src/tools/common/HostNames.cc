@@ -1,4 +1,4 @@
-#include "tools/common/Hosts.h"
+#include "tools/common/HostNames.h"
 
 #include <fmt/core.h>
 #include <netdb.h>
