@@ -14,7 +14,7 @@
 
 #include "msg/Log.h"
 #include "msg/config/Values.h"
-#include "msg/os/SocketHandle.h"
+#include "msg/os/Descriptor.h"
 
 namespace msgr {
 namespace {
@@ -67,24 +67,13 @@ void normalise(std::string_view text, WipedText& out) {
   };
   out.reserve(text.size());
   while (!text.empty()) {
-    const auto may_be_odd = [](char letter) { return letter == '\r' || (letter & 0x80) != 0; };
-    const std::string_view run(text.begin(), std::find_if(text.begin(), text.end(), may_be_odd));
-    if (!run.empty()) {
-      out.append(run);
-      text.remove_prefix(run.size());
-      continue;
-    }
-    std::string_view from = text.substr(0, 1);
-    std::string_view to = from;
-    for (const auto& [odd, plain] : kReplacements) {
-      if (text[0] == odd[0] && text.starts_with(odd)) {
-        from = odd;
-        to = plain;
-        break;
-      }
-    }
-    out.append(to);
-    text.remove_prefix(from.size());
+    // Up to the next byte that may begin one of them.
+    const std::string_view run = text.substr(0, text.find_first_of("\r\xef\xe2\xc2", 1));
+    const auto* odd = std::ranges::find_if(
+        kReplacements, [&](const auto& each) { return run.starts_with(each.first); });
+    const bool replace = odd != std::end(kReplacements);
+    out.append(replace ? odd->second : run);
+    text.remove_prefix((replace ? odd->first : run).size());
   }
 }
 
@@ -267,7 +256,7 @@ Error read_ini_file(const std::string& path, const IniVisitor& visit, size_t max
     return Error::from_errno(errno, action);
   }
   ::fcntl(descriptor, F_SETFL, 0);
-  const SocketHandle closer(descriptor);
+  const Descriptor closer(descriptor);
   WipedText bytes;
   const Error error = read_bounded(descriptor, max_bytes, action, bytes);
   return error ? error : parse_ini(bytes, path, visit);

@@ -165,9 +165,7 @@ Error OptionTable::declare(const std::vector<Option>& options) {
 
 std::vector<Option> OptionTable::options() const {
   std::vector<Option> all = declared();
-  for (const auto part : {messenger_options(), rdma_options(), auth_options()}) {
-    all.insert(all.end(), part.begin(), part.end());
-  }
+  all.insert(all.end(), builtin_options().begin(), builtin_options().end());
   std::ranges::sort(all, {}, &Option::name);
   all.erase(std::unique(all.begin(), all.end()), all.end());  // The library's may be declared too.
   return all;
@@ -181,10 +179,9 @@ std::vector<Option> OptionTable::declared() const {
 
 const Option* OptionTable::find(std::string_view name) const {
   const std::string canonical = canonical_name(name);
-  for (const auto part : {messenger_options(), rdma_options(), auth_options()}) {
-    if (const auto found = std::ranges::find(part, canonical, &Option::name); found != part.end()) {
-      return &*found;
-    }
+  const std::span<const Option> builtin = builtin_options();
+  if (const auto row = std::ranges::find(builtin, canonical, &Option::name); row != builtin.end()) {
+    return &*row;
   }
   const auto found = std::ranges::find(declared_, canonical, &Option::name);
   return found == declared_.end() ? nullptr : found->get();

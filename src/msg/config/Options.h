@@ -9,10 +9,8 @@
 
 namespace msgr {
 
-// The library's own options, one part for each topic.
-std::span<const Option> messenger_options();
-std::span<const Option> rdma_options();
-std::span<const Option> auth_options();
+/// The library's own options.
+std::span<const Option> builtin_options();
 
 /// `value` as a Config stores it, or an error that says what the option allows.
 Result<std::string> checked_value(const Option& option, std::string_view value);

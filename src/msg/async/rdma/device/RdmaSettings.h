@@ -20,7 +20,7 @@ struct RouteFilter {
   bool names_gid() const { return gid_index || gid; }
 };
 
-/// The options that never change; config/RdmaOptions.cc describes them.
+/// The options that never change; docs/options.md describes them.
 struct RdmaSettings {
   static Result<RdmaSettings> read(const Config& config);
 
