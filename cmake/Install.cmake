@@ -48,7 +48,7 @@ if(TARGET msgr_command)
   install(TARGETS msgr_command)
 endif()
 
-# The contract suite goes as sources, since it must be built with the stack author's GoogleTest.
+# The contract suites go as sources, since they must be built with their user's GoogleTest.
 set(MSGR_CONTRACT_DIR ${CMAKE_INSTALL_DATADIR}/msgr/stack-contract)
 file(GLOB contract RELATIVE ${PROJECT_SOURCE_DIR}/src CONFIGURE_DEPENDS
   ${PROJECT_SOURCE_DIR}/src/test/msgr/stack/contract/*
@@ -56,10 +56,16 @@ file(GLOB contract RELATIVE ${PROJECT_SOURCE_DIR}/src CONFIGURE_DEPENDS
   ${PROJECT_SOURCE_DIR}/src/test/msgr/support/Pattern.*)
 msgr_install_tree(${MSGR_CONTRACT_DIR} ${contract})
 
+set(MSGR_WORKER_CONTRACT_DIR ${CMAKE_INSTALL_DATADIR}/msgr/worker-contract)
+file(GLOB contract RELATIVE ${PROJECT_SOURCE_DIR}/src CONFIGURE_DEPENDS
+  ${PROJECT_SOURCE_DIR}/src/test/msgr/worker/contract/*)
+msgr_install_tree(${MSGR_WORKER_CONTRACT_DIR} ${contract})
+
 # The CMake package.
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/msgr)
 configure_package_config_file(${CMAKE_CURRENT_LIST_DIR}/msgrConfig.cmake.in msgrConfig.cmake
-  INSTALL_DESTINATION ${package_dir} PATH_VARS MSGR_CONTRACT_DIR NO_CHECK_REQUIRED_COMPONENTS_MACRO)
+  INSTALL_DESTINATION ${package_dir} PATH_VARS MSGR_CONTRACT_DIR MSGR_WORKER_CONTRACT_DIR
+  NO_CHECK_REQUIRED_COMPONENTS_MACRO)
 write_basic_package_version_file(msgrConfigVersion.cmake COMPATIBILITY SameMajorVersion)
 install(EXPORT msgr NAMESPACE msgr:: FILE msgrTargets.cmake DESTINATION ${package_dir})
 install(FILES

@@ -33,6 +33,12 @@ done
 grep -q 'OK \] StackContract' example-unix-stack/Testing/Temporary/LastTest.log ||
   fail "the contract suite did not run"
 
+echo "== the installed Worker contract suite"
+cmake -S "$here/consumer" -B found -DWORKER_CONTRACT=ON
+cmake --build found
+found/worker_contract | tee worker.log
+grep -q 'OK \] WorkerContract' worker.log || fail "the Worker contract suite did not run"
+
 echo "== the Debian package"
 cpack --config "$build/CPackConfig.cmake" -B deb
 dpkg-deb --extract deb/msgr_*.deb unpacked

@@ -46,4 +46,10 @@ msgr_test_program(msgr_sim_tests
 msgr_test(sim_cuts LABEL native COMMAND msgr_sim_tests --gtest_filter=*CutAtEveryByte*)
 msgr_test(sim_sessions LABEL native COMMAND msgr_sim_tests --gtest_filter=-*CutAtEveryByte*)
 
+# A simulated worker has no threads, descriptors or pollers, so the rest of the suite cannot apply.
+msgr_test_program(msgr_sim_worker_tests
+  SOURCES cases/SimWorkerSubject.cc network/SimWorker.cc network/Simulation.cc
+          ../worker/contract/TurnsTest.cc)
+msgr_test(worker_contract_simulated LABEL native COMMAND msgr_sim_worker_tests)
+
 include(PlantedBugs.cmake)

@@ -11,6 +11,6 @@ msgr_test(stack_contract_posix_delayed LABEL native STACK async+posix
   OPTIONS "ms_inject_delay_probability=0.05 ms_inject_delay_max=1ms ms_inject_internal_delays=1ms"
   COMMAND msgr_stack_tests)
 
-msgr_test_program(msgr_worker_tests LIBRARIES msgr_stack_rig
-  SOURCES FaultInjectionTest.cc SocketDeliveryTest.cc TcpTest.cc WorkerTest.cc)
-msgr_test(worker_tcp_and_fault_injection LABEL native COMMAND msgr_worker_tests)
+msgr_test_program(msgr_socket_tests LIBRARIES msgr_stack_rig
+  SOURCES FaultInjectionTest.cc SocketDeliveryTest.cc TcpTest.cc)
+msgr_test(tcp_delivery_and_fault_injection LABEL native COMMAND msgr_socket_tests)

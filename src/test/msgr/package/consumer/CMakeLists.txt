@@ -16,6 +16,13 @@ endif()
 add_executable(consumer Consumer.cc)
 target_link_libraries(consumer PRIVATE msgr::msgr)
 
+if(WORKER_CONTRACT)
+  find_package(msgr REQUIRED COMPONENTS worker_contract)
+  add_executable(worker_contract WorkerContract.cc)
+  target_link_libraries(worker_contract PRIVATE msgr::worker_contract)
+  set_target_properties(worker_contract PROPERTIES UNITY_BUILD ON)
+endif()
+
 get_target_property(imposed_options msgr::msgr INTERFACE_COMPILE_OPTIONS)
 if(imposed_options OR TARGET msgr_command OR TARGET msgr_test_support)
   message(FATAL_ERROR "msgr brought along its compiler options, tools or tests")
