@@ -10,26 +10,6 @@ namespace {
 
 using standin::Work;
 
-/// Makes `abuse` of a key to the middle of some memory, which must fail and change nothing.
-void expect_rejected(Access access,
-                     const std::function<std::future<Error>(Peers&, RemoteToken)>& abuse) {
-  Peers peers;
-  const Buffer memory = stack_pattern(peers.server, 12_KiB, 1);
-  const RemoteToken token = *result_of(expose(peers.far, memory.slice(4_KiB, 4_KiB), access));
-  EXPECT_NE(code_of(abuse(peers, token)), Errc::ok);
-  EXPECT_EQ(standin::take_violations().size(), 1);
-  EXPECT_TRUE(memory.text() == pattern(12_KiB, 1).text());
-}
-
-TEST(StrictWindows, APeerReachesOnlyTheBytesThatWereExposed) {
-  expect_rejected(Access::read_write, [](Peers& peers, RemoteToken token) {
-    return put(peers.near, token, 4_KiB - 1, pattern(2, 2));
-  });
-  expect_rejected(Access::read_write, [](Peers& peers, RemoteToken token) {
-    return get(peers.near, {token.address - 1, token.key}, 0, Buffer::allocate(1));
-  });
-}
-
 TEST(StrictWindows, ARevokedKeyIsNotGivenOutAgainThoughTheDriverReusesItsIndex) {
   standin::set_behaviour({.reuse_window_indexes = true});
   Peers peers;
@@ -40,21 +20,6 @@ TEST(StrictWindows, ARevokedKeyIsNotGivenOutAgainThoughTheDriverReusesItsIndex) 
     ASSERT_TRUE(keys.insert(token.key).second) << round;
     ASSERT_EQ(code_of(revoke(peers.far, token)), Errc::ok);
   }
-}
-
-TEST(StrictWindows, OnlyInTheWayThatTheyWere) {
-  expect_rejected(Access::read, [](Peers& peers, RemoteToken token) {
-    return put(peers.near, token, 0, pattern(1, 2));
-  });
-  expect_rejected(Access::write, [](Peers& peers, RemoteToken token) {
-    return get(peers.near, token, 0, Buffer::allocate(1));
-  });
-}
-
-TEST(StrictWindows, OnlyThroughTheConnectionThatTheyWereExposedTo) {
-  expect_rejected(Access::read_write, [](Peers& peers, RemoteToken token) {
-    return put(link_up(peers.client, peers.listener).dialled, token, 0, pattern(1, 2));
-  });
 }
 
 TEST(StrictWindows, NoneStaysBoundOnceItsOfferHasBeenPulled) {

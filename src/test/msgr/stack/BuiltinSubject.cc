@@ -14,10 +14,10 @@ Subject stack_contract_subject() {
     return stack ? with_fault_injection(*stack, context.config) : stack;
   };
   // For a run of async+auto that is meant to fall back.
-  if (const char* transport = std::getenv("MSGR_TEST_TRANSPORT")) {
-    return {factory, transport};
-  }
-  return {factory, stack_under_test() == "async+posix" ? "posix" : "rdma"};
+  const char* fallback = std::getenv("MSGR_TEST_TRANSPORT");
+  const std::string usual = stack_under_test() == "async+posix" ? "posix" : "rdma";
+  const std::string transport = fallback != nullptr ? fallback : usual;
+  return {.factory = factory, .transport = transport, .offers_remote_memory = transport == "rdma"};
 }
 
 }  // namespace msgr::test

@@ -11,6 +11,8 @@ struct Subject {
   StackFactory factory{};
   /// What its sockets must give as SocketInfo::stack.
   std::string transport{};
+  /// Its sockets must offer RemoteMemory. This adds the tests of RemoteMemory to the suite.
+  bool offers_remote_memory = false;
 };
 
 /// The program that links the suite defines this.

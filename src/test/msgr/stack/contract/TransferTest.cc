@@ -1,5 +1,6 @@
 // Sending, receiving, placing and holding back.
 
+#include <iostream>
 #include <random>
 
 #include "msg/async/Registration.h"
@@ -209,6 +210,10 @@ TEST_F(StackContract, TheOptionalCallsDoNoHarm) {
       const RemoteMemory* memory = socket.remote_memory();
       socket.on_session_ready({.peer_type = EntityType::osd});
       EXPECT_EQ(socket.remote_memory(), memory);
+      if (memory != nullptr && !stack_contract_subject().offers_remote_memory) {
+        std::cerr
+            << "The socket's RemoteMemory is not tested; set Subject::offers_remote_memory.\n";
+      }
     });
   }
   EXPECT_TRUE(transfer(dialled, accepted, pattern(100, 1)));
