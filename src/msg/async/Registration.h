@@ -9,9 +9,9 @@
 
 namespace msgr {
 
-/// Marks a range of memory that stays mapped, so that devices may pin it. Each protection domain
-/// pins it at most once, and every pin is dropped before the memory is released, so no pin can
-/// outlive the mapping. Thread-safe.
+/// Marks a range of memory that stays mapped, so that devices may pin it. It keeps one pin for each
+/// protection domain, and destroys the pins before the memory is released, so that no pin outlives
+/// the mapping. Thread-safe.
 class MSGR_API Registration {
  public:
   /// A stack's hold on the range, such as a memory region. It must keep its domain alive.
@@ -20,14 +20,15 @@ class MSGR_API Registration {
     virtual ~Pin() = default;
   };
 
-  /// Gives `memory` a Registration, which its slices carry.
+  /// Returns the same bytes with a Registration, which all slices of the result share.
   static Buffer attach(Buffer memory);
 
   MutableBytes range() const { return memory_.bytes(); }
 
   /// The pin for `domain`, or null. It is valid while a Buffer of this range lives.
   Pin* find(const void* domain) const;
-  /// Records `pin` and returns it, unless another thread was first: then it returns that one.
+  /// Records `pin` and returns it. If `domain` has one already, as when another thread was
+  /// faster, it returns that one instead.
   Pin* add(const void* domain, std::unique_ptr<Pin> pin);
 
  private:

@@ -46,7 +46,7 @@ PosixListener::PosixListener(std::shared_ptr<TcpContext> tcp, SocketHandle handl
 
 PosixListener::~PosixListener() {
   watch_.reset();
-  // One that was never started may be a parent's copy of what its child now serves.
+  // If it was never started, a forked child may be serving it, and hanging up would end that.
   if (worker_ != nullptr) {
     handle_.hang_up();
   }

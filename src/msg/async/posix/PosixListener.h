@@ -4,6 +4,7 @@
 
 namespace msgr {
 
+/// A listening TCP socket. When accepting fails, as for lack of descriptors, it pauses and retries.
 class PosixListener final : public ServerSocket {
  public:
   static Result<std::unique_ptr<ServerSocket>> open(std::shared_ptr<TcpContext> tcp,

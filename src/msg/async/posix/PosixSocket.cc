@@ -18,9 +18,9 @@ namespace {
 constexpr size_t kTcpSendBytesPerTurn = size_t{1088} << 10U;  // A mebibyte with its framing.
 constexpr size_t kTcpReceiveBytesPerTurn = size_t{512} << 10U;
 
-/// From this size, a read of its own costs a section less than a copy out of the scratch buffer.
+/// For a destination this large, an extra read costs less than copying from the scratch buffer.
 constexpr size_t kDirectReadBytes = size_t{32} << 10U;
-/// Between such sections: enough for one frame's end and the next one's head.
+/// What to read after such a destination: enough for its frame's end and the next frame's head.
 constexpr size_t kScratchTailBytes = 512;
 
 /// The argument of sendmsg() and recvmsg().
@@ -277,8 +277,8 @@ bool PosixSocket::receive() {
   return total > 0;
 }
 
-// A spinning worker with one busy socket saves two system calls for each message by reading it
-// unasked.
+// If the worker spins and this socket had input twice in a row, it is polled: reading it in every
+// turn saves two system calls for each message. Input on another socket ends that.
 void PosixSocket::await_input(bool had_some) {
   if (had_some && tcp_->workers_spin && !polling_) {
     PosixSocket* previous = std::exchange(commons_->latest_reader, this);
@@ -350,8 +350,8 @@ bool PosixSocket::read_once(size_t& total) {
   return size == vectors.bytes();
 }
 
-// A stream of small frames earns large reads. Otherwise reads stay small, so that little of a
-// large section lands in the scratch buffer before the user has named its destination.
+// Reads grow while they fill the scratch buffer, as a stream of small frames does. Otherwise they
+// stay small, so that little of a large section is read before the user has given its destination.
 void PosixSocket::adapt_scratch_limit(size_t filled) {
   if (filled == scratch_limit_) {
     scratch_limit_ = std::min(scratch_limit_ * 4, TcpContext::kScratchBytes);
@@ -383,7 +383,7 @@ void PosixSocket::end(Error reason) {
 
 void PosixSocket::close() {
   if (state_ == State::dialling && handle_) {
-    handle_.disconnect();  // It may have reached itself, on the port of a server that restarts.
+    handle_.disconnect();  // If it connected to itself, it would block that port.
   }
   if (std::exchange(state_, State::closed) == State::open && commons_->latest_reader == this) {
     commons_->latest_reader = nullptr;

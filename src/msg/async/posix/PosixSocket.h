@@ -8,8 +8,7 @@
 
 namespace msgr {
 
-/// One TCP connection. Until it is started it holds nothing of its worker, so any thread may
-/// destroy it.
+/// One TCP connection. Before start() it has no handle of its worker, so any thread may destroy it.
 class PosixSocket final : public ConnectedSocket, private Poller {
  public:
   /// One that will dial.
@@ -55,10 +54,10 @@ class PosixSocket final : public ConnectedSocket, private Poller {
   SocketEvents* events_ = nullptr;
   SocketHandle handle_;
   std::unique_ptr<Watch> watch_;
-  /// While set, the worker reads at every turn, and `watch_` is not asked about input.
+  /// While set, the socket is read in every loop turn, without waiting for `watch_`.
   std::unique_ptr<PollHook> polling_;
   unsigned empty_polls_ = 0;
-  /// Raises the events that arise within a method, where none may be raised.
+  /// A method may not raise an event, so it schedules this to raise it at the end of the turn.
   std::unique_ptr<Deferred> catch_up_;
   SocketAddress local_;
   SocketAddress peer_;
@@ -66,6 +65,7 @@ class PosixSocket final : public ConnectedSocket, private Poller {
   State state_;
   bool sending_ = true;
   UnsentLimit unsent_limit_{tcp_->least_unsent_bytes};
+  /// When the kernel last refused bytes, until it takes more.
   std::optional<TimePoint> full_since_;
   bool awaiting_writable_ = false;
   /// Found within a method, and not yet reported.
@@ -76,7 +76,7 @@ class PosixSocket final : public ConnectedSocket, private Poller {
   size_t scratch_limit_ = kPageBytes;
   /// Started only while the state is `open`.
   SocketDelivery delivery_;
-  /// Bytes that were read along with a destination's last, when the user then stopped receiving.
+  /// Bytes that had been read already when a handler called set_receiving(false).
   Buffer held_;
 };
 

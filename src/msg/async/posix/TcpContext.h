@@ -13,9 +13,9 @@ class PosixSocket;
 
 /// What a worker's sockets share. Only that worker touches it.
 struct TcpCommons {
-  /// All of them read into this, so that none needs a buffer.
+  /// Bytes that have no destination are read into this, so no socket needs a buffer of its own.
   Buffer scratch;
-  /// The one that last had something to read.
+  /// The socket that last had input. Only that one may be polled.
   PosixSocket* latest_reader = nullptr;
 };
 

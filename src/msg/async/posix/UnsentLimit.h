@@ -7,9 +7,9 @@
 
 namespace msgr {
 
-/// Chooses a socket's TCP_NOTSENT_LOWAT. What waits unsent in the kernel delays every later
-/// message, whatever its priority, but too little of it leaves a fast link idle while the worker
-/// wakes. So the limit follows the link, at no more than about two milliseconds of it.
+/// Chooses a socket's TCP_NOTSENT_LOWAT. Bytes that wait unsent in the kernel delay every later
+/// message, whatever its priority. Too few of them leave a fast link idle while the worker wakes.
+/// So the limit is kept to at most what the link carries in about two milliseconds.
 class UnsentLimit {
  public:
   /// 0 leaves the limit to the kernel.
@@ -17,8 +17,8 @@ class UnsentLimit {
 
   int bytes() const { return bytes_; }
 
-  /// A full socket took `wait` to become writable, which it does at half the limit. Returns whether
-  /// the limit has changed.
+  /// `wait` is how long a full socket took to become writable, which it does when half of the limit
+  /// has been sent. Returns whether the limit has changed.
   bool on_drained(Duration wait) {
     constexpr Duration kLongestWait = std::chrono::milliseconds(1);
     constexpr int64_t kMostBytes = int64_t{4} << 20U;
