@@ -1,9 +1,9 @@
 #include "msg/async/address/PeerAddresses.h"
 
-#include <isa-l/crc.h>
-
 #include <algorithm>
 #include <optional>
+
+#include "msg/async/protocol/Crc32c.h"
 
 namespace msgr {
 namespace {
@@ -65,10 +65,12 @@ AddressList addresses_to_dial(AddressList given) {
 
 Address undiallable_name(const Address& address, const SocketAddress& host) {
   // With no port, the nonce alone must tell apart the listeners of one host.
-  auto* bytes = reinterpret_cast<unsigned char*>(const_cast<sockaddr*>(address.socket.native()));
-  const auto size = static_cast<int>(address.socket.native_length());
   const uint32_t nonce =
-      address.socket.port() == 0 ? address.nonce : crc32_iscsi(bytes, size, address.nonce);
+      address.socket.port() == 0
+          ? address.nonce
+          : protocol::crc32c(address.nonce,
+                             {reinterpret_cast<const std::byte*>(address.socket.native()),
+                              address.socket.native_length()});
   return {host.with_port(0), nonce, Address::Kind::any};
 }
 
