@@ -32,6 +32,9 @@ TEST_F(Rotation, TheOldNamesSessionMakesWayOnceItsKeyIsGone) {
   const Node peer(daemon("osd.0", "", policy));
   std::optional<Node> osd1(osd1_as("osd.1", policy));
   osd1->round_trip(osd1->connect_to(peer));
+  // With its reply unacknowledged the peer would redial, and might find the new name first.
+  const ConnectionRef session = peer.await(Event::accept).connection;
+  await([&] { return session->stats().send_queue_bytes == 0; });
   osd1.emplace(osd1_as("osd.1-new", policy));
   EXPECT_EQ(refusal_of(*osd1, peer).code(), Errc::permission_denied);
 
