@@ -8,9 +8,9 @@
 #include <new>
 
 #include "msg/async/Registration.h"
-#include "msg/async/memory/Reserve.h"
 #include "msg/internal/BufferAccess.h"
 #include "msg/os/Heap.h"
+#include "msg/os/MemoryLimit.h"
 
 namespace msgr {
 namespace {

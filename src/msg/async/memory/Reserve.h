@@ -42,7 +42,4 @@ class Reserve {
   static inline std::atomic<size_t> missing_ = 0;
 };
 
-/// Whether the process's limits, if it has any, leave `margin` bytes after `size` are allocated.
-bool leaves_margin(size_t size, size_t margin);
-
 }  // namespace msgr
