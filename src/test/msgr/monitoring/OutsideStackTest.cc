@@ -120,6 +120,8 @@ TEST_F(OutsideStack, TheCommandShowsAndChecksItsOptionsByAskingTheDaemon) {
   EXPECT_EQ(nlohmann::json::parse(json.out).at("ms_pipe_bytes"),
             (nlohmann::json{{"value", 8192}, {"source", file + ":2"}}));
   EXPECT_TRUE(contains(run(show + Words{"--ms_pipe_bytes=12K"}).out, " 12K "));
+  EXPECT_EQ(run(show + Words{"--ms_type=async+auto", "--ms_async_auto_stacks=pipe posix"}).status,
+            0);
   EXPECT_TRUE(failed_with(run(show + Words{"--ms_pipe_bytes=1"}), "a size, at least 4K"));
   EXPECT_TRUE(failed_with(run(show + Words{"--ms_pipe_byte=1"}), "nearest name is ms_pipe_bytes"));
   EXPECT_TRUE(failed_with(run(show + Words{"--ms_type=async+pope"}), "async+pipe"));
