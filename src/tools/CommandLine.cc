@@ -9,8 +9,11 @@
 #include <sstream>
 
 #include "tools/Commands.h"
+#include "tools/bench/Bench.h"
 #include "tools/common/AdminClient.h"
 #include "tools/common/Json.h"
+#include "tools/serve/Serve.h"
+#include "tools/stats/ShowStats.h"
 
 namespace msgr::tool {
 namespace {

@@ -5,6 +5,7 @@
 #include <cstdio>
 
 #include "msg/Encoding.h"
+#include "tools/Commands.h"
 #include "tools/common/Client.h"
 #include "tools/common/HostNames.h"
 #include "tools/common/Requests.h"

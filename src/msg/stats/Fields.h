@@ -55,7 +55,7 @@ inline constexpr auto kStackFields = std::to_array<Field<StackStats>>({
     {"credit_stalls", &StackStats::credit_stalls, "Times that a sender waited for the receiver's credit.", true},
     {"queue_pairs", &StackStats::queue_pairs, "RDMA queue pairs."},
 });
-static_assert(sizeof(StackStats) == kStackFields.size() * sizeof(uint64_t) + sizeof(StackStats::metrics));
+static_assert(sizeof(StackStats) == kStackFields.size() * sizeof(uint64_t) + sizeof(decltype(StackStats::metrics)));
 
 inline constexpr auto kMessengerFields = std::to_array<Field<MessengerStats>>({
     {"open_connections", &MessengerStats::connections, "Connections that are not closed."},

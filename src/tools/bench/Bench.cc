@@ -1,3 +1,5 @@
+#include "tools/bench/Bench.h"
+
 #include "tools/common/BenchReport.h"
 
 #include <fmt/core.h>

@@ -1,3 +1,5 @@
+#include "tools/serve/Serve.h"
+
 #include <fmt/core.h>
 #include <poll.h>
 #include <unistd.h>
@@ -5,7 +7,6 @@
 #include <cstdio>
 
 #include "msg/Encoding.h"
-#include "tools/Commands.h"
 #include "tools/common/HostNames.h"
 #include "tools/common/Requests.h"
 #include "tools/common/Wakeup.h"

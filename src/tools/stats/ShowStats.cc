@@ -1,5 +1,7 @@
 // `msgr stats`.
 
+#include "tools/stats/ShowStats.h"
+
 #include <fmt/core.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
@@ -9,8 +11,8 @@
 #include <map>
 #include <sstream>
 
-#include "tools/Commands.h"
 #include "tools/common/AdminClient.h"
+#include "tools/common/CommonArguments.h"
 #include "tools/common/Json.h"
 #include "tools/common/Wakeup.h"
 #include "tools/stats/StatsTable.h"
