@@ -139,18 +139,12 @@ void AsyncConnection::submit_or_refuse(Completion action) {
     (*shared)(ForkGuard::error());
     return;
   }
-  Task event = [self = shared_from_this(), shared] { (*shared)(self->refusal_as_closed()); };
+  Task event = [self = shared_from_this(), shared] { (*shared)(self->status_.refusal()); };
   // The strand closes a little before the last event is queued, and this must not overtake it.
   if (!status_.run_after_last_event(event) &&
       !core_->dispatch_queue->push_event(notifier_.inbox(), event)) {
     event();
   }
-}
-
-Error AsyncConnection::refusal_as_closed() const {
-  return {Errc::closed, state() == ConnectionState::closed
-                            ? "the connection is closed: " + last_error().message()
-                            : "the connection is closing"};
 }
 
 SendResult AsyncConnection::send_message(MessagePtr message, SendOptions options) {
@@ -164,7 +158,7 @@ SendResult AsyncConnection::send_message(MessagePtr message, SendOptions options
     return refuse(ForkGuard::error());
   }
   if (status_.refusing_sends) {
-    return refuse(refusal_as_closed());
+    return refuse(status_.refusal());
   }
   if (message->size() > core_->settings.max_message_bytes) {
     return refuse(
@@ -176,13 +170,13 @@ SendResult AsyncConnection::send_message(MessagePtr message, SendOptions options
   if (Error error = room_.account.take(charge)) {
     wake();
     // A close that has missed this refusal will report no room.
-    return refuse(state() == ConnectionState::closed ? refusal_as_closed() : std::move(error));
+    return refuse(state() == ConnectionState::closed ? status_.refusal() : std::move(error));
   }
   // A flush waits for all the room that is taken. So either it sees ours, or we see it here.
   if (status_.refusing_sends) {
     room_.account.give_back(charge);
     wake();
-    return refuse(refusal_as_closed());
+    return refuse(status_.refusal());
   }
 
   detail::Bookkeeping as_received = std::exchange(
@@ -196,7 +190,7 @@ SendResult AsyncConnection::send_message(MessagePtr message, SendOptions options
   }
   notes(*message) = std::move(as_received);
   room_.account.give_back(charge);
-  return refuse(refusal_as_closed());
+  return refuse(status_.refusal());
 }
 
 void AsyncConnection::send_keepalive() {
@@ -368,7 +362,8 @@ void AsyncConnection::set_phase(Phase phase) {
   const bool connected = phase == Phase::ready || phase == Phase::loopback;
   room_.set_connected(connected);
   if (phase == Phase::dialling) {
-    room_.account.end_overdraft();  // It never gives way, so it must not keep others from it.
+    // A dialler is never dropped to free room, so it must not keep the overdraft from others.
+    room_.account.end_overdraft();
   }
   if (phase != Phase::closed) {
     status_.set_state(connected                 ? ConnectionState::ready
@@ -389,7 +384,10 @@ void AsyncConnection::on_wake() {
   }
   if (phase_ == Phase::ready) {
     ready_link_.resume();
-  } else if (room_.look() && phase_ == Phase::loopback) {
+  } else {
+    room_.look();
+  }
+  if (phase_ == Phase::loopback && room_.account.waits_for_others()) {
     room_.on_shortage(sender_.empty(), status_.now());
   }
   check_flushed();
@@ -438,7 +436,7 @@ void AsyncConnection::follow(Redial::Action action) {
       return reset(
           {Errc::timed_out, "the session has been in standby for too long (ms_standby_timeout)"});
     case Redial::Action::review_queue:
-      // Or a few peers that never return would keep the others from being answered.
+      // Otherwise a few peers that never return would keep the others from being answered.
       return room_.is_wanted_by_others(false, status_.now())
                  ? reset({Errc::over_limit,
                           "the peer is away, and its queued messages take room that is needed "
@@ -526,7 +524,7 @@ void AsyncConnection::pump_loopback() {
 
 Result<RemoteAccess*> AsyncConnection::remote_access() {
   if (state() == ConnectionState::closed) {
-    return refusal_as_closed();
+    return status_.refusal();
   }
   if (phase_ == Phase::loopback) {
     return RemoteAccess::not_supported();
@@ -562,7 +560,8 @@ void AsyncConnection::on_peer_restarted(bool discard_queue) {
   }
 }
 
-void AsyncConnection::on_link_ready(LinkPtr link, const ConnectionInfo& peer, uint64_t socket_id) {
+void AsyncConnection::on_link_ready(LinkPtr&& link, const ConnectionInfo& peer,
+                                    uint64_t socket_id) {
   const bool dialled = link->dialled();
   ConnectionInfo info = link->info();
   info.peer_name.number = peer.peer_name.number;
@@ -639,13 +638,15 @@ void AsyncConnection::on_race_lost() {
 void AsyncConnection::on_better_path() {
   if (!status_.disposable) {
     redial_.owe_dial();
-    redial_.on_progress();
+    redial_.on_useful_socket();
     fault({Errc::connection_lost, "reconnecting, since a faster path is available"});
   }
 }
 
 void AsyncConnection::on_link_lost(const Error& reason, bool hopeless) {
-  if (hopeless || (reason.code() == Errc::no_device && session_.lossy())) {
+  if (phase_ == Phase::closed) {
+    finish_closing(last_error());  // It ran out of memory before it had dropped the link.
+  } else if (hopeless || (reason.code() == Errc::no_device && session_.lossy())) {
     status_.count(&Counters::faults, 1);
     log(LogLevel::warning, reason.message());
     reset(reason);
@@ -676,9 +677,10 @@ void AsyncConnection::fault(const Error& reason, bool told_to_wait) {
 void AsyncConnection::drop_link(const Error& reason) {
   MSGR_ASSERT(strand_.worker().is_current());
   dialler_.close();
-  if (ready_link_.close(reason)) {
-    redial_.on_progress();
+  if (ready_link_.was_useful()) {
+    redial_.on_useful_socket();
   }
+  ready_link_.close(reason);
 }
 
 // Closing.
@@ -687,7 +689,9 @@ void AsyncConnection::check_flushed() {
   if (!closer_.is_flushing() || phase_ == Phase::closed || room_.account.bytes() != 0) {
     return;
   }
-  if (closer_.on_queue_empty(session_.lossy() && ready_link_.is_open()) == Closer::Step::probe) {
+  const bool needs_probe = session_.lossy() && ready_link_.is_open();
+  closer_.on_queue_empty(needs_probe);
+  if (needs_probe) {
     ready_link_.send_probe();
   } else {
     // In a later turn, so that our own last acknowledgement goes out.
@@ -701,7 +705,7 @@ void AsyncConnection::on_probe_answered() {
 }
 
 void AsyncConnection::reset(const Error& reason) {
-  closer_.report_reset();
+  closer_.mark_as_reset();
   close(reason);
 }
 
@@ -712,6 +716,10 @@ void AsyncConnection::close(const Error& reason) {
   hide();
   status_.set_closed(reason);
   set_phase(Phase::closed);
+  finish_closing(reason);
+}
+
+void AsyncConnection::finish_closing(const Error& reason) {
   drop_link(reason);
   sender_.discard_all();
   end_wait_for_socket(reason);

@@ -93,7 +93,6 @@ class AsyncConnection final : public Connection,
   std::shared_ptr<void> untyped_user_state() const override { return status_.user_state(); }
   bool submit(Task task);
   void submit_or_refuse(Completion action);
-  Error refusal_as_closed() const;
   void set_paused(bool paused);
   void start_transfer(RemoteAccess::Transfer transfer);
 
@@ -119,7 +118,7 @@ class AsyncConnection final : public Connection,
   void on_peer_type(EntityType type) override;
   void on_peer_restarted(bool discard_queue) override;
   void on_resumed(uint64_t seq) override { sender_.on_ack(seq); }
-  void on_link_ready(LinkPtr link, const ConnectionInfo& peer, uint64_t socket_id) override;
+  void on_link_ready(LinkPtr&& link, const ConnectionInfo& peer, uint64_t socket_id) override;
   void adopt(const IncomingDial& incoming, bool peer_restarted) override;
   void on_own_request(const IncomingDial& incoming) override;
   void on_race_won() override { redial_.owe_dial(); }
@@ -137,6 +136,7 @@ class AsyncConnection final : public Connection,
   void on_probe_answered() override;
   void reset(const Error& reason) override;
   void close(const Error& reason);
+  void finish_closing(const Error& reason);
 
   const std::shared_ptr<MessengerCore> core_;
   bool made_here_ = false;  // Set before other threads know of the connection.

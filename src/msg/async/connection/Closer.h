@@ -17,8 +17,6 @@ namespace msgr {
 /// the echo of a last keepalive shows that the peer has read all that came before.
 class Closer {
  public:
-  enum class Step { probe, close };
-
   /// What the dispatch thread does last for the connection.
   struct LastEvent {
     bool reports_reset = false;
@@ -31,7 +29,7 @@ class Closer {
     event_.completions.push_back(std::move(done));
   }
   /// The application did not ask for this end, so its dispatchers hear of it.
-  void report_reset() { event_.reports_reset = true; }
+  void mark_as_reset() { event_.reports_reset = true; }
 
   void begin_flush() {
     if (state_ == State::open) {
@@ -46,10 +44,9 @@ class Closer {
     }
   }
   /// While is_flushing(): every message has its outcome.
-  Step on_queue_empty(bool needs_probe) {
+  void on_queue_empty(bool needs_probe) {
     MSGR_ASSERT(is_flushing());
     state_ = needs_probe ? State::probing : State::flushed;
-    return needs_probe ? Step::probe : Step::close;
   }
   void on_probe_answered() {
     MSGR_ASSERT(state_ == State::probing);

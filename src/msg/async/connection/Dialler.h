@@ -22,8 +22,9 @@ class Dialler final : private Link::Owner {
     virtual void on_peer_restarted(bool discard_queue) = 0;
     /// The peer resumes the session, and has the messages up to `seq`.
     virtual void on_resumed(uint64_t seq) = 0;
-    /// `peer` has the fields that the session's idents settled.
-    virtual void on_link_ready(LinkPtr link, const ConnectionInfo& peer, uint64_t socket_id) = 0;
+    /// `peer` has the fields that the session's idents settled. The link stays ours until it is
+    /// moved from, so running out of memory before that still fails it.
+    virtual void on_link_ready(LinkPtr&& link, const ConnectionInfo& peer, uint64_t socket_id) = 0;
     // After these two, the owner calls close().
     virtual void on_race_lost() = 0;
     virtual void on_link_lost(const Error& reason, bool hopeless) = 0;

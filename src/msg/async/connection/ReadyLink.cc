@@ -69,7 +69,7 @@ void ReadyLink::open(LinkPtr link, uint64_t socket_id) {
   link_->flush_soon();
 }
 
-bool ReadyLink::close(const Error& reason) {
+void ReadyLink::close(const Error& reason) {
   if (const std::shared_ptr<RemoteAccess> remote = std::move(remote_)) {
     remote->end(reason);
   }
@@ -79,7 +79,7 @@ bool ReadyLink::close(const Error& reason) {
   receiver_.flush();
   sender_.requeue();
   status_.send_stalled = false;
-  return std::exchange(traffic_, {}).did_good;
+  traffic_ = {};
 }
 
 /// Tells the peer why the socket ends. What has been encoded still goes out, so it counts as
@@ -104,6 +104,9 @@ void ReadyLink::send_probe() {
 // One-sided access.
 
 Result<RemoteAccess*> ReadyLink::remote_access() {
+  if (status_.state() == ConnectionState::closed) {
+    return status_.refusal();  // After mark_down(), the peer may reach no more memory.
+  }
   if (!link_->agreed(protocol::kRemoteAccess)) {
     return RemoteAccess::not_supported();
   }
@@ -140,7 +143,7 @@ Error ReadyLink::on_control(protocol::Tag tag, Bytes payload) {
   on_peer_frame();
   switch (tag) {
     case Tag::ack:
-      traffic_.did_good = true;
+      traffic_.useful = true;
       return with_frame<Ack>(payload, [this](const Ack& ack) { sender_.on_ack(ack.value); });
     case Tag::keepalive:
       return with_frame<Keepalive>(payload,
@@ -215,7 +218,7 @@ Error ReadyLink::on_sections(protocol::Tag tag, bool complete) {
   if (tag == protocol::Tag::remote_access) {
     after_remote_step(remote_->on_sections(complete));
   } else if (complete && session_.receive(traffic_.incoming_seq)) {
-    traffic_.did_good = true;
+    traffic_.useful = true;
     receiver_.deliver(link_->input_time());
   } else {
     status_.count(&Counters::duplicates_dropped, complete ? 1 : 0);
@@ -242,7 +245,7 @@ void ReadyLink::on_input_done() {
 // Sending.
 
 void ReadyLink::fill() {
-  if (!link_->has_room() || status_.marked_down) {
+  if (!link_->has_room() || status_.marked_down.load(std::memory_order_relaxed)) {
     return;
   }
   write_signals();
@@ -312,7 +315,8 @@ void ReadyLink::on_written(uint64_t offset, bool stalled) {
 // Watching the peer.
 
 void ReadyLink::look_for_room() {
-  if (room_.look()) {
+  room_.look();
+  if (room_.account.waits_for_others()) {
     room_.on_shortage(sender_.empty(), status_.now());
     watch_sending();
   }
@@ -333,7 +337,7 @@ bool ReadyLink::check_sending() {
   const protocol::SendWatch::Finding finding =
       room_.watch.look(status_.now(), sender_.empty(), deaf);
   if (finding.reader_short_of_room) {
-    room_.complain(status_.now());
+    room_.note_shortage(status_.now());
   }
   if (deaf) {
     room_.account.end_overdraft();  // The peer has taken it, so others need not wait for our pause.
@@ -368,7 +372,7 @@ void ReadyLink::on_timer() {
   const Liveness::Verdict verdict =
       liveness_.check(status_.now(), link_->held(), receiver_.demand());
   if (verdict.timeout) {
-    traffic_.did_good = true;
+    traffic_.useful = true;
     owner_.on_link_lost(verdict.timeout, false);
     return;
   }

@@ -36,9 +36,10 @@ class ReadyLink final : private Link::Owner {
 
   void open(LinkPtr link, uint64_t socket_id);
   bool is_open() const { return link_ != nullptr; }
-  /// Drops the socket, if there is one. Returns whether it did any good: it moved a message, or
-  /// lasted until a timeout.
-  bool close(const Error& reason);
+  /// Whether this socket has moved a message, or lasted until a timeout.
+  bool was_useful() const { return traffic_.useful; }
+  /// Drops the socket, if there is one.
+  void close(const Error& reason);
 
   // The rest only while it is open.
 
@@ -100,7 +101,7 @@ class ReadyLink final : private Link::Owner {
     bool probe_due = false;
     bool probed = false;
     bool remote_first = false;  // Messages and carried transfers take turns.
-    bool did_good = false;
+    bool useful = false;
   } traffic_;
 };
 

@@ -171,7 +171,7 @@ void Receiver::deliver_local(MessagePtr message, TimePoint now) {
 inline void Receiver::dispatch(MessagePtr message, TimePoint now) {
   status_.count(&Counters::messages_received, 1);
   status_.count(&Counters::bytes_received, message->size());
-  if (status_.marked_down) {
+  if (status_.marked_down.load(std::memory_order_relaxed)) {
     return;
   }
   notes(*message).session = status_.session();

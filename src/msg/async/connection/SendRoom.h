@@ -21,12 +21,11 @@ class SendRoom {
   void set_waiter(std::weak_ptr<RoomWaiter> waiter) { waiter_ = std::move(waiter); }
   void set_connected(bool connected) { account.set_connected(connected, waiter_); }
 
-  /// Reports room if a refused message would fit now. Returns whether it still waits for other
-  /// connections to give some back.
-  bool look() {
+  /// Tells the application if a refused message would fit now.
+  void look() {
     const bool was_in_line = account.waits_for_others();
     if (!account.finds_room(waiter_)) {
-      return account.waits_for_others();
+      return;
     }
     notifier_.report_send_room();
     if (was_in_line) {
@@ -34,19 +33,18 @@ class SendRoom {
       Inbox nothing;
       core_.dispatch_queue->push_event(nothing, pass_on);
     }
-    return false;
   }
 
   /// A connected peer is kept waiting by other connections' queues.
   void on_shortage(bool queue_empty, TimePoint now) {
     if (queue_empty) {
-      complain(now);  // Its peer has taken all that it was given.
+      note_shortage(now);  // Its peer has taken all that it was given.
     }
     watch.on_shortage();
   }
   /// Tells the other connections that a peer which reads is short of room.
-  void complain(TimePoint now) {
-    complained_at_ = now;
+  void note_shortage(TimePoint now) {
+    own_shortage_ = now;
     core_.send_budget.note_shortage(now);
   }
 
@@ -57,7 +55,7 @@ class SendRoom {
     const bool holds_much =
         account.overdrawn() || account.bytes() > budget.harmless_bytes(core_.connections.size());
     const TimePoint shortage = budget.last_shortage();
-    return holds_much && ((shortage != complained_at_ && watch.is_recent(shortage, now)) ||
+    return holds_much && ((shortage != own_shortage_ && watch.is_recent(shortage, now)) ||
                           (!heard && account.other_sockets_wait()));
   }
 
@@ -76,7 +74,7 @@ class SendRoom {
   MessengerCore& core_;
   Notifier& notifier_;
   std::weak_ptr<RoomWaiter> waiter_;
-  TimePoint complained_at_{};
+  TimePoint own_shortage_{};
 };
 
 }  // namespace msgr

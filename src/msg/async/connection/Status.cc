@@ -54,6 +54,12 @@ Error Status::last_error() const {
   return last_error_;
 }
 
+Error Status::refusal() const {
+  return {Errc::closed, state_ == ConnectionState::closed
+                            ? "the connection is closed: " + last_error().message()
+                            : "the connection is closing"};
+}
+
 ConnectionInfo Status::info() const {
   const std::lock_guard lock(mutex_);
   return info_;

@@ -28,6 +28,8 @@ class Status {
   void set_closed(const Error& reason);
   void note_fault(const Error& reason);
   Error last_error() const;
+  /// The answer to a call that comes once the connection is closing or closed.
+  Error refusal() const;
 
   ConnectionInfo info() const;
   EntityType peer_type() const;

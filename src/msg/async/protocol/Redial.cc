@@ -8,7 +8,7 @@ namespace msgr::protocol {
 namespace {
 
 /// A peer that accepts and then hangs up at once is redialled with a pause after this many times.
-constexpr unsigned kMaxFruitlessSockets = 8;
+constexpr unsigned kMaxUselessSockets = 8;
 
 TimePoint after(TimePoint now, Duration wait) {
   return now + std::min(wait, TimePoint::max() - now);
@@ -33,7 +33,7 @@ Redial::Action Redial::on_fault(Recovery recovery, bool told_to_wait, TimePoint 
   }
   if (recovery == Recovery::redial) {
     start_round(now);
-    const bool pause = ++fruitless_sockets_ > kMaxFruitlessSockets;
+    const bool pause = ++useless_sockets_ > kMaxUselessSockets;
     return pause && limits_.initial_backoff != Duration::zero()
                ? back_off(limits_.initial_backoff, now, random)
                : dial(now);

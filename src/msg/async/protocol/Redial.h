@@ -40,8 +40,8 @@ class Redial {
   void stop();
   /// A socket is ready, so earlier failures are forgotten.
   void on_ready();
-  /// The socket that was ready did some good, so its loss is no reason to pause.
-  void on_progress() { fruitless_sockets_ = 0; }
+  /// The socket that was ready moved a message or lasted long, so its loss is no reason to pause.
+  void on_useful_socket() { useless_sockets_ = 0; }
 
   /// How long each round of dials may take. A round that is under way can only be shortened, so
   /// asking again does not put its end off.
@@ -69,7 +69,7 @@ class Redial {
   TimePoint timer_ = TimePoint::max();
   TimePoint ends_at_ = TimePoint::max();  // Of the round of dials, or of the standby.
   Duration backoff_{};
-  unsigned fruitless_sockets_ = 0;  // In a row: ready, but lost before a message moved.
+  unsigned useless_sockets_ = 0;  // In a row.
   State state_ = State::idle;
   bool has_failed_ = false;
   bool dial_owed_ = false;

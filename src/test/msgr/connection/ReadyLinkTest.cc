@@ -132,9 +132,9 @@ class ReadyLinkTest : public testing::Test, public ReadyLink::Owner, public Send
     worker->run([this] { ready.flush_soon(); });
   }
   bool close() {
-    bool did_good = false;
-    worker->run([&] { did_good = ready.close({Errc::connection_lost, "cut"}); });
-    return did_good;
+    const bool useful = ready.was_useful();
+    worker->run([this] { ready.close({Errc::connection_lost, "cut"}); });
+    return useful;
   }
 
   void on_messages_settled() override {}
@@ -218,6 +218,15 @@ TEST_F(ReadyLinkTest, ASilentPeerIsLostAndLeavesNoTimer) {
   EXPECT_EQ(lost.code(), Errc::timed_out);
   EXPECT_FALSE(ready.is_open());
   EXPECT_EQ(worker->live_handles(), 1U) << "only the peer's link has one";
+}
+
+TEST_F(ReadyLinkTest, AfterMarkDownThePeersTransfersAreNotEvenLookedAt) {
+  status.set_closed({Errc::closed, "marked down"});
+  const BufferList none;
+  peer.link->writer().write_frame(Tag::remote_access, as_bytes("head"), {&none, &none, &none});
+  peer.link->flush_soon();
+  worker->run();
+  EXPECT_EQ(lost.code(), Errc::closed);
 }
 
 TEST_F(ReadyLinkTest, AFrameOfTheHandshakeIsAProtocolError) {

@@ -82,7 +82,7 @@ TEST_F(RedialTest, APeerThatKeepsHangingUpIsRedialledWithAPause) {
   EXPECT_EQ(fault(Recovery::redial), Action::back_off);
   EXPECT_EQ(wait(), 1s);
   redial.on_ready();
-  redial.on_progress();
+  redial.on_useful_socket();
   EXPECT_EQ(fault(Recovery::redial), Action::dial);
 }
 

@@ -341,6 +341,24 @@ TEST(CarriedAccess, ACutAtAnyStepFailsTheTransferAndNothingIsReplayed) {
   }
 }
 
+TEST(CarriedAccess, ACloseComesToItsEndThoughACompletionRunsOutOfMemory) {
+  Pair pair(osd({Policy::stateful_server(), "ms_max_message_bytes=8K"}),
+            {Policy::lossless_client()});
+  const Buffer memory = pattern(4 * kMegabyte, 1);
+  const Offered offered = expose(pair.accepted, memory);
+  const Recorder<Error> done;
+  // The message takes its turn after the put's first chunks, and the peer ends the session for it.
+  pair.dialled->post([&] {
+    pair.dialled->put(offered.key, 0, pattern(memory.size(), 2), [done](const Error& error) {
+      done(error);
+      throw std::bad_alloc();
+    });
+    send(pair.dialled, numbered(1, 8 * kKilobyte + 1));
+  });
+  EXPECT_EQ(done.await(1).at(0).code(), Errc::too_large);
+  EXPECT_EQ(pair.client.await(Event::reset).reason.code(), Errc::too_large);
+}
+
 TEST(CarriedAccess, DamagedBytesNeverLand) {
   Pair pair = lossless_pair();
   const Buffer memory = pattern(100'000, 1);

@@ -90,7 +90,7 @@ plant_bug(reset_by_a_timeout CAUGHT_AS "reset"
   REPLACE "recovery == protocol::Recovery::close"
   WITH "recovery == protocol::Recovery::close || (PLANTED && reason.code() == Errc::timed_out)")
 plant_bug(silent_reset CAUGHT_AS "reset|lost"
-  REPLACE "closer_.report_reset()" WITH "PLANTED ? void() : closer_.report_reset()")
+  REPLACE "closer_.mark_as_reset()" WITH "PLANTED ? void() : closer_.mark_as_reset()")
 plant_bug(no_overdraft CAUGHT_AS "starved"
   REPLACE "set_connected(" WITH "set_connected(!PLANTED && ")
 plant_bug(flush_that_does_not_wait CAUGHT_AS "flush"
