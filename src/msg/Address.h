@@ -37,7 +37,7 @@ class MSGR_API SocketAddress {
   std::string host() const;
   std::string to_string() const;
 
-  /// Bytewise, as Ceph orders them.
+  /// Compares byte by byte, as Ceph does.
   std::strong_ordering operator<=>(const SocketAddress& other) const;
   bool operator==(const SocketAddress& other) const { return (*this <=> other) == 0; }
 
@@ -51,7 +51,8 @@ struct MSGR_API Address {
   enum class Kind : uint32_t { none = 0, v1 = 1, v2 = 2, any = 3 };
 
   SocketAddress socket{};
-  /// Tells apart the processes that use one port in turn. Both ends must name the same one.
+  /// Tells apart processes that use the same port one after another. A dial succeeds only if it
+  /// gives the listener's nonce.
   uint32_t nonce = 0;
   Kind kind = Kind::v2;
 
@@ -59,7 +60,8 @@ struct MSGR_API Address {
   static Result<Address> parse(std::string_view text);
   std::string to_string() const;
 
-  /// Ceph's order, which settles dial races: the encoded bytes of kind, nonce and socket.
+  /// Compares the encoded bytes of kind, nonce and socket, as Ceph does. When two ends dial each
+  /// other at once, the dial from the lower address wins.
   std::strong_ordering operator<=>(const Address& other) const;
   bool operator==(const Address&) const = default;
 };

@@ -31,7 +31,7 @@ class Registration;
 
 namespace detail {
 
-/// The counted owner of the memory behind some Buffers.
+/// The reference-counted owner of the memory behind some Buffers.
 struct Storage {
   void retain() { references.fetch_add(1, std::memory_order_relaxed); }
   void release() {
@@ -45,16 +45,16 @@ struct Storage {
   void (*destroy)(Storage*) = nullptr;
   Registration* registration = nullptr;
   std::atomic<size_t> references = 1;
-  // For the queues' limits: the bytes that it gives out, and what else it takes to do so.
+  // What it counts for against the queues' limits: its usable bytes, and the overhead beyond them.
   uint32_t size_bytes = 0;
   uint32_t overhead_bytes = 0;
 };
 
 }  // namespace detail
 
-/// A counted slice of memory. Copies and slices share the bytes, and the last one frees them, on
-/// whichever thread drops it. A Buffer may outlive its Messenger. Do not change its bytes once it
-/// has been sent. Allocation failure throws std::bad_alloc.
+/// A reference-counted slice of memory. Copies and slices share the bytes, and the last one frees
+/// them, on whichever thread drops it. A Buffer may outlive its Messenger. Do not change its bytes
+/// once it has been sent. Allocation failure throws std::bad_alloc.
 class MSGR_API Buffer {
  public:
   Buffer() = default;
@@ -76,15 +76,16 @@ class MSGR_API Buffer {
     }
   }
 
-  /// Uninitialised memory. For bulk data prefer Messenger::allocate(), which suits the stack.
+  /// Uninitialised memory. For bulk data prefer Messenger::allocate(), which can save a copy.
   static Buffer allocate(size_t size);
   static Buffer copy_of(Bytes bytes);
   static Buffer copy_of(std::string_view text) { return copy_of(as_bytes(text)); }
-  /// Lends the application's memory. `on_release` runs when nothing refers to it any more.
+  /// Refers to the application's memory without copying it. The memory must stay valid until
+  /// `on_release` runs, which is when no Buffer refers to it any more.
   static Buffer wrap(MutableBytes memory, Task on_release);
 
-  /// The same bytes under a count of their own: `on_release` runs when the result and all its
-  /// copies and slices are gone.
+  /// The same bytes with a separate reference count. `on_release` runs when the result and all its
+  /// copies and slices are gone, even if this buffer lives on.
   Buffer with_release(Task on_release) const;
 
   /// Throws std::out_of_range if the slice does not lie within this buffer.
@@ -97,7 +98,7 @@ class MSGR_API Buffer {
   MutableBytes bytes() const { return bytes_; }
   std::string_view text() const { return as_text(bytes_); }
 
-  /// Set if devices may use the memory directly. See Messenger::register_memory().
+  /// Not null if devices may use the memory directly. See Messenger::register_memory().
   Registration* registration() const {
     return storage_ != nullptr ? storage_->registration : nullptr;
   }
@@ -162,7 +163,7 @@ class MSGR_API BufferList {
   BufferList slice(size_t offset, size_t size) const;
   void copy_to(MutableBytes destination, size_t offset = 0) const;
 
-  /// All the bytes in one piece, which costs a copy only if there are several.
+  /// All the bytes in one Buffer. They are copied only if the list has several pieces.
   Buffer contiguous() const;
   std::string to_string() const;
   std::vector<iovec> iovecs() const;

@@ -29,8 +29,8 @@ bool is_empty_function(const Callback<Signature>* function) {
 
 }  // namespace detail
 
-/// Like std::function, but it may own what cannot be copied, such as a message. One that is made
-/// from a null pointer, an empty std::function or an empty Callback is empty.
+/// Like std::function, but move-only, so it can capture a MessagePtr. A Callback made from a null
+/// pointer, an empty std::function or an empty Callback is itself empty.
 template <typename Return, typename... Args>
 class Callback<Return(Args...)> {
  public:

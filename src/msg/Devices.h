@@ -9,7 +9,7 @@
 
 namespace msgr {
 
-/// What is wrong and how to mend it, as two sentences. It is true when something is wrong.
+/// What is wrong and how to fix it, one sentence each. It converts to true if something is wrong.
 struct Problem {
   std::string cause{};
   std::string remedy{};
@@ -41,7 +41,8 @@ struct DevicePort {
 struct DeviceInfo {
   std::string name{};
   bool has_shared_receive_queues = false;
-  /// Without them, bulk data is copied and the messenger carries one-sided access.
+  /// If false, bulk data is copied, and one-sided access is carried in frames instead of being done
+  /// by the device.
   bool has_memory_windows = false;
   std::vector<DevicePort> ports{};
   /// Why the device cannot be opened.
@@ -52,7 +53,7 @@ struct DeviceReport {
   std::vector<DeviceInfo> devices{};
   /// `ulimit -l`, in bytes; empty if unlimited.
   std::optional<uint64_t> locked_memory_limit_bytes{};
-  /// Set if that limit is below what the default options can use.
+  /// Set if that limit is less than the memory that the default options may pin.
   Problem locked_memory_problem{};
   /// Set if no port is usable, or this build has no RDMA.
   Problem problem{};

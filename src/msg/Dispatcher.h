@@ -4,7 +4,8 @@
 
 namespace msgr {
 
-/// A verified header, and the sizes of the sections that have yet to arrive.
+/// The header of a message that has begun to arrive, and the sizes of its sections. The header has
+/// passed its integrity check.
 struct IncomingMessage : MessageHeader {
   size_t front_bytes = 0;
   size_t middle_bytes = 0;
@@ -18,45 +19,56 @@ class MSGR_API Dispatcher {
  public:
   virtual ~Dispatcher() = default;
 
-  // On the messenger's one dispatch thread. These may block. An event reaches every dispatcher
-  // in the chain, and keeps its place among its connection's messages.
+  // The following run on the messenger's one dispatch thread, and may block. Every dispatcher in
+  // the chain gets each event. An event comes after the messages that its connection had queued for
+  // ms_dispatch() before it, and before the later ones.
 
-  /// Return true to claim the message, and move from it to keep it. Return false, leaving it
-  /// alone, to offer it to the next dispatcher.
+  /// Return true if you have handled the message; to keep it, move it out of the argument. Return
+  /// false, leaving it unchanged, to pass it to the next dispatcher.
   virtual bool ms_dispatch(MessagePtr& /*message*/) { return false; }
-  /// A dial made or resumed the session.
+  /// This end has dialled the peer, and a session has begun or resumed.
   virtual void ms_handle_connect(const ConnectionRef& /*connection*/) {}
-  /// The peer's dial made or resumed the session.
+  /// The peer has dialled this end, and a session has begun or resumed.
   virtual void ms_handle_accept(const ConnectionRef& /*connection*/) {}
   /// The messenger ended the connection for good. Not called for mark_down() or shutdown().
   virtual void ms_handle_reset(const ConnectionRef& /*connection*/, const Error& /*reason*/) {}
-  /// The peer of a lossless session restarted or dropped its end. The handle stays usable.
+  /// The peer of a lossless session has restarted or dropped its end of the session. The connection
+  /// can still be used.
   virtual void ms_handle_remote_reset(const ConnectionRef& /*connection*/) {}
-  /// A dial was turned away: nothing listens (`Errc::refused`), the peer is at a limit
-  /// (`over_limit`), requires features (`missing_features`) or has another address (`wrong_peer`).
-  /// The policy then decides, as for any failed dial.
+  /// A dial was turned away. The code of `reason` says why:
+  /// - `refused`: nothing listens at the address.
+  /// - `over_limit`: the peer is at one of its limits.
+  /// - `missing_features`: the peer requires features that this end lacks.
+  /// - `wrong_peer`: the peer's address is not the one that was dialled.
+  /// As after any failed dial, the policy decides whether to dial again.
   virtual void ms_handle_refused(const ConnectionRef& /*connection*/, const Error& /*reason*/) {}
-  /// After send_message() reported a full queue: there is room for that message again, or the
-  /// connection has closed. Alone among the events it does not wait for queued messages, so it
-  /// comes while delivery is paused.
+  /// Follows a send_message() that failed with a full queue, once that message would fit or the
+  /// connection has closed. Unlike the other events, it does not wait for the connection's queued
+  /// messages, so it comes even while delivery is paused.
   virtual void ms_handle_send_room(const ConnectionRef& /*connection*/) {}
 
-  // On the connection's worker, so concurrently for different connections. These must not block.
+  // The following run on the connection's worker thread, and must not block. Calls for different
+  // connections may run at the same time.
 
   /// Return true to get the message through ms_fast_dispatch(), with no queue in between.
   virtual bool ms_can_fast_dispatch(const MessageHeader& /*header*/) const { return false; }
   virtual void ms_fast_dispatch(MessagePtr /*message*/) {}
-  /// As ms_handle_connect() and ms_handle_accept(), before the socket's first message.
+  /// Like ms_handle_connect() and ms_handle_accept(), but called on the worker, before any message
+  /// from the new socket is dispatched.
   virtual void ms_handle_fast_connect(const ConnectionRef& /*connection*/) {}
   virtual void ms_handle_fast_accept(const ConnectionRef& /*connection*/) {}
-  /// Return an error to turn away a peer that dialled, before it has a connection or touches an
-  /// existing one. After `Errc::over_limit` it dials again; any other error ends its session.
+  /// Called when a peer has dialled and authenticated, before it gets a connection or affects an
+  /// existing one. Return an error to turn it away. If the code is `Errc::over_limit`, the peer
+  /// dials again; any other code makes it end its session.
   virtual Error ms_authorize(const ConnectionInfo& /*peer*/) { return {}; }
-  /// Return exactly `incoming.data_bytes` of memory to have the data section received straight
-  /// into it, or nothing to leave it to the messenger. Asked for sections of
-  /// `ms_aligned_data_bytes` or more, once the throttles have admitted them. The contents are
-  /// undefined until dispatch. After a fault the memory is released when I/O has stopped, and a
-  /// replay asks again.
+  /// Lets you choose the memory that a message's data section is received into. Return exactly
+  /// `incoming.data_bytes` bytes, or an empty list to let the messenger allocate them. It is called
+  /// for sections of at least `ms_aligned_data_bytes`, after the throttles have admitted the
+  /// message.
+  ///
+  /// The memory's contents are undefined until the message is dispatched. If the socket fails
+  /// first, the messenger drops the memory once nothing can write to it any more, and calls this
+  /// again if the peer resends the message.
   virtual BufferList ms_data_destination(const ConnectionRef& /*connection*/,
                                          const IncomingMessage& /*incoming*/) {
     return {};

@@ -21,8 +21,8 @@ static_assert(std::endian::native == std::endian::little, "msgr needs a little-e
 template <typename T>
 concept Scalar = std::is_arithmetic_v<T> || std::is_enum_v<T>;
 
-/// Writes values in Ceph's encoding. Strings, buffers and containers have a u32 length or count
-/// in front, an optional has a bool. A struct takes part by having `void encode(Encoder&) const`.
+/// Writes values in Ceph's encoding. A string, buffer or container begins with a u32 length or
+/// count, and an optional with a bool. To encode a struct, give it `void encode(Encoder&) const`.
 class MSGR_API Encoder {
  public:
   template <typename... Values>
@@ -37,8 +37,9 @@ class MSGR_API Encoder {
     return *this;
   }
 
-  /// Wraps what `fields()` puts so that it can grow: a decoder of at least `compat_version` reads
-  /// the fields that it knows and skips the rest.
+  /// Writes what `fields()` puts as a block with a version and a length, so that later versions can
+  /// add fields at its end. A decoder that supports at least `compat_version` reads the fields that
+  /// it knows, and skips the rest.
   template <std::invocable Fields>
   Encoder& versioned(uint8_t version, uint8_t compat_version, Fields fields) {
     put(version, compat_version, uint32_t{0});
@@ -96,9 +97,9 @@ class MSGR_API Encoder {
   std::string out_;
 };
 
-/// Reads what an Encoder wrote, from bytes that must outlive it and need not be trusted. After the
-/// first failure every read gives zero or empty, so check error() once at the end. A struct takes
-/// part by having `void decode(Decoder&)`.
+/// Reads what an Encoder wrote. The bytes must outlive the Decoder, and may come from an untrusted
+/// peer. After the first failure every read gives zero or empty, so check error() once at the end.
+/// To decode a struct, give it `void decode(Decoder&)`.
 class MSGR_API Decoder {
  public:
   /// `version` is what version() reports outside any versioned() block.
@@ -135,7 +136,7 @@ class MSGR_API Decoder {
   uint16_t version() const { return version_; }
   size_t remaining() const { return rest_.size(); }
 
-  /// Rejects the input, as for a value out of range. The first reason stays.
+  /// Marks the input as bad, for example if a value is out of range. Only the first reason is kept.
   void fail(std::string reason);
   const Error& error() const { return error_; }
 

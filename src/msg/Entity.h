@@ -8,7 +8,7 @@
 
 namespace msgr {
 
-/// What kind of daemon or client an end is. The values are Ceph's; any other is passed through.
+/// What kind of daemon or client an end is. The values are Ceph's, and unlisted ones work too.
 enum class EntityType : uint8_t {
   mon = 1,
   mds = 2,

@@ -45,14 +45,14 @@ enum class Errc {
 
 MSGR_API std::string_view to_string(Errc code);
 
-/// An expected failure: a code for programs, and a sentence that names the cause and the remedy.
-/// It is true when something went wrong: `if (Error error = messenger->start()) ...`.
+/// An expected failure: a code for programs, and a sentence that names the cause and the remedy. It
+/// converts to true if something went wrong: `if (Error error = messenger->start()) ...`.
 class [[nodiscard]] MSGR_API Error {
  public:
   Error() = default;
   Error(Errc code, std::string message) : code_(code), message_(std::move(message)) {}
 
-  /// The error for an `errno` value, as "`action`: what the system says".
+  /// The error for an `errno` value. Its message is `action`, a colon, and the system's own text.
   static Error from_errno(int number, std::string_view action);
 
   explicit operator bool() const { return code_ != Errc::ok; }
@@ -71,7 +71,7 @@ namespace detail {
 [[noreturn]] MSGR_API void throw_missing_value(const Error& error);
 }
 
-/// A value, or the Error that prevented it. It is true when it holds the value.
+/// A value, or the Error that prevented it. Unlike an Error, it converts to true on success.
 template <typename T>
 class [[nodiscard]] Result {
  public:

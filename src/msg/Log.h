@@ -13,8 +13,8 @@ enum class LogLevel { debug, info, warning, error };
 
 MSGR_API std::string_view to_string(LogLevel level);
 
-/// Receives one line, with no newline or other control character in it. Any thread may call it,
-/// but one logger makes one call at a time. It must not call back into the library.
+/// Receives one line, with no newline or other control character in it. It may be called on any
+/// thread, but calls from one Logger never overlap. It must not call back into the library.
 using LogSink = std::function<void(LogLevel, std::string_view line)>;
 
 /// `text` with control characters and invalid UTF-8 written as `\xNN`: safe on a terminal, in a
@@ -25,14 +25,14 @@ MSGR_API std::string printable(std::string_view text);
 /// Thread-safe.
 class MSGR_API Logger {
  public:
-  /// Without a sink, lines go to standard error. Those that it has no room for are dropped, and the
-  /// next that gets through says how many.
+  /// Without a sink, lines go to standard error. If that is not read fast enough, lines are
+  /// dropped, and the next line that is written says how many.
   explicit Logger(LogSink sink = {}, LogLevel threshold = LogLevel::warning);
 
   bool enabled(LogLevel level) const { return level >= threshold_; }
 
-  /// Each level but debug passes a burst of 50 lines and then 5 a second, so that a peer cannot
-  /// flood the log. The next line that passes says how many were left out.
+  /// So that a peer cannot flood the log, each level except debug is limited to a burst of 50
+  /// lines, and then to 5 a second. The next line that is written says how many were dropped.
   void write(LogLevel level, std::string_view text) const;
 
  private:

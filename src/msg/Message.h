@@ -17,8 +17,8 @@ inline constexpr uint16_t kPriorityDefault = 127;
 inline constexpr uint16_t kPriorityHigh = 196;
 inline constexpr uint16_t kPriorityHighest = 255;
 
-/// The fields of a message that the application chooses and the messenger carries unread, apart
-/// from the priority: a higher one is sent and dispatched first.
+/// The fields that the application sets on a message. The messenger acts only on `priority`: a
+/// message with a higher one is sent and dispatched first.
 struct MessageHeader {
   uint16_t type = 0;
   uint16_t priority = kPriorityDefault;
@@ -29,15 +29,16 @@ struct MessageHeader {
 
 /// What became of a message that send_message() accepted.
 enum class Outcome {
-  acknowledged,  ///< Lossless: the peer's messenger has received it, maybe not yet processed it.
+  acknowledged,  ///< Lossless: the peer has received it, but may not have dispatched it yet.
   sent,          ///< Lossy: the socket took all of it.
   not_sent,      ///< The peer cannot have received it.
-  unknown,       ///< It was written, then discarded unacknowledged.
+  unknown,       ///< It may have arrived: it was written, but never acknowledged.
 };
 
 MSGR_API std::string_view to_string(Outcome outcome);
 
-/// Names one life of a connection's session. It changes when the peer restarts.
+/// Identifies a session on a connection. When the peer restarts, a new session with a new id
+/// begins.
 using SessionId = uint64_t;
 
 namespace detail {
@@ -55,8 +56,9 @@ struct Bookkeeping {
 
 }  // namespace detail
 
-/// A header and three sections of bytes. By custom `front` holds the encoded fields and `data`
-/// the bulk. A received `data` of `ms_aligned_data_bytes` or more is one page-aligned Buffer.
+/// A header and three sections of bytes. By convention `front` holds the encoded fields and `data`
+/// the bulk payload. A received `data` of at least `ms_aligned_data_bytes` is one page-aligned
+/// Buffer, unless Dispatcher::ms_data_destination() supplied the memory.
 class MSGR_API Message final : public MessageHeader, private detail::Bookkeeping {
  public:
   BufferList front;
@@ -79,10 +81,13 @@ class MSGR_API Message final : public MessageHeader, private detail::Bookkeeping
   TimePoint received_at() const { return received_at_; }
   TimePoint dispatched_at() const { return dispatched_at_; }
 
-  /// Gives back the message's charge on its peer type's throttle now, and not when the last
-  /// reference to the message or its sections goes. Call it before waiting for something that
-  /// arrives behind the same throttle, such as a replica's reply, or the acknowledgement of a
-  /// lossless message that carries its sections on.
+  /// Stops counting this message against its throttles. Otherwise it counts until the last
+  /// reference to the message or its sections is gone.
+  ///
+  /// Call it before you wait for anything that the same throttle could hold up, or the wait may
+  /// never end. For example, an OSD keeps a request from another OSD until a replica replies. If
+  /// such requests fill the throttle for OSDs, the reply is never read. Forwarding the sections on
+  /// a lossless connection is such a wait too, as they are kept until the peer acknowledges them.
   void release_throttle();
 
   /// A message shares one allocation with its small received sections.

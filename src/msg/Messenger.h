@@ -14,13 +14,14 @@ namespace msgr {
 
 class AuthMethod;
 
-/// Chooses between `ms_public_type` and `ms_cluster_type`, and among the `ms_*_mode` options.
+/// The network that a messenger serves. It selects whether `ms_public_type` or `ms_cluster_type`
+/// applies, and which of the `ms_*_mode` options.
 enum class Network { public_network, cluster_network };
 
 struct MessengerOptions {
   EntityName name{};
   Config config{};
-  /// Standard error if empty.
+  /// Where log lines go. If empty, they go to standard error.
   LogSink log{};
   Network network = Network::public_network;
   /// Workers to share with other messengers. If empty, the messenger makes its own.
@@ -33,17 +34,20 @@ struct MessengerOptions {
 };
 
 struct BindOptions {
-  /// Each may be a wildcard, which `public_addr` may fill in. For port 0, see `ms_bind_port_min`.
+  /// The addresses to listen on. The option `public_addr` may supply the IP address for a wildcard.
+  /// With port 0 the kernel picks a port, unless `ms_bind_port_min` gives a range.
   AddressList addresses{};
-  /// What peers dial, where that differs, as behind NAT. Port 0 stands for the bound port.
+  /// The addresses that peers dial, if they are not those above, as behind NAT. Port 0 here means
+  /// the port that was bound.
   AddressList public_addresses{};
 };
 
 struct ConnectOptions {
-  /// Give up, with a reset callback, whenever dialling has gone on for this long. It replaces
-  /// that of a connection that exists, but does not put off the end of a dial that is under way.
+  /// If dialling goes on for this long without success, the connection ends with ms_handle_reset().
+  /// The time starts again for each reconnect. If the connection exists already, this replaces its
+  /// deadline, but can only shorten the time that is left for a dial that is under way.
   std::optional<Duration> deadline{};
-  /// A lossy connection of its own, which is never shared or found by address.
+  /// Always make a new, lossy connection, which later calls cannot find by its address.
   bool anonymous = false;
   /// The local address to dial from.
   std::optional<SocketAddress> source{};
@@ -63,8 +67,8 @@ class MSGR_API Messenger {
   /// Shuts down and waits, so it must not run in a callback.
   virtual ~Messenger() = default;
 
-  /// A policy applies to the connections made after it is set. The default is lossy_client(). Each
-  /// type of peer has one throttle, whose limits are those of its latest policy.
+  /// The default is lossy_client(). A policy applies to the connections made after it is set,
+  /// except that the throttle which all peers of one type share takes its new limits at once.
   virtual void set_default_policy(const Policy& policy) = 0;
   virtual void set_policy(EntityType peer, const Policy& policy) = 0;
   virtual Policy policy(EntityType peer) const = 0;
@@ -73,7 +77,8 @@ class MSGR_API Messenger {
   virtual void add_dispatcher_head(Dispatcher& dispatcher) = 0;
   virtual void add_dispatcher_tail(Dispatcher& dispatcher) = 0;
 
-  /// Only before start(), from which on peers are accepted. It may wait: `ms_bind_retry_count`.
+  /// Call it before start(); peers are accepted only after start(). If an address is not available
+  /// yet, it may block and try again, as `ms_bind_retry_count` says.
   virtual Error bind(const BindOptions& options) = 0;
   Error bind(const Address& address) { return bind(BindOptions{.addresses = {address}}); }
   Error bind(std::string_view addresses);
@@ -90,36 +95,41 @@ class MSGR_API Messenger {
   /// True when wait() would not block.
   virtual bool stopped() const = 0;
 
-  /// The connection to that peer: the existing one, or a new one that starts to dial. Messages
-  /// may be sent at once. If no dial is possible, it is closed and last_error() says why.
-  /// One that is closing after a flush still counts as existing, and refuses messages.
+  /// Returns the connection to that peer: the existing one, or a new one that starts to dial. You
+  /// may send messages at once. If the peer cannot be dialled at all, the connection is returned
+  /// closed, and its last_error() says why. An existing connection is returned even while it is
+  /// flushing before it closes, and it then refuses new messages.
   virtual ConnectionRef connect_to(EntityType type, const AddressList& addresses,
                                    const ConnectOptions& options = {}) = 0;
   ConnectionRef connect_to(EntityType type, const Address& address,
                            const ConnectOptions& options = {}) {
     return connect_to(type, AddressList{address}, options);
   }
-  /// Dispatches to this messenger what is sent on it. Dialling one's own address gives it too.
+  /// The connection from this messenger to itself. connect_to() returns it for our own address.
   virtual ConnectionRef loopback() = 0;
-  /// All that are not closed.
+  /// Every connection that is not closed.
   virtual std::vector<ConnectionRef> connections() const = 0;
 
-  /// Connection::mark_down() for the connection recorded under these addresses, or for all.
+  /// Calls Connection::mark_down() on the connection to these addresses, or on every connection.
   virtual void mark_down(const AddressList& addresses) = 0;
   virtual void mark_down_all() = 0;
 
-  /// Page-aligned, uninitialised memory that this messenger's stack sends and fills without a
-  /// copy, as far as it can.
+  /// Page-aligned, uninitialised memory. Where it can, this messenger's stack sends from it and
+  /// receives into it without a copy.
   virtual Buffer allocate(size_t size) = 0;
-  /// Gives the application's own memory the same standing, for as long as the result or a slice
-  /// of it lives, in a transfer or elsewhere. Then `on_release` runs, and the memory may go.
-  /// If registration fails, `on_release` has run by the time the error is returned.
+  /// Lets the stack use the application's own memory without a copy, like that from allocate(). The
+  /// memory must stay valid while the result or any slice of it exists, including those that a
+  /// transfer holds. When the last is gone, `on_release` runs and you may free the memory. If
+  /// registration fails, `on_release` has run by the time the error is returned.
   virtual Result<Buffer> register_memory(MutableBytes memory, Task on_release = {}) = 0;
 
   virtual EntityName name() const = 0;
-  /// As peers know this messenger. An unbound IP address is filled in at the first handshake, and
-  /// a wildcard at the first that does not run over loopback, a link-local address or NAT. The
-  /// first handshake with another host replaces what a wildcard has learnt within this one.
+  /// The addresses by which peers know this messenger. It learns a missing IP address from its
+  /// sockets:
+  /// - If it is not bound, at its first handshake.
+  /// - If it is bound to a wildcard, at the first handshake that does not go over loopback, a
+  ///   link-local address or NAT. If that peer is on the same host, the address is provisional, and
+  ///   the first such handshake with another host replaces it.
   virtual AddressList addresses() const = 0;
   virtual MessengerStats stats() const = 0;
 

@@ -9,8 +9,9 @@
 
 namespace msgr {
 
-/// The right to reach a range of a peer's memory, through the connection that it was exposed to.
-/// It ends when the peer revokes it or the socket faults, even if the session goes on.
+/// Lets you read or write a range of a peer's memory, on the connection that the peer exposed it
+/// to. It stops working when the peer revokes it or the socket fails, even if the session resumes
+/// on a new socket.
 class MSGR_API RemoteKey {
  public:
   /// Reads what the peer's Exposure::packed_key() gave.
@@ -33,8 +34,8 @@ class MSGR_API RemoteKey {
   uint32_t device_key_ = 0;
 };
 
-/// A range of memory that one peer may reach. Destroying it revokes it. It may be moved between
-/// threads, and may outlive its connection and messenger.
+/// A range of memory that one peer may read or write. Destroying the Exposure revokes that access.
+/// It may be moved between threads, and may outlive its connection and messenger.
 class MSGR_API Exposure {
  public:
   Exposure() = default;
@@ -46,11 +47,11 @@ class MSGR_API Exposure {
   }
   ~Exposure() { revoke(); }
 
-  /// To be sent to the peer in a message.
+  /// Send this to the peer in a message. The peer passes it to RemoteKey::unpack().
   const std::string& packed_key() const { return packed_key_; }
 
-  /// `done` runs once the peer can no longer touch the memory: on a worker, or in the caller if
-  /// the messenger has stopped or this exposure is empty.
+  /// Ends the peer's access. `done` runs once the peer can no longer touch the memory. It runs on a
+  /// worker, or within this call if the messenger has stopped or this exposure is empty.
   void revoke(Task done = {}) {
     if (revoke_) {
       revoke_(std::move(done));

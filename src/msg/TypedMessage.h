@@ -74,14 +74,14 @@ Result<Body> decode_message(const Message& message) {
   return body;
 }
 
-/// Sends `reply` where `request` came from, with the request's tid and for its session only, so
-/// that it never reaches a restarted peer. `reply` may be the request itself.
+/// Sends `reply` on the connection that `request` came from, with the request's tid. If the peer
+/// has restarted since the request, the reply is not delivered. `reply` may be the request itself.
 MSGR_API SendResult send_reply(const Message& request, MessagePtr&& reply,
                                SendOptions options = {});
 
-/// A Dispatcher that decodes messages and hands each to the handler for its type. Add the
-/// handlers before the messenger starts. Other types, and those with an empty handler, go on down
-/// the chain.
+/// A Dispatcher that decodes messages and hands each to the handler for its type. Add the handlers
+/// before the messenger starts. A message whose type has no handler, or an empty one, goes to the
+/// next dispatcher.
 class MSGR_API TypedDispatcher : public Dispatcher {
  public:
   /// `handler(Body, MessagePtr)` runs on the dispatch thread.
@@ -96,8 +96,8 @@ class MSGR_API TypedDispatcher : public Dispatcher {
     add<Body>(std::move(handler), true);
   }
 
-  /// Gets, in the handler's place, a message whose body does not decode. By default a warning is
-  /// logged and the message dropped; the connection carries on.
+  /// Called instead of the handler if a message's body does not decode. By default it logs a
+  /// warning and drops the message, and the connection carries on.
   virtual void ms_handle_undecodable(MessagePtr message, const Error& error);
 
   bool ms_dispatch(MessagePtr& message) override;

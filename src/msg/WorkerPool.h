@@ -22,11 +22,12 @@ struct WorkerPoolOptions {
   /// The workers and stacks take their options (`ms_async_*`, `ms_tcp_*`) from here.
   Config config{};
   LogSink log{};
-  /// More stacks, under the names by which `ms_type` chooses them.
+  /// The application's own stacks, each under the name that selects it in `ms_type`.
   std::map<std::string, StackFactory> stacks{};
-  /// Event loops that the application runs, in place of threads; a simulation supplies these.
-  /// Queued dispatch then runs on the first of them, though reading a changed keyring still takes a
-  /// short-lived thread. They must keep running until the pool's messengers have stopped.
+  /// Event loops that the application runs itself, as a simulation does. The pool then starts no
+  /// worker threads, and ms_dispatch() runs on the first loop instead of on a dispatch thread. Only
+  /// reading a changed keyring still uses a short-lived thread. The loops must keep running until
+  /// the pool's messengers have stopped.
   std::vector<std::shared_ptr<Worker>> workers{};
 };
 

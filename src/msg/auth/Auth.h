@@ -49,16 +49,16 @@ struct AuthContext {
   ConnectionMode mode = ConnectionMode::crc;
 };
 
-/// One turn's answer from an exchange.
+/// The result of one AuthExchange::step().
 struct AuthStep {
   /// If set, authentication has failed and the other fields mean nothing.
   Error error{};
-  /// For the peer. A dialler that is done has nothing more to send.
+  /// The bytes to send to the peer. Once a dialler has set `done`, it sends nothing further.
   std::string payload{};
   bool done = false;
 
   // Once done:
-  std::string peer_name{};     ///< What the peer proved; empty if nothing.
+  std::string peer_name{};     ///< The name that the peer has proved; empty if none.
   uint64_t global_id = 0;      ///< The accepting end passes it to the dialler.
   Secret session_key{};        ///< Signs the handshake; empty for no signature.
   Secret connection_secret{};  ///< At least 40 bytes, for secure mode.
@@ -68,13 +68,15 @@ struct AuthStep {
 /// worker, one step at a time.
 class MSGR_API AuthExchange {
  public:
-  /// Call it once, at once or later, from any thread. It is harmless after the socket has gone.
+  /// Call it exactly once, during step() or later, from any thread. If the socket has closed
+  /// meanwhile, the call does nothing.
   using Reply = Callback<void(AuthStep)>;
 
   virtual ~AuthExchange() = default;
 
-  /// `payload` is the peer's latest, valid during the call; a dialler's first step gets none.
-  /// `peer_done` tells a dialler that the acceptor has finished, so it must finish too or fail.
+  /// `payload` holds the peer's latest bytes, and is valid only during the call. It is empty for a
+  /// dialler's first step. `peer_done` tells a dialler that the acceptor has finished, so this step
+  /// must set either `done` or `error`.
   virtual void step(Bytes payload, bool peer_done, Reply reply) = 0;
 };
 
@@ -89,7 +91,8 @@ class MSGR_API AuthMethod {
   /// Whether it yields a connection secret.
   virtual bool supports_secure_mode() const = 0;
 
-  /// Null where the method does not apply, in that role or to that peer.
+  /// Begin an exchange as the dialler or the acceptor. Return null if the method cannot be used in
+  /// that role or with that peer.
   virtual std::unique_ptr<AuthExchange> dial(const AuthContext& context) = 0;
   virtual std::unique_ptr<AuthExchange> accept(const AuthContext& context) = 0;
 };

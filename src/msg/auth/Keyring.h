@@ -12,14 +12,14 @@
 namespace msgr {
 
 /// Appends a random key for `name`, such as `client.admin`. It creates the file if need be, and
-/// leaves it with mode 0600. It refuses a name that has a key and a file that is not a keyring, and
-/// on any failure the old text stays. Several processes may add to one file at once.
+/// leaves it with mode 0600. It fails if `name` has a key already or the file is not a keyring.
+/// After any failure the file's text is unchanged. Several processes may add to one file at once.
 MSGR_API Error add_key(const std::string& path, std::string_view name);
 
-/// A keyring that holds only the key of `name`, for its owner. The text is secret.
+/// The text of a keyring that holds only the key of `name`, to give to its owner. Keep it secret.
 MSGR_API Result<std::string> export_key(const std::string& path, std::string_view name);
 
-/// Sorted.
+/// The names that have a key in the file, sorted.
 MSGR_API Result<std::vector<std::string>> key_names(const std::string& path);
 
 }  // namespace msgr
