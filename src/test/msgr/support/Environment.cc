@@ -43,10 +43,10 @@ bool is_free(const SocketAddress& address) {
 
 std::string stack_under_test() { return variable("MSGR_TEST_STACK", "async+posix"); }
 
-Config test_config(std::string_view options) {
+Config test_config(std::string_view options, const OptionTable& table) {
   std::istringstream words("ms_type=" + stack_under_test() + " " +
                            variable("MSGR_TEST_OPTIONS", "") + " " + std::string(options));
-  Config config;
+  Config config(table);
   for (std::string word; words >> word;) {
     const size_t equals = word.find('=');
     if (const Error error = config.set(word.substr(0, equals), word.substr(equals + 1))) {

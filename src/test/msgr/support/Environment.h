@@ -15,8 +15,8 @@ namespace msgr::test {
 std::string stack_under_test();
 
 /// `ms_type` from stack_under_test(), then the `name=value` words of $MSGR_TEST_OPTIONS and of
-/// `options`. Throws if one is wrong.
-Config test_config(std::string_view options = {});
+/// `options`. They may set the declared options of `table`. Throws if one is wrong.
+Config test_config(std::string_view options = {}, const OptionTable& table = {});
 
 /// $MSGR_TEST_IP or 127.0.0.1, and $MSGR_TEST_IP6 or ::1, with port 0.
 SocketAddress test_ip();
