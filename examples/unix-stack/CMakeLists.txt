@@ -7,7 +7,7 @@ if(PROJECT_IS_TOP_LEVEL)
   find_package(msgr REQUIRED COMPONENTS stack_contract)
 endif()
 
-add_library(unix_stack STATIC UnixSocket.cc UnixStack.cc)
+add_library(unix_stack STATIC UnixCandidate.cc UnixSocket.cc UnixStack.cc)
 target_link_libraries(unix_stack PUBLIC msgr::msgr)
 
 add_executable(unix_stack_hello Hello.cc)
@@ -19,6 +19,11 @@ if(PROJECT_IS_TOP_LEVEL)
 
   enable_testing()
   add_test(NAME hello COMMAND unix_stack_hello)
-  set_tests_properties(hello PROPERTIES PASS_REGULAR_EXPRESSION "^hello over unix")
+  add_test(NAME hello_auto
+    COMMAND unix_stack_hello --ms_type async+auto --ms_async_auto_stacks unix,posix)
+  set_tests_properties(hello hello_auto PROPERTIES PASS_REGULAR_EXPRESSION "^hello over unix")
   add_test(NAME contract COMMAND unix_stack_contract)
+  add_test(NAME contract_auto COMMAND unix_stack_contract)
+  set_tests_properties(contract_auto PROPERTIES ENVIRONMENT
+    "MSGR_TEST_STACK=async+auto;MSGR_TEST_OPTIONS=ms_async_auto_stacks=unix,posix")
 endif()

@@ -5,5 +5,12 @@
 #include "UnixStack.h"
 
 msgr::test::Subject msgr::test::stack_contract_subject() {
-  return {.factory = unix_stack::make_stack, .transport = "unix"};
+  // With MSGR_TEST_STACK=async+auto, the suite reaches the stack as a candidate.
+  const auto factory = [](StackContext context) {
+    context.stacks = builtin_stacks();
+    context.stacks["async+unix"] = unix_stack::make_stack;
+    const bool as_candidate = context.config.get("ms_type") == "async+auto";
+    return context.stacks.at(as_candidate ? "async+auto" : "async+unix")(context);
+  };
+  return {.factory = factory, .transport = "unix", .table = unix_stack::options()};
 }

@@ -1,4 +1,6 @@
-// Two messengers talk over a stack that the library does not know.
+// Two messengers talk over a stack that the library does not know. Try:
+//   unix_stack_hello --ms_unix_sndbuf 4K
+//   unix_stack_hello --ms_type async+auto --ms_async_auto_stacks unix,posix
 
 #include <msg/Messenger.h>
 
@@ -15,12 +17,16 @@ struct Printer : msgr::Dispatcher {
   std::promise<std::string> line;
 };
 
-int main() try {
-  // The stack is registered under a name, and ms_type chooses it like any other.
-  const auto workers =
-      *msgr::WorkerPool::create({.stacks = {{"async+unix", unix_stack::make_stack}}});
-  msgr::Config config;
-  config.set("ms_type", "async+unix").check();
+int main(int argc, char** argv) try {
+  const auto arguments = *msgr::Arguments::parse(argc, argv, unix_stack::options());
+  msgr::Config config = *msgr::Config::load({.arguments = arguments});
+  if (!config.is_set("ms_type")) {
+    config.set("ms_type", "async+unix").check();
+  }
+  // The stack is registered under a name, and ms_type chooses it like any other. Stacks read the
+  // pool's Config, and not the messenger's.
+  const auto workers = *msgr::WorkerPool::create(
+      {.config = config, .stacks = {{"async+unix", unix_stack::make_stack}}});
 
   Printer printer;
   const auto server = *msgr::Messenger::create(
@@ -41,6 +47,10 @@ int main() try {
     throw std::runtime_error("nothing arrived: " + connection->last_error().message());
   }
   std::cout << line.get() << '\n';
+  const msgr::StackStats stats = client->stats().stack;
+  for (const msgr::StackMetric& metric : stats.metrics) {
+    std::cout << metric.name << ' ' << metric.value << '\n';
+  }
 } catch (const std::exception& failure) {
   std::cerr << failure.what() << '\n';
   return 1;

@@ -32,12 +32,18 @@ msgr::Error UnixSocket::open() {
     }
     descriptor_ = *descriptor;
   }
+  if (const int bytes = shared_->send_buffer_bytes;
+      bytes != 0 && setsockopt(descriptor_, SOL_SOCKET, SO_SNDBUF, &bytes, sizeof bytes) != 0) {
+    return msgr::Error::from_errno(errno, "cannot apply ms_unix_sndbuf");
+  }
   auto watch = worker_.watch(
       descriptor_, [this] { receive(); }, [this] { delivery_.events()->on_writable(); });
   if (!watch) {
     return watch.error();
   }
   watch_ = *std::move(watch);
+  ++shared_->sockets_opened;
+  ++shared_->open_sockets;
   return {};
 }
 
@@ -56,6 +62,7 @@ void UnixSocket::send(msgr::BufferList& bytes) {
   }
   bytes.drop_front(std::max<ssize_t>(sent, 0));
   if (!bytes.empty()) {
+    ++shared_->short_sends;
     watch_->want_writable();
   }
 }
@@ -108,7 +115,10 @@ void UnixSocket::end(msgr::Error reason) {
 
 void UnixSocket::close() {
   delivery_.stop();
-  watch_.reset();  // Before its descriptor goes.
+  if (watch_) {
+    watch_.reset();  // Before its descriptor goes.
+    --shared_->open_sockets;
+  }
   if (descriptor_ >= 0) {
     ::close(std::exchange(descriptor_, -1));
   }

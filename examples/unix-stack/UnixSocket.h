@@ -3,7 +3,18 @@
 #include <msg/async/SocketDelivery.h>
 #include <msg/async/Stack.h>
 
+#include <atomic>
+
 namespace unix_stack {
+
+/// What the sockets of one stack have in common. The figures are atomic because every worker
+/// changes them, and any thread may call stats().
+struct Shared {
+  int send_buffer_bytes = 0;
+  std::atomic<uint64_t> sockets_opened = 0;
+  std::atomic<uint64_t> open_sockets = 0;
+  std::atomic<uint64_t> short_sends = 0;
+};
 
 /// One end of a connection.
 class UnixSocket final : public msgr::ConnectedSocket {
@@ -11,11 +22,16 @@ class UnixSocket final : public msgr::ConnectedSocket {
   /// Gives a connected descriptor, and fills in the addresses.
   using Dial = msgr::Callback<msgr::Result<int>(msgr::SocketInfo&)>;
 
-  /// Takes over an accepted descriptor.
-  UnixSocket(msgr::Worker& worker, int descriptor, msgr::SocketInfo info)
-      : worker_(worker), descriptor_(descriptor), info_(std::move(info)) {}
+  /// Takes over a connected descriptor.
+  UnixSocket(msgr::Worker& worker, std::shared_ptr<Shared> shared, int descriptor,
+             msgr::SocketInfo info)
+      : worker_(worker),
+        shared_(std::move(shared)),
+        descriptor_(descriptor),
+        info_(std::move(info)) {}
   /// Calls `dial` when it is started.
-  UnixSocket(msgr::Worker& worker, Dial dial) : worker_(worker), dial_(std::move(dial)) {}
+  UnixSocket(msgr::Worker& worker, std::shared_ptr<Shared> shared, Dial dial)
+      : worker_(worker), shared_(std::move(shared)), dial_(std::move(dial)) {}
   ~UnixSocket() override { close(); }
 
   void start(msgr::SocketEvents& events) override;
@@ -32,6 +48,7 @@ class UnixSocket final : public msgr::ConnectedSocket {
   void end(msgr::Error reason);
 
   msgr::Worker& worker_;
+  std::shared_ptr<Shared> shared_;
   Dial dial_;
   int descriptor_ = -1;
   msgr::SocketInfo info_;

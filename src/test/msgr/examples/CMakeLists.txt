@@ -9,3 +9,15 @@ if(MSGR_SANITIZE MATCHES thread)
   # ThreadSanitizer keeps four bytes of its own for each of the program's.
   set_property(TEST objectstore_faults APPEND PROPERTY ENVIRONMENT MEMORY_FACTOR=5)
 endif()
+
+# The example's sources are built again, since a test must not link both msgr and msgr_internal.
+set(example ${PROJECT_SOURCE_DIR}/examples/unix-stack)
+add_library(msgr_test_unix_stack STATIC
+  ${example}/UnixCandidate.cc ${example}/UnixSocket.cc ${example}/UnixStack.cc)
+target_include_directories(msgr_test_unix_stack PUBLIC ${example})
+target_link_libraries(msgr_test_unix_stack PUBLIC msgr_internal)
+
+find_package(nlohmann_json REQUIRED)
+msgr_test_program(msgr_unix_stack_tests SOURCES UnixStackTest.cc
+  LIBRARIES msgr_test_unix_stack msgr_test_command nlohmann_json::nlohmann_json)
+msgr_test(unix_stack LABEL native COMMAND msgr_unix_stack_tests)

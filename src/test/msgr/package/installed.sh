@@ -30,8 +30,9 @@ for example in "$root"/examples/*/; do
   cmake --build "$folder"
   ctest --test-dir "$folder" --output-on-failure
 done
-grep -q 'OK \] StackContract' example-unix-stack/Testing/Temporary/LastTest.log ||
-  fail "the contract suite did not run"
+log=example-unix-stack/Testing/Temporary/LastTest.log
+[[ $(grep -c 'OK \] StackContract.BothEndsKnow' "$log") == 2 ]] ||
+  fail "the contract suite did not run both on the stack and on async+auto with it"
 
 echo "== the installed Worker contract suite"
 cmake -S "$here/consumer" -B found -DWORKER_CONTRACT=ON
