@@ -12,10 +12,10 @@ add_library(msgr_simulator STATIC
   network/Simulation.cc
   network/SocketEnd.cc
   network/WireFrame.cc
+  oracle/Debts.cc
   oracle/Oracle.cc
-  oracle/OracleDebts.cc
-  oracle/OracleResets.cc
   oracle/ResetCauses.cc
+  oracle/StateWatcher.cc
   scenario/Scenario.cc
   scenario/Siege.cc
   scenario/Troubles.cc

@@ -19,7 +19,7 @@ class TightSendBudget : public SimTest {
 
   void expect_room_after_a_refusal(const ConnectionRef& connection) {
     ASSERT_EQ(node.send(connection, kLargeLetter), 0U);
-    const Oracle::Handle& handle = *cluster.oracle.find(connection);
+    const Handle& handle = *cluster.oracle.find(connection);
     ASSERT_TRUE(simulation.run_until([&] { return !handle.owed_room; }, 1min));
     const MessageId id = node.send(connection, kLargeLetter);
     simulation.run_for(1s);

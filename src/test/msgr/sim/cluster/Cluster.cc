@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "test/msgr/sim/oracle/Debts.h"
+
 namespace msgr::sim {
 
 SimNode& Cluster::add(NodeSpec spec) {
@@ -19,7 +21,7 @@ void Cluster::settle(Duration patience) {
   const TimePoint deadline = simulation.now() + patience;
   for (Duration pause = 1ms; simulation.failure().empty(); pause += pause / 2) {
     simulation.run_for(std::min(pause, deadline - simulation.now()));
-    const std::string debt = oracle.debt();
+    const std::string debt = first_debt(oracle.ledger());
     if (debt.empty()) {
       return;
     }
@@ -40,7 +42,7 @@ std::string Cluster::finish() {
         simulation.fail("stuck: {} does not stop", node.process().name());
       }
     }
-    oracle.final_audit();
+    final_audit(oracle.ledger(), simulation);
   }
   return simulation.failure();
 }

@@ -105,22 +105,22 @@ void SimNode::start_messenger() {
   }
   life_ = &oracle_.add_life({&process_, id_, messenger_.get(), address(), Limits(pool.config)});
   for (const auto& worker : process_.workers()) {
-    worker->observe_with([this] { oracle_.observe(*life_); });
+    worker->observe_with([this] { oracle_.states().observe(*life_); });
   }
   must_succeed(messenger_->start());
 }
 
-Oracle::Handle& SimNode::handle_of(const ConnectionRef& connection) {
-  Oracle::Handle* known = oracle_.find(connection);
+Handle& SimNode::handle_of(const ConnectionRef& connection) {
+  Handle* known = oracle_.find(connection);
   return known != nullptr ? *known : adopt(connection, connection->info().peer_name);
 }
 
-Oracle::Handle& SimNode::adopt(const ConnectionRef& connection, const EntityName& peer) {
-  if (Oracle::Handle* known = oracle_.find(connection)) {
+Handle& SimNode::adopt(const ConnectionRef& connection, const EntityName& peer) {
+  if (Handle* known = oracle_.find(connection)) {
     return *known;
   }
   const auto special = spec_.policy_for.find(peer.type);
-  Oracle::Handle& handle = oracle_.add_handle(
+  Handle& handle = oracle_.add_handle(
       *life_, connection,
       peer.number == kScriptNumber ? std::nullopt : std::optional<NodeId>(peer.number),
       special == spec_.policy_for.end() ? spec_.policy : special->second);
@@ -142,7 +142,7 @@ ConnectionRef SimNode::connect_at(const SimNode& peer, const AddressList& addres
                                   const ConnectOptions& options) {
   ConnectionRef connection = messenger_->connect_to(peer.spec().type, addresses, options);
   const EntityName known = connection->info().peer_name;
-  Oracle::Handle& handle =
+  Handle& handle =
       adopt(connection, connection->is_connected()
                             ? known
                             : EntityName{peer.spec().type, static_cast<int64_t>(peer.id())});
@@ -183,8 +183,8 @@ MessageId SimNode::send(const ConnectionRef& connection, const Letter& letter,
   return result ? id : 0;
 }
 
-Oracle::Handle& SimNode::begin_close(const ConnectionRef& connection, std::string_view how) {
-  Oracle::Handle& handle = handle_of(connection);
+Handle& SimNode::begin_close(const ConnectionRef& connection, std::string_view how) {
+  Handle& handle = handle_of(connection);
   simulation_.trace("{}: {}", handle.name(), how);
   handle.dropped = true;
   ++handle.closes_pending;
@@ -192,7 +192,7 @@ Oracle::Handle& SimNode::begin_close(const ConnectionRef& connection, std::strin
 }
 
 void SimNode::mark_down(const ConnectionRef& connection) {
-  Oracle::Handle& handle = begin_close(connection, "mark_down");
+  Handle& handle = begin_close(connection, "mark_down");
   connection->mark_down([this, &handle, connection] {
     oracle_.close_done(handle);
     std::erase(connections_, connection);
@@ -211,7 +211,7 @@ void SimNode::mark_down_all() {
 }
 
 void SimNode::close_after_flush(const ConnectionRef& connection) {
-  Oracle::Handle& handle = begin_close(connection, "close_after_flush");
+  Handle& handle = begin_close(connection, "close_after_flush");
   connection->close_after_flush([this, &handle, connection](const Error& error) {
     handle.flushed |= !error;
     oracle_.close_done(handle);
@@ -220,7 +220,7 @@ void SimNode::close_after_flush(const ConnectionRef& connection) {
 }
 
 void SimNode::mark_disposable(const ConnectionRef& connection) {
-  Oracle::Handle& handle = handle_of(connection);
+  Handle& handle = handle_of(connection);
   simulation_.trace("{}: mark_disposable", handle.name());
   handle.history.disposable = true;
   connection->mark_disposable();
@@ -235,7 +235,7 @@ void SimNode::pause(const ConnectionRef& connection) {
 void SimNode::resume() {
   pause_in_handler_ = false;
   for (const ConnectionRef& connection : std::exchange(paused_, {})) {
-    Oracle::Handle& handle = handle_of(connection);
+    Handle& handle = handle_of(connection);
     simulation_.trace("{}: resume_delivery", handle.name());
     handle.paused_fast = handle.paused_queued = false;
     connection->resume_delivery();
@@ -289,7 +289,7 @@ bool SimNode::ms_can_fast_dispatch(const MessageHeader& header) const {
 void SimNode::ms_fast_dispatch(MessagePtr message) { receive(std::move(message), true); }
 
 void SimNode::receive(MessagePtr message, bool fast) {
-  Oracle::Handle& handle = handle_of(message->connection());
+  Handle& handle = handle_of(message->connection());
   oracle_.dispatched(handle, *message, fast);
   seen_.messages.push_back(message->tid);
   if (std::exchange(pause_in_handler_, false)) {
@@ -350,11 +350,11 @@ void SimNode::ms_handle_accept(const ConnectionRef& connection) {
 }
 
 void SimNode::ms_handle_fast_connect(const ConnectionRef& connection) {
-  oracle_.became_ready(handle_of(connection));
+  oracle_.states().became_ready(handle_of(connection));
 }
 
 void SimNode::ms_handle_fast_accept(const ConnectionRef& connection) {
-  oracle_.became_ready(handle_of(connection));
+  oracle_.states().became_ready(handle_of(connection));
   oracle_.called_back(handle_of(connection), "accepting");
   spring_ambush(connection);
 }
@@ -379,7 +379,7 @@ void SimNode::ms_handle_refused(const ConnectionRef& connection, const Error& re
 }
 
 void SimNode::ms_handle_send_room(const ConnectionRef& connection) {
-  Oracle::Handle& handle = handle_of(connection);
+  Handle& handle = handle_of(connection);
   oracle_.called_back(handle, "has room");
   handle.owed_room = false;
   handle.told_of_room_at = simulation_.now();

@@ -108,9 +108,9 @@ class SimNode final : private Dispatcher {
 
   void start_messenger();
   AddressList addresses_to_bind() const;
-  Oracle::Handle& handle_of(const ConnectionRef& connection);
-  Oracle::Handle& adopt(const ConnectionRef& connection, const EntityName& peer);
-  Oracle::Handle& begin_close(const ConnectionRef& connection, std::string_view how);
+  Handle& handle_of(const ConnectionRef& connection);
+  Handle& adopt(const ConnectionRef& connection, const EntityName& peer);
+  Handle& begin_close(const ConnectionRef& connection, std::string_view how);
   void receive(MessagePtr message, bool fast);
   void check_throttles(const Message& latest);
   void answer(const Message& request);
@@ -122,7 +122,7 @@ class SimNode final : private Dispatcher {
   NodeSpec spec_;
   SimProcess process_;
   std::unique_ptr<Messenger> messenger_;
-  Oracle::Life* life_ = nullptr;
+  Life* life_ = nullptr;
   Seen seen_;
   std::vector<ConnectionRef> connections_;
   std::vector<ConnectionRef> paused_;

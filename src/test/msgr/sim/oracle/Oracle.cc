@@ -1,6 +1,3 @@
-// What must never happen, checked as it happens. OracleResets.cc judges why connections end, and
-// OracleDebts.cc has what must happen in the end.
-
 #include "test/msgr/sim/oracle/Oracle.h"
 
 #include <algorithm>
@@ -15,7 +12,7 @@ uint16_t type_of(const Letter& letter) {
   return 0x100U | (letter.fast ? kFastTypeBit : 0U) | (letter.wants_reply ? kReplyTypeBit : 0U);
 }
 
-void add_once(std::vector<const Oracle::Handle*>& handles, const Oracle::Handle* handle) {
+void add_once(std::vector<const Handle*>& handles, const Handle* handle) {
   if (std::ranges::find(handles, handle) == handles.end()) {
     handles.push_back(handle);
   }
@@ -23,16 +20,7 @@ void add_once(std::vector<const Oracle::Handle*>& handles, const Oracle::Handle*
 
 }  // namespace
 
-std::string Oracle::Handle::name() const {
-  return fmt::format("{} c{}", life->process->name(), number);
-}
-
-bool Oracle::Handle::alive() const {
-  const ConnectionRef held = connection.lock();
-  return life->messenger != nullptr && held && held->state() != ConnectionState::closed;
-}
-
-Oracle::Oracle(Network& network) : network_(network), simulation_(network.simulation()) {
+Oracle::Oracle(Network& network) : simulation_(network.simulation()), states_(network, ledger_) {
   network.on_written = [this](const SocketEnd& writer, const WireFrame& frame) {
     if (Record* record = record_of(frame)) {
       record->written = true;
@@ -47,30 +35,31 @@ Oracle::Oracle(Network& network) : network_(network), simulation_(network.simula
   };
 }
 
-Oracle::Record* Oracle::record_of(const WireFrame& frame) {
+Record* Oracle::record_of(const WireFrame& frame) {
   const MessageId id = frame.tag == Tag::message ? frame.tid() : 0;
-  return id >= 1 && id <= records_.size() ? &records_[id - 1] : nullptr;
+  return id >= 1 && id <= ledger_.records.size() ? &ledger_.records[id - 1] : nullptr;
 }
 
 /// Two messengers that both had the rule backwards would agree with each other, but not with Ceph.
 void Oracle::check_race(const SocketEnd& winner) {
-  const auto own = std::ranges::find(lives_, winner.process(), &Life::process);
-  const auto other = std::ranges::find(lives_, winner.peer().process(), &Life::process);
+  const auto own = std::ranges::find(ledger_.lives, winner.process(), &Life::process);
+  const auto other = std::ranges::find(ledger_.lives, winner.peer().process(), &Life::process);
   // On one host, each may go by its IP address or by loopback.
-  if (own != lives_.end() && other != lives_.end() && !is_host_local(winner.address()) &&
-      other->address < own->address) {
+  if (own != ledger_.lives.end() && other != ledger_.lives.end() &&
+      !is_host_local(winner.address()) && other->address < own->address) {
     simulation_.fail("race: {} told a lower address to wait", winner.name());
   }
 }
 
-Oracle::Handle* Oracle::find(const ConnectionRef& connection) {
+Handle* Oracle::find(const ConnectionRef& connection) {
   const auto found = by_connection_.find(connection);
   return found == by_connection_.end() ? nullptr : found->second;
 }
 
-Oracle::Handle& Oracle::add_handle(Life& life, const ConnectionRef& connection,
-                                   std::optional<NodeId> peer, const Policy& policy) {
-  Handle& handle = handles_.emplace_back(Handle{handles_.size(), &life, connection, peer, policy});
+Handle& Oracle::add_handle(Life& life, const ConnectionRef& connection, std::optional<NodeId> peer,
+                           const Policy& policy) {
+  Handle& handle =
+      ledger_.handles.emplace_back(Handle{ledger_.handles.size(), &life, connection, peer, policy});
   by_connection_[connection] = &handle;
   handle.history = History::from_first_sight(connection->state(), simulation_.now());
   life.unended.push_back(&handle);
@@ -78,13 +67,14 @@ Oracle::Handle& Oracle::add_handle(Life& life, const ConnectionRef& connection,
 }
 
 MessagePtr Oracle::compose(Handle& sender, const Letter& letter, const Message* request) {
-  const MessageId id = records_.size() + 1;
+  const MessageId id = ledger_.records.size() + 1;
   const size_t size = letter.front_bytes + letter.middle_bytes + letter.data_bytes;
-  Record& record = records_.emplace_back(Record{id, &sender, letter, test::pattern(size, id)});
+  Record& record =
+      ledger_.records.emplace_back(Record{id, &sender, letter, test::pattern(size, id)});
   record.tied = request != nullptr;
   record.session = record.tied ? request->session() : sender.connection.lock()->session();
   if (record.tied) {
-    record.tied_to = sender.peer ? records_.at(request->tid - 1).sender : nullptr;
+    record.tied_to = sender.peer ? ledger_.records.at(request->tid - 1).sender : nullptr;
   }
 
   MessagePtr message = make_message(type_of(letter));
@@ -99,7 +89,7 @@ MessagePtr Oracle::compose(Handle& sender, const Letter& letter, const Message* 
 }
 
 void Oracle::submitted(MessageId id, const Error& refusal) {
-  Record& record = records_.at(id - 1);
+  Record& record = ledger_.records.at(id - 1);
   Handle& sender = *record.sender;
   if (simulation_.tracing()) {
     simulation_.trace("{} sends m{}: {} bytes, priority {}{}{} {}", sender.name(), id,
@@ -121,7 +111,7 @@ void Oracle::submitted(MessageId id, const Error& refusal) {
 }
 
 void Oracle::outcome(MessageId id, Outcome outcome) {
-  Record& record = records_.at(id - 1);
+  Record& record = ledger_.records.at(id - 1);
   const Handle& sender = *record.sender;
   called_back(sender, simulation_.tracing() ? fmt::format("m{} is {}", id, to_string(outcome))
                                             : "an outcome");
@@ -159,12 +149,13 @@ void Oracle::dispatched(Handle& receiver, const Message& message, bool fast) {
   if (!receiver.peer) {
     return;
   }
-  if (message.tid < 1 || message.tid > records_.size() || records_[message.tid - 1].refused) {
+  if (message.tid < 1 || message.tid > ledger_.records.size() ||
+      ledger_.records[message.tid - 1].refused) {
     simulation_.fail("invented: {} dispatched m{}, which nobody sent", receiver.name(),
                      message.tid);
     return;
   }
-  Record& record = records_[message.tid - 1];
+  Record& record = ledger_.records[message.tid - 1];
   if (fast != record.letter.fast) {
     simulation_.fail("path: m{} took the wrong dispatch path", record.id);
   }
@@ -266,15 +257,27 @@ void Oracle::close_done(Handle& handle) {
 }
 
 size_t Oracle::sessions_forgotten(NodeId by, NodeId about) const {
-  return std::ranges::count_if(handles_, [&](const Handle& handle) {
+  return std::ranges::count_if(ledger_.handles, [&](const Handle& handle) {
     return handle.life->node == by && handle.peer == about && !handle.alive();
   });
+}
+
+void Oracle::reset(Handle& handle, const Error& reason) {
+  called_back(handle, "reset: " + reason.message());
+  if (std::exchange(handle.reset, true) || handle.closed_for_dispatch || !reason) {
+    simulation_.fail("reset: {} reported a second end, or one without a reason", handle.name());
+  }
+  if (const Error judged = handle.connection.lock()->last_error();
+      reason.code() != judged.code() || reason.message() != judged.message()) {
+    simulation_.fail("reset: {} reported another reason than its last error: {}", handle.name(),
+                     judged.message());
+  }
 }
 
 void Oracle::remote_reset(Handle& handle) {
   called_back(handle, "remote reset");
   ++handle.restarts;
-  handle.restart_reported_after = records_.size();
+  handle.restart_reported_after = ledger_.records.size();
   handle.ended_senders = handle.queued_senders.size();
   if (!handle.peer) {
     return;

@@ -126,7 +126,7 @@ void Siege::fill_send_queue(SimNode& victim, const ConnectionRef& connection) {
       return;  // The limits are beyond a cheap run's reach.
     }
   }
-  if (const Oracle::Handle& handle = *cluster_.oracle.find(connection);
+  if (const Handle& handle = *cluster_.oracle.find(connection);
       world_.send(victim, connection, {.priority = kPriorityHighest}) == 0 && handle.open()) {
     dice_.fail("starved: {} is full of the lowest priority, and refuses the highest",
                handle.name());
@@ -151,7 +151,7 @@ bool Siege::exchange(SimNode& dialler, SimNode& daemon) {
 }
 
 ConnectionRef Siege::deliver(SimNode& from, const ConnectionRef& connection, const Letter& letter) {
-  const Oracle::Handle& handle = *cluster_.oracle.find(connection);
+  const Handle& handle = *cluster_.oracle.find(connection);
   MessageId id = world_.send(from, connection, letter);
   while (id == 0 && wait_for([&] { return !handle.owed_room; }) && handle.open()) {
     id = world_.send(from, connection, letter);
@@ -164,7 +164,7 @@ ConnectionRef Siege::deliver(SimNode& from, const ConnectionRef& connection, con
       !wait_for([&] { return cluster_.oracle.receiver_of(id) != nullptr || given_up(); })) {
     return nullptr;
   }
-  const Oracle::Handle* receiver = cluster_.oracle.receiver_of(id);
+  const Handle* receiver = cluster_.oracle.receiver_of(id);
   return receiver != nullptr ? receiver->connection.lock() : nullptr;
 }
 

@@ -1,37 +1,47 @@
-// What must happen in the end.
+#include "test/msgr/sim/oracle/Debts.h"
 
 #include <algorithm>
 
-#include "test/msgr/sim/oracle/Oracle.h"
-
 namespace msgr::sim {
+namespace {
 
-std::string Oracle::debt() const {
-  for (const Record& record : records_) {
-    if (std::string debt = debt_of(record); !debt.empty()) {
-      return debt;
-    }
+/// A server cannot fetch a client that has gone.
+bool stranded(const Ledger& ledger, const Handle& handle) {
+  if (!handle.alive() || !handle.policy.server || handle.policy.lossy) {
+    return false;
   }
-  for (const Handle& handle : handles_) {
-    if (std::string debt = debt_of(handle); !debt.empty()) {
-      return debt;
-    }
-  }
-  return {};
+  // A client that is not bound has another nonce in each life.
+  const uint32_t nonce = handle.connection.lock()->info().peer_addresses.at(0).nonce;
+  return std::ranges::none_of(ledger.handles, [&](const Handle& other) {
+    return other.life->node == handle.peer && other.peer == handle.life->node && other.alive() &&
+           other.life->messenger->addresses().at(0).nonce == nonce;
+  });
 }
 
-std::string Oracle::debt_of(const Record& record) const {
+bool receiver_discarded(const Ledger& ledger, const Record& record) {
+  for (const auto& [process, time] : record.arrivals) {
+    const Life& life = *std::ranges::find(ledger.lives, process, &Life::process);
+    const auto dropped = life.dropped_at.find(record.sender->life->node);
+    if (life.messenger == nullptr ||
+        (dropped != life.dropped_at.end() && dropped->second >= time)) {
+      return true;
+    }
+  }
+  return false;
+}
+
+std::string debt_of(const Ledger& ledger, const Record& record) {
   const Handle& sender = *record.sender;
   if (record.refused || !sender.peer) {
     return {};
   }
   if (!record.outcome) {
-    return stranded(sender)
+    return stranded(ledger, sender)
                ? ""
                : fmt::format("stuck: m{} of {} has no outcome", record.id, sender.name());
   }
   if (record.outcome == Outcome::acknowledged) {
-    return record.receiver != nullptr || receiver_discarded(record)
+    return record.receiver != nullptr || receiver_discarded(ledger, record)
                ? ""
                : fmt::format("lost: m{} is acknowledged, but was never dispatched", record.id);
   }
@@ -53,8 +63,8 @@ std::string Oracle::debt_of(const Record& record) const {
   return fmt::format("lost: {} gave up m{} for no reason", sender.name(), record.id);
 }
 
-std::string Oracle::debt_of(const Handle& handle) const {
-  if (handle.closes_pending > 0 && !stranded(handle)) {
+std::string debt_of(const Ledger& ledger, const Handle& handle) {
+  if (handle.closes_pending > 0 && !stranded(ledger, handle)) {
     return fmt::format("stuck: a close of {} has not completed", handle.name());
   }
   if (handle.abandoned()) {
@@ -73,51 +83,42 @@ std::string Oracle::debt_of(const Handle& handle) const {
   return {};
 }
 
-/// A server cannot fetch a client that has gone.
-bool Oracle::stranded(const Handle& handle) const {
-  if (!handle.alive() || !handle.policy.server || handle.policy.lossy) {
-    return false;
-  }
-  // A client that is not bound has another nonce in each life.
-  const uint32_t nonce = handle.connection.lock()->info().peer_addresses.at(0).nonce;
-  return std::ranges::none_of(handles_, [&](const Handle& other) {
-    return other.life->node == handle.peer && other.peer == handle.life->node && other.alive() &&
-           other.life->messenger->addresses().at(0).nonce == nonce;
-  });
-}
+}  // namespace
 
-bool Oracle::receiver_discarded(const Record& record) const {
-  for (const auto& [process, time] : record.arrivals) {
-    const Life& life = *std::ranges::find(lives_, process, &Life::process);
-    const auto dropped = life.dropped_at.find(record.sender->life->node);
-    if (life.messenger == nullptr ||
-        (dropped != life.dropped_at.end() && dropped->second >= time)) {
-      return true;
+std::string first_debt(const Ledger& ledger) {
+  for (const Record& record : ledger.records) {
+    if (std::string debt = debt_of(ledger, record); !debt.empty()) {
+      return debt;
     }
   }
-  return false;
+  for (const Handle& handle : ledger.handles) {
+    if (std::string debt = debt_of(ledger, handle); !debt.empty()) {
+      return debt;
+    }
+  }
+  return {};
 }
 
-void Oracle::final_audit() {
-  for (const Record& record : records_) {
+void final_audit(const Ledger& ledger, Simulation& simulation) {
+  for (const Record& record : ledger.records) {
     if (!record.refused && !record.outcome) {
-      simulation_.fail("outcome: m{} never got one", record.id);
+      simulation.fail("outcome: m{} never got one", record.id);
     }
     if (record.outcome == Outcome::not_sent && !record.arrivals.empty()) {
-      simulation_.fail("outcome: m{} is not_sent, but reached its peer", record.id);
+      simulation.fail("outcome: m{} is not_sent, but reached its peer", record.id);
     }
   }
-  for (const Handle& handle : handles_) {
+  for (const Handle& handle : ledger.handles) {
     if (handle.closes_pending > 0) {
-      simulation_.fail("close: a completion of {} never ran", handle.name());
+      simulation.fail("close: a completion of {} never ran", handle.name());
     }
     if (!handle.connection.expired()) {
-      simulation_.fail("leak: {} outlives its last handle", handle.name());
+      simulation.fail("leak: {} outlives its last handle", handle.name());
     }
   }
-  for (const Life& life : lives_) {
+  for (const Life& life : ledger.lives) {
     if (const std::string leaks = life.process->leaks(); !leaks.empty()) {
-      simulation_.fail("leak: {} left {}", life.process->name(), leaks);
+      simulation.fail("leak: {} left {}", life.process->name(), leaks);
     }
   }
 }

@@ -1,14 +1,11 @@
-// Follows each connection from state to state, and has the reason for each end checked against
-// what was so at that moment. The reset callback may come much later.
+#include "test/msgr/sim/oracle/StateWatcher.h"
 
 #include <algorithm>
 #include <utility>
 
-#include "test/msgr/sim/oracle/Oracle.h"
-
 namespace msgr::sim {
 
-void Oracle::observe(Life& life) {
+void StateWatcher::observe(Life& life) {
   if (life.messenger == nullptr) {
     return;
   }
@@ -33,13 +30,13 @@ void Oracle::observe(Life& life) {
   }
 }
 
-void Oracle::check_crowding(Life& life) {
+void StateWatcher::check_crowding(Life& life) {
   // One that is marked down keeps its place in standby until its worker has closed it.
   const auto standing_by = std::ranges::count_if(life.messenger->connections(),
                                                  [](const ConnectionRef& each) {
                                                    return each->state() == ConnectionState::standby;
                                                  }) +
-                           std::ranges::count_if(handles_, [&](const Handle& each) {
+                           std::ranges::count_if(ledger_.handles, [&](const Handle& each) {
                              return each.life == &life && each.closes_pending > 0;
                            });
   if (std::cmp_greater(standing_by, life.limits.standby_sessions)) {
@@ -49,7 +46,7 @@ void Oracle::check_crowding(Life& life) {
   }
 }
 
-void Oracle::became_ready(Handle& handle) {
+void StateWatcher::became_ready(Handle& handle) {
   const ConnectionRef connection = handle.connection.lock();
   const ConnectionInfo info = connection->info();
   History& history = handle.history;
@@ -59,14 +56,15 @@ void Oracle::became_ready(Handle& handle) {
   history.faults = connection->stats().counters.faults;
   history.crowded = false;
 
-  const auto reached = std::ranges::find(lives_, history.socket->peer().process(), &Life::process);
-  if (handle.peer && reached != lives_.end() && reached->node != handle.peer) {
+  const auto reached =
+      std::ranges::find(ledger_.lives, history.socket->peer().process(), &Life::process);
+  if (handle.peer && reached != ledger_.lives.end() && reached->node != handle.peer) {
     simulation_.fail("misdelivered: {} is for node {}, but has a session with {}", handle.name(),
                      *handle.peer, reached->process->name());
   }
 }
 
-void Oracle::check_change(Handle& handle, const Connection& connection) {
+void StateWatcher::check_change(Handle& handle, const Connection& connection) {
   History& history = handle.history;
   const ConnectionState state = connection.state();
   const Error reason = connection.last_error();
@@ -90,17 +88,18 @@ void Oracle::check_change(Handle& handle, const Connection& connection) {
   history.since = simulation_.now();
 }
 
-Scene Oracle::scene_of(const Handle& handle) const {
+Scene StateWatcher::scene_of(const Handle& handle) const {
   const Life& life = *handle.life;
   Scene scene{simulation_.now(), life.limits, handle.history, handle.policy.lossy};
-  const Host peer_host = std::ranges::find(lives_, handle.peer, &Life::node)->process->host();
+  const Host peer_host =
+      std::ranges::find(ledger_.lives, handle.peer, &Life::node)->process->host();
   for (const SocketEnd* end : network_.ends_of(*life.process)) {
     if (end->peer().host() == peer_host) {
       scene.sockets.push_back(end);
     }
   }
   const SocketEnd* socket = handle.history.socket;
-  for (const Handle& other : handles_) {
+  for (const Handle& other : ledger_.handles) {
     scene.peer_has_let_go |=
         socket != nullptr && other.history.socket == &socket->peer() && !other.alive();
     if (other.life == &life && &other != &handle) {
@@ -114,18 +113,6 @@ Scene Oracle::scene_of(const Handle& handle) const {
         obstacle == "ms_receive_budget_bytes" || obstacle.starts_with("throttle_");
   }
   return scene;
-}
-
-void Oracle::reset(Handle& handle, const Error& reason) {
-  called_back(handle, "reset: " + reason.message());
-  if (std::exchange(handle.reset, true) || handle.closed_for_dispatch || !reason) {
-    simulation_.fail("reset: {} reported a second end, or one without a reason", handle.name());
-  }
-  if (const Error judged = handle.connection.lock()->last_error();
-      reason.code() != judged.code() || reason.message() != judged.message()) {
-    simulation_.fail("reset: {} reported another reason than its last error: {}", handle.name(),
-                     judged.message());
-  }
 }
 
 }  // namespace msgr::sim

@@ -1,0 +1,121 @@
+#pragma once
+
+#include <deque>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "msg/Messenger.h"
+#include "test/msgr/sim/network/SimProcess.h"
+#include "test/msgr/sim/oracle/ResetCauses.h"
+
+namespace msgr::sim {
+
+/// A message's number in its run, from 1. It travels as the tid.
+using MessageId = uint64_t;
+
+/// Nodes are numbered from 0, and keep their number when they restart.
+using NodeId = size_t;
+
+/// What an application chooses about a message. Its bytes follow from its number.
+struct Letter {
+  uint16_t priority = kPriorityDefault;
+  bool fast = false;  ///< For ms_fast_dispatch().
+  bool wants_reply = false;
+  size_t front_bytes = 8;
+  size_t middle_bytes = 0;
+  size_t data_bytes = 0;
+};
+
+inline constexpr uint16_t kFastTypeBit = 1;
+inline constexpr uint16_t kReplyTypeBit = 2;
+
+struct Handle;
+
+/// One life of a messenger.
+struct Life {
+  const SimProcess* process;
+  NodeId node;
+  const Messenger* messenger;  ///< Null once it has been told to stop.
+  Address address;             ///< By which other hosts know it, if it is bound.
+  Limits limits;
+  bool stopped = false;
+  /// By peer: the latest time that a close completed.
+  std::map<NodeId, TimePoint> dropped_at{};
+  std::vector<Handle*> unended{};
+};
+
+/// One Connection, with the promises that its policy makes.
+struct Handle {
+  std::string name() const { return fmt::format("{} c{}", life->process->name(), number); }
+  /// Neither closed nor in a messenger that is stopping. It may be flushing.
+  bool alive() const {
+    const ConnectionRef held = connection.lock();
+    return life->messenger != nullptr && held && held->state() != ConnectionState::closed;
+  }
+  bool open() const { return !dropped && alive(); }
+  /// The application has given it up, with all that was queued in either direction.
+  bool abandoned() const { return dropped || life->messenger == nullptr; }
+
+  size_t number;
+  Life* life;
+  std::weak_ptr<Connection> connection;
+  /// Empty if the peer is a script, whose behaviour the test judges itself.
+  std::optional<NodeId> peer;
+  Policy policy;
+  History history{};
+  bool dropped = false;
+  size_t closes_pending = 0;
+  bool closed_for_dispatch = false;
+  bool flushed = false;
+  bool reset = false;
+  bool owed_room = false;
+  TimePoint told_of_room_at{};
+  bool paused_fast = false;
+  bool paused_queued = false;
+  size_t restarts = 0;
+  MessageId restart_reported_after = 0;
+  /// The peer's handles that it has exchanged messages with.
+  std::vector<const Handle*> partners{};
+  std::map<const Handle*, SessionId> session_of_sender{};
+  /// The senders whose messages ms_dispatch() has seen, and how many of them a restart has ended.
+  std::vector<const Handle*> queued_senders{};
+  size_t ended_senders = 0;
+};
+
+struct Record;
+
+/// The messages among which order is promised: one sender, priority and dispatch path.
+struct OrderGroup {
+  std::vector<const Record*> sent;
+  std::map<const Handle*, size_t> next_at_receiver;
+};
+
+/// One message, and all that has become of it.
+struct Record {
+  MessageId id;
+  Handle* sender;
+  Letter letter;
+  Buffer bytes;
+  const Handle* tied_to = nullptr;
+  SessionId session = 0;  // The one that it is tied to, or else the one that it was sent in.
+  bool tied = false;
+  bool refused = false;
+  OrderGroup* group = nullptr;
+  size_t place = 0;
+  bool written = false;
+  std::vector<std::pair<const SimProcess*, TimePoint>> arrivals{};
+  const Handle* receiver = nullptr;
+  std::optional<Outcome> outcome{};
+  bool session_had_ended = false;
+};
+
+/// All that has been seen in a run. Entries never move, so they may point to each other.
+struct Ledger {
+  std::deque<Life> lives;
+  std::deque<Handle> handles;
+  std::deque<Record> records;  ///< In the order of their ids.
+};
+
+}  // namespace msgr::sim
