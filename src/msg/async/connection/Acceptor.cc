@@ -74,10 +74,8 @@ Acceptor::Answer Acceptor::accept(const IncomingDial& incoming, uint64_t random)
     session_.accept(*reconnect);
     return ReconnectOk{session_.last_received()};
   }
-  Identity identity{.number = core_.name.number,
-                    .features_supported = session_.policy().features_supported,
-                    .features_required = session_.policy().features_required};
-  session_.accept(std::get<ClientIdent>(incoming.request), identity, core_.tick(), random);
+  const Identity identity = session_.accept(std::get<ClientIdent>(incoming.request),
+                                            core_.name.number, core_.tick(), random);
   core_.connections.add_session(status_.id(), incoming.info.peer_addresses, session_.cookies());
   parties_.own_addresses = incoming.own_addresses;
   return ServerIdent{incoming.own_addresses, identity};

@@ -20,8 +20,9 @@ class Admission::Throttles final : public ReceiveAccount {
   const std::shared_ptr<Throttle> type;
 };
 
-Admission::Admission(MessengerCore& core, std::weak_ptr<RoomWaiter> waiter, const PeerRules& rules)
-    : core_(core), waiter_(std::move(waiter)) {
+Admission::Admission(MessengerCore& core, const std::weak_ptr<RoomWaiter>& waiter,
+                     const PeerRules& rules)
+    : core_(core), waiter_(waiter) {
   if (rules.throttle || rules.policy.connection_throttle_bytes != 0 ||
       rules.policy.connection_throttle_messages != 0) {
     account_ = std::make_shared<Throttles>(rules);

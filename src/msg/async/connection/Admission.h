@@ -18,7 +18,8 @@ enum class Obstacle : uint8_t {
 /// it. The order is fixed, so connections that hold one and wait for the next cannot deadlock.
 class Admission {
  public:
-  Admission(MessengerCore& core, std::weak_ptr<RoomWaiter> waiter, const PeerRules& rules);
+  /// `waiter` must outlive it.
+  Admission(MessengerCore& core, const std::weak_ptr<RoomWaiter>& waiter, const PeerRules& rules);
   Admission(const Admission&) = delete;
   Admission& operator=(const Admission&) = delete;
   ~Admission() { abandon(); }
@@ -56,7 +57,7 @@ class Admission {
   void release();
 
   MessengerCore& core_;
-  const std::weak_ptr<RoomWaiter> waiter_;
+  const std::weak_ptr<RoomWaiter>& waiter_;
   std::shared_ptr<Throttles> account_;
 
   // Of the message in hand: the connection's throttle, the type's and the budget. Any may be null.

@@ -52,8 +52,7 @@ AsyncConnection::AsyncConnection(std::shared_ptr<MessengerCore> core, WorkerSlot
 AsyncConnection::Ref AsyncConnection::make(const std::shared_ptr<MessengerCore>& core,
                                            WorkerSlot& slot, ConnectionInfo info) {
   Ref made = std::make_shared<AsyncConnection>(core, slot, std::move(info));
-  made->status_.set_handle(made);
-  made->room_.set_waiter(made);
+  made->status_.set_connection(made);
   return made;
 }
 
@@ -360,7 +359,7 @@ void AsyncConnection::set_phase(Phase phase) {
   }
   set_redial_timer();
   const bool connected = phase == Phase::ready || phase == Phase::loopback;
-  room_.set_connected(connected);
+  room_.account.set_connected(connected);
   if (phase == Phase::dialling) {
     // A dialler is never dropped to free room, so it must not keep the overdraft from others.
     room_.account.end_overdraft();
@@ -374,7 +373,7 @@ void AsyncConnection::set_phase(Phase phase) {
 
 void AsyncConnection::set_rules(const PeerRules& rules) {
   session_ = protocol::Session(rules.policy);
-  receiver_.set_rules(weak_from_this(), rules);
+  receiver_.set_rules(rules);
   status_.set_policy(rules.policy);
 }
 

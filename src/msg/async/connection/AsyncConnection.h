@@ -19,9 +19,7 @@ class AsyncConnection final : public Connection,
                               public std::enable_shared_from_this<AsyncConnection>,
                               private Strand::Owner,
                               private Sender::Owner,
-                              private Dialler::Owner,
-                              private Acceptor::Owner,
-                              private ReadyLink::Owner {
+                              private SessionOwner {
  public:
   using Ref = std::shared_ptr<AsyncConnection>;
 
@@ -144,7 +142,7 @@ class AsyncConnection final : public Connection,
   Status status_;
   Strand strand_;
   Notifier notifier_{*core_, status_};
-  SendRoom room_{*core_, notifier_};
+  SendRoom room_{*core_, status_, notifier_};
 
   // Only the worker touches the rest.
   Phase phase_ = Phase::fresh;

@@ -101,11 +101,8 @@ void Dialler::send_request() {
     }
     own = {{own.front().socket.with_port(0), anonymous_nonce_, Address::Kind::any}};
   }
-  const protocol::Identity identity{.number = core_.name.number,
-                                    .features_supported = session_.policy().features_supported,
-                                    .features_required = session_.policy().features_required};
-  const protocol::Request request =
-      session_.make_request({std::move(own), target_, identity}, global_seq, worker.random());
+  const protocol::Request request = session_.make_request(
+      {std::move(own), target_, {.number = core_.name.number}}, global_seq, worker.random());
   socket_id_ = socket_id_of(request);
   std::visit([this](const auto& frame) { protocol::write(link_->writer(), frame); }, request);
   link_->flush_soon();

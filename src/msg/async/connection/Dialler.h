@@ -1,6 +1,7 @@
 #pragma once
 
 #include "msg/Messenger.h"
+#include "msg/async/connection/SessionOwner.h"
 #include "msg/async/connection/SessionParties.h"
 #include "msg/async/connection/Status.h"
 #include "msg/async/link/Greeter.h"
@@ -14,23 +15,7 @@ bool has_diallable(const AddressList& addresses);
 /// follows its answers until the socket is ready. The connection's worker owns it.
 class Dialler final : private Link::Owner {
  public:
-  class Owner {
-   public:
-    virtual ~Owner() = default;
-    /// A peer that was dialled as `any` has shown its type.
-    virtual void on_peer_type(EntityType type) = 0;
-    virtual void on_peer_restarted(bool discard_queue) = 0;
-    /// The peer resumes the session, and has the messages up to `seq`.
-    virtual void on_resumed(uint64_t seq) = 0;
-    /// `peer` has the fields that the session's idents settled. The link stays ours until it is
-    /// moved from, so running out of memory before that still fails it.
-    virtual void on_link_ready(LinkPtr&& link, const ConnectionInfo& peer, uint64_t socket_id) = 0;
-    // After these two, the owner calls close().
-    virtual void on_race_lost() = 0;
-    virtual void on_link_lost(const Error& reason, bool hopeless) = 0;
-  };
-
-  Dialler(Owner& owner, MessengerCore& core, Status& status, protocol::Session& session,
+  Dialler(SessionOwner& owner, MessengerCore& core, Status& status, protocol::Session& session,
           SessionParties& parties)
       : owner_(owner), core_(core), status_(status), session_(session), parties_(parties) {}
 
@@ -52,7 +37,7 @@ class Dialler final : private Link::Owner {
   void send_request();
   Error on_server_ident(const protocol::ServerIdent& ident);
 
-  Owner& owner_;
+  SessionOwner& owner_;
   MessengerCore& core_;
   Status& status_;
   protocol::Session& session_;

@@ -87,7 +87,7 @@ void ReadyLink::close(const Error& reason) {
 void ReadyLink::send_away(const Error& reason) {
   status_.log(LogLevel::warning, reason.message());
   sender_.on_written(UINT64_MAX, false);
-  Greeter::dismiss(core_, status_.slot(), std::move(link_), reason);
+  Greeter::dismiss(std::move(link_), reason);
 }
 
 void ReadyLink::resume() {
@@ -111,7 +111,7 @@ Result<RemoteAccess*> ReadyLink::remote_access() {
     return RemoteAccess::not_supported();
   }
   if (!remote_) {
-    remote_ = std::make_shared<RemoteAccess>(link_->activity(), status_.slot(), *link_, socket_id_);
+    remote_ = std::make_shared<RemoteAccess>(*link_, socket_id_);
   }
   return remote_.get();
 }

@@ -3,6 +3,7 @@
 #include "msg/async/connection/Receiver.h"
 #include "msg/async/connection/SendRoom.h"
 #include "msg/async/connection/Sender.h"
+#include "msg/async/connection/SessionOwner.h"
 #include "msg/async/link/RemoteAccess.h"
 #include "msg/async/protocol/Liveness.h"
 #include "msg/async/protocol/Session.h"
@@ -14,17 +15,7 @@ namespace msgr {
 /// opened and closed in place, since its own calls may end the socket. The socket's worker owns it.
 class ReadyLink final : private Link::Owner {
  public:
-  class Owner {
-   public:
-    virtual ~Owner() = default;
-    virtual void on_better_path() = 0;
-    // After these, the owner calls close().
-    virtual void on_probe_answered() = 0;
-    virtual void on_link_lost(const Error& reason, bool hopeless) = 0;
-    virtual void reset(const Error& reason) = 0;
-  };
-
-  ReadyLink(Owner& owner, MessengerCore& core, Status& status, protocol::Session& session,
+  ReadyLink(SessionOwner& owner, MessengerCore& core, Status& status, protocol::Session& session,
             Sender& sender, SendRoom& room, Receiver& receiver)
       : owner_(owner),
         core_(core),
@@ -78,7 +69,7 @@ class ReadyLink final : private Link::Owner {
   void on_timer();
   void set_timer(TimePoint due);
 
-  Owner& owner_;
+  SessionOwner& owner_;
   MessengerCore& core_;
   Status& status_;
   protocol::Session& session_;

@@ -32,11 +32,6 @@ bool is_one_aligned_piece(const BufferList& list) {
 
 }  // namespace
 
-void Receiver::set_rules(std::weak_ptr<RoomWaiter> waiter, const PeerRules& rules) {
-  waiter_ = std::move(waiter);
-  admission_.emplace(core_, waiter_, rules);
-}
-
 inline Dispatcher* Receiver::fast_dispatcher(const MessageHeader& header) const {
   for (Dispatcher* dispatcher : core_.dispatchers) {
     if (dispatcher->ms_can_fast_dispatch(header)) {
@@ -56,7 +51,7 @@ inline Obstacle Receiver::find_obstacle(bool queued, uint64_t bytes) {
   }
   if (queued && !core_.dispatch_queue->has_room(batch_bytes_)) {
     flush();
-    if (!core_.dispatch_queue->has_room(waiter_)) {
+    if (!core_.dispatch_queue->has_room(status_.waiter())) {
       turn_ = Turn::awaited;
       admission_->abandon();  // Its place in a throttle's line would hold up fast dispatch too.
       return Obstacle::dispatch_queue;
@@ -202,7 +197,7 @@ void Receiver::flush() {
   }
   if (turn_ == Turn::used) {
     turn_ = Turn::none;
-    core_.dispatch_queue->leave_line(waiter_);
+    core_.dispatch_queue->leave_line(status_.waiter());
   }
 }
 

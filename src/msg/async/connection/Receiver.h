@@ -16,7 +16,7 @@ class Receiver {
       : core_(core), status_(status), inbox_(inbox) {}
 
   /// Before the first message.
-  void set_rules(std::weak_ptr<RoomWaiter> waiter, const PeerRules& rules);
+  void set_rules(const PeerRules& rules) { admission_.emplace(core_, status_.waiter(), rules); }
 
   /// The message to fill, with its sections in place; or null if it must wait, and the
   /// connection is then woken.
@@ -61,7 +61,6 @@ class Receiver {
   MessengerCore& core_;
   Status& status_;
   Inbox& inbox_;
-  std::weak_ptr<RoomWaiter> waiter_;
   std::optional<Admission> admission_;
   std::atomic<Obstacle> obstacle_ = Obstacle::none;
 

@@ -11,20 +11,16 @@ namespace msgr {
 /// worker owns it, but any thread may take room from `account`.
 class SendRoom {
  public:
-  SendRoom(MessengerCore& core, Notifier& notifier)
-      : account(core.send_budget, core.settings.send_queue_bytes),
+  SendRoom(MessengerCore& core, const Status& status, Notifier& notifier)
+      : account(core.send_budget, core.settings.send_queue_bytes, status.waiter()),
         watch(core.settings.send_stall_timeout),
         core_(core),
         notifier_(notifier) {}
 
-  /// Once, before other threads know of the connection. It is woken when there may be room.
-  void set_waiter(std::weak_ptr<RoomWaiter> waiter) { waiter_ = std::move(waiter); }
-  void set_connected(bool connected) { account.set_connected(connected, waiter_); }
-
   /// Tells the application if a refused message would fit now.
   void look() {
     const bool was_in_line = account.waits_for_others();
-    if (!account.finds_room(waiter_)) {
+    if (!account.finds_room()) {
       return;
     }
     notifier_.report_send_room();
@@ -61,7 +57,7 @@ class SendRoom {
 
   /// A sender that waits for room is told to try again, and then finds the connection closed.
   void close() {
-    account.stop_waiting(waiter_);
+    account.stop_waiting();
     if (account.awaits_room()) {
       notifier_.report_send_room();
     }
@@ -73,7 +69,6 @@ class SendRoom {
  private:
   MessengerCore& core_;
   Notifier& notifier_;
-  std::weak_ptr<RoomWaiter> waiter_;
   TimePoint own_shortage_{};
 };
 

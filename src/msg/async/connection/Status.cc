@@ -49,35 +49,15 @@ void Status::note_fault(const Error& reason) {
   }
 }
 
-Error Status::last_error() const {
-  const std::lock_guard lock(mutex_);
-  return last_error_;
-}
-
 Error Status::refusal() const {
   return {Errc::closed, state_ == ConnectionState::closed
                             ? "the connection is closed: " + last_error().message()
                             : "the connection is closing"};
 }
 
-ConnectionInfo Status::info() const {
-  const std::lock_guard lock(mutex_);
-  return info_;
-}
-
-EntityType Status::peer_type() const {
-  const std::lock_guard lock(mutex_);
-  return info_.peer_name.type;
-}
-
 void Status::set_info(ConnectionInfo info) {
   const std::lock_guard lock(mutex_);
   info_ = std::move(info);
-}
-
-Policy Status::policy() const {
-  const std::lock_guard lock(mutex_);
-  return policy_;
 }
 
 void Status::set_policy(const Policy& policy) {
@@ -98,11 +78,6 @@ ConnectionStats Status::stats() const {
   latencies_.add_to(stats.latencies);
   stats.send_stalled = send_stalled;
   return stats;
-}
-
-std::shared_ptr<void> Status::user_state() const {
-  const std::lock_guard lock(mutex_);
-  return user_state_;
 }
 
 void Status::set_user_state(std::shared_ptr<void> state) {

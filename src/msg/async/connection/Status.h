@@ -15,8 +15,13 @@ class Status {
       : id_(id), log_(log), slot_(&slot), session_(id), info_(std::move(info)) {}
 
   /// Once, before other threads know of the connection.
-  void set_handle(std::weak_ptr<Connection> handle) { handle_ = std::move(handle); }
+  void set_connection(const auto& connection) {
+    handle_ = connection;
+    waiter_ = connection;
+  }
   ConnectionRef handle() const { return handle_.lock(); }
+  /// The connection, as it joins a line to wait for room.
+  const std::weak_ptr<RoomWaiter>& waiter() const { return waiter_; }
   uint64_t id() const { return id_; }
   /// Writes a line with the peer's name and address in front.
   void log(LogLevel level, std::string_view text) const;
@@ -27,14 +32,14 @@ class Status {
   /// Closes for good. The first reason stays.
   void set_closed(const Error& reason);
   void note_fault(const Error& reason);
-  Error last_error() const;
+  Error last_error() const { return copy_locked(last_error_); }
   /// The answer to a call that comes once the connection is closing or closed.
   Error refusal() const;
 
-  ConnectionInfo info() const;
-  EntityType peer_type() const;
+  ConnectionInfo info() const { return copy_locked(info_); }
+  EntityType peer_type() const { return copy_locked(info_.peer_name.type); }
   void set_info(ConnectionInfo info);
-  Policy policy() const;
+  Policy policy() const { return copy_locked(policy_); }
   void set_policy(const Policy& policy);
   SessionId session() const { return session_.load(std::memory_order_relaxed); }
   void set_session(SessionId session) { session_ = session; }
@@ -51,7 +56,7 @@ class Status {
   /// With the fields that are kept here.
   ConnectionStats stats() const;
 
-  std::shared_ptr<void> user_state() const;
+  std::shared_ptr<void> user_state() const { return copy_locked(user_state_); }
   /// Does nothing after the last event, when nobody would let go of it.
   void set_user_state(std::shared_ptr<void> state);
   /// Takes `task` for end_last_event() to run. Returns false, and leaves it, if that is over.
@@ -69,9 +74,16 @@ class Status {
   std::atomic<TimePoint> last_keepalive_ack{};
 
  private:
+  template <typename Field>
+  Field copy_locked(const Field& field) const {
+    const std::lock_guard lock(mutex_);
+    return field;
+  }
+
   const uint64_t id_;
   const Logger& log_;
   std::weak_ptr<Connection> handle_;
+  std::weak_ptr<RoomWaiter> waiter_;
   std::atomic<WorkerSlot*> slot_;
   std::atomic<SessionId> session_;
   std::atomic<ConnectionState> state_ = ConnectionState::connecting;  // Set under the mutex.

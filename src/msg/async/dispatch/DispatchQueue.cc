@@ -29,7 +29,6 @@ Error DispatchQueue::start(Deliver deliver) {
     return thread.error();
   }
   thread_ = *std::move(thread);
-  thread_id_ = thread_.get_id();
   return {};
 }
 
@@ -257,9 +256,7 @@ void DispatchQueue::signal(Lock lock) {
 
 void DispatchQueue::wake_first(Lock& lock) {
   if (!line_.empty() && has_room(0)) {
-    const std::weak_ptr<RoomWaiter> first = line_.first().waiter;
-    lock.unlock();
-    wake(first);
+    line_.wake_first(lock);
     lock.lock();
   }
 }
@@ -294,7 +291,7 @@ void DispatchQueue::release_waiters() {
 
 bool DispatchQueue::on_own_thread() const {
   const Lock lock(mutex_);
-  return !stopped_ && thread_id_ == std::this_thread::get_id();
+  return !stopped_ && thread_.get_id() == std::this_thread::get_id();
 }
 
 uint64_t DispatchQueue::messages() const {

@@ -109,7 +109,6 @@ class DispatchQueue : public std::enable_shared_from_this<DispatchQueue> {
   std::condition_variable work_arrived_;
   std::condition_variable has_stopped_;
   std::thread thread_;
-  std::thread::id thread_id_;
   bool idle_ = false;  // The thread sleeps, or no run is posted to the worker.
   bool finishing_ = false;
   bool stopped_ = false;

@@ -43,9 +43,9 @@ void SendAccount::end_overdraft() {
   }
 }
 
-void SendAccount::set_connected(bool connected, const std::weak_ptr<RoomWaiter>& waiter) {
+void SendAccount::set_connected(bool connected) {
   if (connected_.exchange(connected) && waits_for_others_) {
-    budget_.leave_overdraft_line(waiter);
+    budget_.leave_overdraft_line(waiter_);
   }
   set_waiting(waits_for_others_);
 }
@@ -57,21 +57,20 @@ void SendAccount::set_waiting(bool waiting) {
   }
 }
 
-bool SendAccount::finds_shared_room(Wanted wanted, uint64_t held,
-                                    const std::weak_ptr<RoomWaiter>& waiter) {
-  if (budget_.has_room({held, wanted.bytes}, waiter)) {
+bool SendAccount::finds_shared_room(Wanted wanted, uint64_t held) {
+  if (budget_.has_room({held, wanted.bytes}, waiter_)) {
     return true;
   }
   if (held != 0 || !connected_) {
-    budget_.leave_overdraft_line(waiter);
+    budget_.leave_overdraft_line(waiter_);
     return false;
   }
-  const bool found = budget_.has_overdraft_room(wanted.bytes, waiter);
+  const bool found = budget_.has_overdraft_room(wanted.bytes, waiter_);
   overdraft_turn_ = found;
   return found;
 }
 
-bool SendAccount::finds_room(const std::weak_ptr<RoomWaiter>& waiter) {
+bool SendAccount::finds_room() {
   Wanted wanted = refused_;
   if (wanted.bytes == 0) {
     return false;
@@ -79,9 +78,9 @@ bool SendAccount::finds_room(const std::weak_ptr<RoomWaiter>& waiter) {
   const uint64_t held = bytes();
   bool found = wanted.urgent != 0 && urgent_bytes_ + wanted.bytes <= kUrgentBytes;
   if (found || !own_.fits(held, wanted.bytes)) {
-    stop_waiting(waiter);
+    stop_waiting();
   } else {
-    found = finds_shared_room(wanted, held, waiter);
+    found = finds_shared_room(wanted, held);
     set_waiting(!found);
   }
   if (found && !refused_.compare_exchange_strong(wanted, {})) {
@@ -91,10 +90,10 @@ bool SendAccount::finds_room(const std::weak_ptr<RoomWaiter>& waiter) {
   return found;
 }
 
-void SendAccount::stop_waiting(const std::weak_ptr<RoomWaiter>& waiter) {
+void SendAccount::stop_waiting() {
   if (waits_for_others_) {
     set_waiting(false);
-    budget_.withdraw(waiter);
+    budget_.withdraw(waiter_);
   }
 }
 

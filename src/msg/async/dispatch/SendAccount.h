@@ -25,7 +25,9 @@ class SendAccount {
     }
   };
 
-  SendAccount(SendBudget& budget, uint64_t max_bytes) : budget_(budget), own_(max_bytes) {}
+  /// `waiter` must outlive the account, and may be set later.
+  SendAccount(SendBudget& budget, uint64_t max_bytes, const std::weak_ptr<RoomWaiter>& waiter)
+      : budget_(budget), waiter_(waiter), own_(max_bytes) {}
 
   uint64_t bytes() const { return own_.bytes(); }
   bool overdrawn() const { return overdrawn_bytes_.load() != 0; }
@@ -50,18 +52,18 @@ class SendAccount {
   }
 
   /// Only a connection with a socket may use the overdraft, so dead peers cannot use it up.
-  void set_connected(bool connected, const std::weak_ptr<RoomWaiter>& waiter);
+  void set_connected(bool connected);
   /// Frees the overdraft for other connections. The message still counts against the budget.
   void end_overdraft();
 
   /// Whether the message that take() last refused would fit now. It returns true only once, and the
-  /// caller must then call SendBudget::pass_on(). If the budget is what lacks room, `waiter` is
+  /// caller must then call SendBudget::pass_on(). If the budget is what lacks room, the waiter is
   /// woken when other connections have freed some.
-  bool finds_room(const std::weak_ptr<RoomWaiter>& waiter);
+  bool finds_room();
   /// Whether the latest finds_room() failed for the messenger's limit, and not for our own.
   bool waits_for_others() const { return waits_for_others_; }
   bool other_sockets_wait() const { return budget_.connected_waiters() > (counted_ ? 1 : 0); }
-  void stop_waiting(const std::weak_ptr<RoomWaiter>& waiter);
+  void stop_waiting();
 
  private:
   struct Wanted {
@@ -79,10 +81,11 @@ class SendAccount {
   Error take_urgent(uint64_t bytes);
   Error overdraw_or_refuse(uint64_t held, Wanted wanted);
   Error refuse(Wanted wanted, bool by_messenger);
-  bool finds_shared_room(Wanted wanted, uint64_t held, const std::weak_ptr<RoomWaiter>& waiter);
+  bool finds_shared_room(Wanted wanted, uint64_t held);
   void set_waiting(bool waiting);
 
   SendBudget& budget_;
+  const std::weak_ptr<RoomWaiter>& waiter_;
   ByteLimit own_;
   std::atomic<uint64_t> urgent_bytes_ = 0;
   std::atomic<uint64_t> overdrawn_bytes_ = 0;

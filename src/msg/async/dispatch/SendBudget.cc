@@ -59,9 +59,7 @@ void SendBudget::repay(uint64_t bytes) {
   overdraft_.give_back(bytes);
   if (!overdraft_line_.empty() &&
       overdraft_.fits(overdraft_.bytes(), overdraft_line_.first().bytes)) {
-    const std::weak_ptr<RoomWaiter> first = overdraft_line_.first().waiter;
-    lock.unlock();
-    wake(first);
+    overdraft_line_.wake_first(lock);
   }
 }
 
@@ -90,9 +88,7 @@ void SendBudget::on_line_changed() { first_fits_at_ = line_.empty() ? -1 : -line
 void SendBudget::wake_first() {
   std::unique_lock lock(mutex_);
   if (bytes_.load() <= first_fits_at_.load()) {
-    const std::weak_ptr<RoomWaiter> first = line_.first().waiter;
-    lock.unlock();
-    wake(first);
+    line_.wake_first(lock);
   }
 }
 

@@ -50,9 +50,7 @@ protocol::Demand Throttle::demand() const {
 
 void Throttle::wake_first(std::unique_lock<std::mutex> lock) {
   if (!line_.empty() && fits(line_.first().bytes)) {
-    const std::weak_ptr<RoomWaiter> first = line_.first().waiter;
-    lock.unlock();
-    wake(first);
+    line_.wake_first(lock);
   }
 }
 

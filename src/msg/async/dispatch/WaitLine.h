@@ -3,11 +3,18 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <mutex>
 #include <utility>
 
-#include "msg/async/dispatch/RoomWaiter.h"
-
 namespace msgr {
+
+/// A connection that waits for room in a throttle, the dispatch queue or the send budget.
+class RoomWaiter {
+ public:
+  virtual ~RoomWaiter() = default;
+  /// Any thread, with no lock held: there may be room now, so try again soon.
+  virtual void wake() = 0;
+};
 
 /// The waiters for one limit: lowest rank first, and in order of arrival within a rank. No
 /// operation takes linear time. The owner does the locking.
@@ -23,6 +30,15 @@ class WaitLine {
   const Place& first() const { return places_.begin()->second; }
   bool is_first(const std::weak_ptr<RoomWaiter>& waiter) const {
     return !first().waiter.owner_before(waiter) && !waiter.owner_before(first().waiter);
+  }
+
+  /// Releases the owner's `lock`, and then wakes the first waiter.
+  void wake_first(std::unique_lock<std::mutex>& lock) const {
+    const std::shared_ptr<RoomWaiter> waiter = first().waiter.lock();
+    lock.unlock();
+    if (waiter) {
+      waiter->wake();
+    }
   }
 
   /// A waiter that is in line already keeps its place, with its new `bytes`.

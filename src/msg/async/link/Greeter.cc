@@ -55,9 +55,10 @@ bool Greeter::make_way() {
   return true;
 }
 
-void Greeter::dismiss(MessengerCore& core, WorkerSlot& slot, LinkPtr link, const Error& reason) {
+void Greeter::dismiss(LinkPtr link, const Error& reason) {
+  MessengerCore& core = *link->activity()->core;
   if (link->agreed(protocol::kGoodbye) && !core.stopping) {
-    Greeter& greeter = enter(core, slot);
+    Greeter& greeter = enter(core, link->slot());
     greeter.dismissed_ = true;
     greeter.link_ = std::move(link);
     greeter.link_->set_owner(greeter);
@@ -86,8 +87,6 @@ LinkPtr Greeter::hand_over() {
   }
   return std::move(link_);
 }
-
-void Greeter::close() { hand_over(); }
 
 void Greeter::log(LogLevel level, std::string_view what, const Error& reason) {
   if (core_.log.enabled(level) && link_ && !dismissed_) {
@@ -129,7 +128,7 @@ void Greeter::on_link_failed(const Error& reason, bool /*hopeless*/) {
 void Greeter::send_away(const Error& reason) {
   log(LogLevel::warning, "turned away", reason);
   if (LinkPtr link = hand_over()) {
-    dismiss(core_, slot_, std::move(link), reason);
+    dismiss(std::move(link), reason);
   }
 }
 
@@ -143,8 +142,7 @@ void Greeter::refuse(const protocol::Refusal& refusal) {
 void Greeter::refuse_for_features(uint64_t missing) {
   log(LogLevel::warning, "turned away",
       {Errc::missing_features, fmt::format("it lacks the required features {:#x}", missing)});
-  protocol::write(link_->writer(), protocol::MissingFeatures{missing});
-  link_->resume();
+  refuse(protocol::MissingFeatures{missing});
 }
 
 Error Greeter::on_control(protocol::Tag tag, Bytes payload) {

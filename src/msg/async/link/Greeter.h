@@ -31,7 +31,7 @@ class Greeter final : public std::enable_shared_from_this<Greeter>, private Link
   static void accept(std::shared_ptr<Activity> activity, WorkerSlot& slot,
                      std::unique_ptr<ConnectedSocket> socket, Router router);
   /// Tells the peer why, if it understands that, and closes.
-  static void dismiss(MessengerCore& core, WorkerSlot& slot, LinkPtr link, const Error& reason);
+  static void dismiss(LinkPtr link, const Error& reason);
   static void close_all(WorkerSlot& slot);
 
   Greeter(MessengerCore& core, WorkerSlot& slot) : core_(core), slot_(slot) {}
@@ -43,7 +43,7 @@ class Greeter final : public std::enable_shared_from_this<Greeter>, private Link
   void send_away(const Error& reason);
   /// Looks for a connection again, since the one that was found has closed.
   void route();
-  void close();
+  void close() { hand_over(); }
 
  private:
   static Greeter& enter(MessengerCore& core, WorkerSlot& slot);

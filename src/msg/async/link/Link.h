@@ -64,6 +64,7 @@ class Link final : private SocketEvents {
                        Owner& owner);
 
   void set_owner(Owner& owner) { owner_ = &owner; }
+  WorkerSlot& slot() const { return slot_; }
   Worker& worker() const { return *slot_.worker; }
   const std::shared_ptr<Activity>& activity() const { return activity_; }
   ConnectedSocket& socket() { return *socket_; }

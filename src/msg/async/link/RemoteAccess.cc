@@ -36,10 +36,9 @@ struct RemoteAccess::Exposed {
   std::vector<Task> waiting;
 };
 
-RemoteAccess::RemoteAccess(std::shared_ptr<Activity> activity, WorkerSlot& slot, Link& link,
-                           uint64_t socket_id)
-    : activity_(std::move(activity)),
-      slot_(slot),
+RemoteAccess::RemoteAccess(Link& link, uint64_t socket_id)
+    : activity_(link.activity()),
+      slot_(link.slot()),
       link_(&link),
       direct_(link.greeting().mode == ConnectionMode::secure ? nullptr
                                                              : link.socket().remote_memory()),

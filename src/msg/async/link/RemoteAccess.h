@@ -26,8 +26,7 @@ class RemoteAccess : public std::enable_shared_from_this<RemoteAccess> {
   }
 
   /// Both ends give the same `socket_id`, and no other socket has it.
-  RemoteAccess(std::shared_ptr<Activity> activity, WorkerSlot& slot, Link& link,
-               uint64_t socket_id);
+  RemoteAccess(Link& link, uint64_t socket_id);
 
   void expose(const Buffer& memory, Access access, Callback<void(Result<Exposure>)> done);
   void start(Transfer transfer);

@@ -58,14 +58,13 @@ Handshake::Handshake(const Setup& setup, const AuthRegistry& auth, FrameReader& 
       reader_(reader),
       writer_(writer),
       auth_(setup.role, setup.own_type, auth, writer) {
-  const uint64_t before = writer_.total_bytes();
   writer_.write_banner({setup_.banner_features, kRevision1});
-  record_sent(before);
+  record_sent();
 }
 
-void Handshake::record_sent(uint64_t since) {
+void Handshake::record_sent() {
   const BufferList& output = writer_.output();
-  const size_t size = writer_.total_bytes() - since;
+  const size_t size = writer_.total_bytes() - sent_.size();
   sent_ += output.slice(output.size() - size, size).to_string();
 }
 
@@ -90,9 +89,8 @@ Error Handshake::on_banner(const Banner& banner) {
         fmt::format("the peer requires protocol features that this end lacks ({:#x})", lacking)};
   }
   greeting_.banner_features = banner.supported & setup_.banner_features;
-  const uint64_t before = writer_.total_bytes();
   write(writer_, HelloFrame{setup_.own_type, setup_.peer_address});
-  record_sent(before);
+  record_sent();
   stage_ = Stage::hello;
   return {};
 }
@@ -106,8 +104,7 @@ Error Handshake::on_frame(Tag tag, Bytes payload) {
     return on_signature(payload);
   }
   if (stage_ == Stage::auth) {
-    const uint64_t before = writer_.total_bytes();
-    return after_auth(before, auth_.on_frame(tag, payload));
+    return after_auth(auth_.on_frame(tag, payload));
   }
   return unexpected_frame(tag);
 }
@@ -123,14 +120,11 @@ Error Handshake::on_hello(const HelloFrame& hello) {
   return auth_.start(hello.type);
 }
 
-Error Handshake::on_auth_step(AuthStep step) {
-  const uint64_t before = writer_.total_bytes();
-  return after_auth(before, auth_.on_step(std::move(step)));
-}
+Error Handshake::on_auth_step(AuthStep step) { return after_auth(auth_.on_step(std::move(step))); }
 
 /// Records what the negotiation has just written, and moves on if it has finished.
-Error Handshake::after_auth(uint64_t written_before, Error error) {
-  record_sent(written_before);
+Error Handshake::after_auth(Error error) {
+  record_sent();
   std::optional<AuthStep> result = auth_.take_result();
   return result ? send_signature(*std::move(result)) : std::move(error);
 }

@@ -32,7 +32,7 @@ class Handshake {
 
   using AuthCall = AuthNegotiation::Call;
 
-  /// Writes the banner.
+  /// Writes the banner, which must be the first bytes of `writer`.
   Handshake(const Setup& setup, const AuthRegistry& auth, FrameReader& reader, FrameWriter& writer);
 
   /// Pass every byte that the reader consumes, before passing the banner or frame that it is in.
@@ -52,10 +52,10 @@ class Handshake {
   enum class Stage { banner, hello, auth, signature, done };
 
   Error on_hello(const HelloFrame& hello);
-  Error after_auth(uint64_t written_before, Error error);
+  Error after_auth(Error error);
   Error send_signature(AuthStep step);
   Error on_signature(Bytes signature);
-  void record_sent(uint64_t since);
+  void record_sent();
 
   const Setup setup_;
   FrameReader& reader_;

@@ -16,7 +16,6 @@ class SendWatch {
     bool stalled = false;
   };
 
-  SendWatch() = default;
   /// With a `timeout` of zero, the peer never counts as stalled.
   explicit SendWatch(Duration timeout) : timeout_(timeout) {}
 

@@ -46,6 +46,15 @@ uint64_t Session::next_global_seq(uint64_t now) {
   return global_seq_floor_;
 }
 
+Identity Session::own_identity(int64_t number, uint64_t cookie, uint64_t now) {
+  return {.number = number,
+          .global_seq = next_global_seq(now),
+          .features_supported = policy_.features_supported,
+          .features_required = policy_.features_required,
+          .flags = policy_.lossy ? Identity::kLossy : 0,
+          .cookie = cookie};
+}
+
 Request Session::make_request(ClientIdent ident, uint64_t now, uint64_t random) {
   if (established()) {
     outstanding_ = Outstanding::reconnect;
@@ -56,9 +65,7 @@ Request Session::make_request(ClientIdent ident, uint64_t now, uint64_t random) 
     client_cookie_ = make_cookie(random);
   }
   outstanding_ = Outstanding::ident;
-  ident.identity.global_seq = next_global_seq(now);
-  ident.identity.flags = policy_.lossy ? Identity::kLossy : 0;
-  ident.identity.cookie = client_cookie_;
+  ident.identity = own_identity(ident.identity.number, client_cookie_, now);
   return ident;
 }
 
@@ -165,7 +172,8 @@ Verdict Session::judge_reconnect(const Reconnect& reconnect, bool own_dial_wins)
   return {};
 }
 
-void Session::accept(const ClientIdent& ident, Identity& answer, uint64_t now, uint64_t random) {
+Identity Session::accept(const ClientIdent& ident, int64_t own_number, uint64_t now,
+                         uint64_t random) {
   outstanding_ = Outstanding::nothing;
   confirmed_ = false;
   lossy_ = policy_.lossy;
@@ -175,10 +183,7 @@ void Session::accept(const ClientIdent& ident, Identity& answer, uint64_t now, u
   connect_seq_ = last_received_ = 0;
   peer_global_seq_ = ident.identity.global_seq;
   established_at_ = now;
-
-  answer.global_seq = next_global_seq(now);
-  answer.flags = lossy_ ? Identity::kLossy : 0;
-  answer.cookie = server_cookie_;
+  return own_identity(own_number, server_cookie_, now);
 }
 
 void Session::accept(const Reconnect& reconnect) {

@@ -17,7 +17,7 @@ const AddressList& addresses_of(const Request& request);
 uint64_t socket_id_of(const Request& request);
 
 /// The ways to turn a request down. The socket stays open for another.
-using Refusal = std::variant<Wait, Reset, Retry, RetryGlobal>;
+using Refusal = std::variant<Wait, Reset, Retry, RetryGlobal, MissingFeatures>;
 
 /// The existing session's answer to a peer's request.
 struct Verdict {
@@ -61,7 +61,7 @@ class Session {
 
   // Dialling. `now` is a tick of the messenger's counter, which only grows.
 
-  /// The caller fills in `ident` but for its global_seq, flags and cookie. `random` seeds a cookie.
+  /// The caller fills in the ident's addresses, target and number. `random` seeds a cookie.
   Request make_request(ClientIdent ident, uint64_t now, uint64_t random);
   /// Whether `tag` may answer the outstanding request.
   bool expects(Tag tag) const;
@@ -77,8 +77,8 @@ class Session {
   /// `own` are the addresses in our outstanding request, if there is one. Both lists are as they
   /// went over the wire, so that both ends of a race order the same pair.
   Verdict judge(const Request& request, const AddressList& own, uint64_t accepted_at) const;
-  /// Fills in the answer's global_seq, flags and cookie.
-  void accept(const ClientIdent& ident, Identity& answer, uint64_t now, uint64_t random);
+  /// Returns our identity, for the answer.
+  Identity accept(const ClientIdent& ident, int64_t own_number, uint64_t now, uint64_t random);
   void accept(const Reconnect& reconnect);
 
   struct Fault {
@@ -95,6 +95,7 @@ class Session {
   Verdict judge_ident(const ClientIdent& ident, bool own_dial_wins, uint64_t accepted_at) const;
   Verdict judge_reconnect(const Reconnect& reconnect, bool own_dial_wins) const;
   uint64_t next_global_seq(uint64_t now);
+  Identity own_identity(int64_t number, uint64_t cookie, uint64_t now);
 
   Policy policy_;
   bool lossy_;

@@ -71,7 +71,7 @@ struct BarePeer final : Link::Owner {
   std::vector<uint64_t> echoes;
 };
 
-class ReadyLinkTest : public testing::Test, public ReadyLink::Owner, public Sender::Owner {
+class ReadyLinkTest : public testing::Test, public SessionOwner, public Sender::Owner {
  protected:
   using Numbers = std::vector<uint64_t>;
 
@@ -88,7 +88,7 @@ class ReadyLinkTest : public testing::Test, public ReadyLink::Owner, public Send
 
   ReadyLinkTest() {
     session.confirm();
-    receiver.set_rules({}, {session.policy(), nullptr});
+    receiver.set_rules({session.policy(), nullptr});
     connect();
   }
   ~ReadyLinkTest() override {
@@ -138,6 +138,15 @@ class ReadyLinkTest : public testing::Test, public ReadyLink::Owner, public Send
   }
 
   void on_messages_settled() override {}
+  void on_peer_type(EntityType /*type*/) override {}
+  void on_peer_restarted(bool /*discard_queue*/) override {}
+  void on_resumed(uint64_t /*seq*/) override {}
+  void on_link_ready(LinkPtr&& /*link*/, const ConnectionInfo& /*peer*/, uint64_t /*id*/) override {
+  }
+  void adopt(const IncomingDial& /*incoming*/, bool /*peer_restarted*/) override {}
+  void on_own_request(const IncomingDial& /*incoming*/) override {}
+  void on_race_won() override {}
+  void on_race_lost() override {}
   void on_better_path() override {}
   void on_probe_answered() override { ++probes_answered; }
   void on_link_lost(const Error& reason, bool /*hopeless*/) override { reset(reason); }
@@ -156,7 +165,7 @@ class ReadyLinkTest : public testing::Test, public ReadyLink::Owner, public Send
   WorkerSlot& slot = core->slots[0];
   Status status{1, {}, slot, core->log};
   Notifier notifier{*core, status};
-  SendRoom room{*core, notifier};
+  SendRoom room{*core, status, notifier};
   protocol::Session session{Policy::lossless_peer()};
   Sender sender{*this, status, room.account};
   Receiver receiver{*core, status, notifier.inbox()};

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "msg/async/dispatch/RoomWaiter.h"
+#include "msg/async/dispatch/WaitLine.h"
 
 namespace msgr::test {
 

@@ -13,13 +13,14 @@ namespace {
 constexpr uint64_t kBudgetBytes = uint64_t{1} << 30U;
 
 struct BudgetUser {
-  explicit BudgetUser(SendBudget& budget) : account(budget, kBudgetBytes) {}
+  explicit BudgetUser(SendBudget& budget) : account(budget, kBudgetBytes, weak_waiter) {}
 
-  void set_connected(bool connected) { account.set_connected(connected, waiter); }
-  bool finds_room() { return account.finds_room(waiter); }
+  void set_connected(bool connected) { account.set_connected(connected); }
+  bool finds_room() { return account.finds_room(); }
 
-  SendAccount account;
   std::shared_ptr<CountingWaiter> waiter = std::make_shared<CountingWaiter>();
+  std::weak_ptr<RoomWaiter> weak_waiter = waiter;
+  SendAccount account;
 };
 
 class SharedSendBudget : public testing::Test {
@@ -97,7 +98,7 @@ TEST_F(SharedSendBudget, OnlyAWaiterWithASocketCountsAgainstOthers) {
   waiter.set_connected(true);
   EXPECT_TRUE(holder.account.other_sockets_wait());
   EXPECT_FALSE(waiter.account.other_sockets_wait());
-  waiter.account.stop_waiting(waiter.waiter);
+  waiter.account.stop_waiting();
   EXPECT_FALSE(holder.account.other_sockets_wait());
 }
 
@@ -107,7 +108,7 @@ TEST_F(SharedSendBudget, FreedRoomWakesOneWaiterAndEachPassesItOn) {
   for (int count = 0; count < 100; ++count) {
     BudgetUser& user = add();
     ASSERT_TRUE(user.account.take({1 << 20}));
-    ASSERT_FALSE(user.account.finds_room(user.waiter));
+    ASSERT_FALSE(user.account.finds_room());
   }
   holder.account.give_back({1 << 19});
   EXPECT_EQ(users_[1].waiter->wakes, 0);
@@ -115,9 +116,9 @@ TEST_F(SharedSendBudget, FreedRoomWakesOneWaiterAndEachPassesItOn) {
   for (size_t i = 1; i < 100; ++i) {
     ASSERT_EQ(std::pair(users_[i].waiter->wakes, users_[i + 1].waiter->wakes), std::pair(1, 0));
     if (i % 2 == 0) {
-      users_[i].account.stop_waiting(users_[i].waiter);
+      users_[i].account.stop_waiting();
     } else {
-      ASSERT_TRUE(users_[i].account.finds_room(users_[i].waiter));
+      ASSERT_TRUE(users_[i].account.finds_room());
       budget_.pass_on();
     }
   }
