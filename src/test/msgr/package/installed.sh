@@ -30,7 +30,7 @@ for example in "$root"/examples/*/; do
   cmake --build "$folder"
   ctest --test-dir "$folder" --output-on-failure
 done
-log=example-unix-stack/Testing/Temporary/LastTest.log
+log="example-unix-stack/Testing/Temporary/LastTest.log"
 [[ $(grep -c 'OK \] StackContract.BothEndsKnow' "$log") == 2 ]] ||
   fail "the contract suite did not run both on the stack and on async+auto with it"
 
