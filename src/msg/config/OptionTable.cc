@@ -32,10 +32,7 @@ bool is_allowed(const Option& option, std::string_view value) {
     return read_bool(value).has_value();
   }
   if (option.type == Option::Type::text) {
-    return option.choices.empty() ||
-           (value.find(' ') == std::string_view::npos &&
-            fmt::format(" {} ", option.choices).find(fmt::format(" {} ", value)) !=
-                std::string::npos);
+    return option.choices.empty() || std::ranges::count(list_words(option.choices), value) > 0;
   }
   const std::optional<double> number = magnitude(option, value);
   return number && *number >= option.min && *number <= option.max;
@@ -81,6 +78,9 @@ Error check_declaration(const Option& option) {
   }
   if (has_range && (is_text || option.type == Option::Type::boolean)) {
     return {Errc::invalid_argument, "only a number can have a range"};
+  }
+  if (option.min < 0 && option.type != Option::Type::real) {
+    return {Errc::invalid_argument, "only a real can be negative; raise its min to 0"};
   }
   if (!option.choices.empty() && (!is_text || option.choices != lower_case(option.choices))) {
     return {Errc::invalid_argument, "only a text can have choices, and they must be in lower case"};

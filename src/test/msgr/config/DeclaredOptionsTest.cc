@@ -94,6 +94,8 @@ TEST_F(DeclaredOptions, ABadDeclarationIsNamedAndAddsNothing) {
       {{"a", size, "1K", "", 0, 10}, "its default cannot be '1K'"},
       {{"a", real, "1", "", 2, 0}, "its default cannot be '1'"},
       {{"a", text, "", "", 1, 2}, "only a number can have a range"},
+      {{"a", integer, "-1", "", -1, 9}, "only a real can be negative"},
+      {{"a", duration, "0", "", -1}, "only a real can be negative"},
       {{.name = "a", .default_value = "x", .choices = "y z"}, "one of: y z"},
       {{.name = "a", .default_value = "X", .choices = "X"}, "lower case"},
       {{.name = "a", .type = integer, .default_value = "1", .choices = "1"}, "only a text"},
@@ -102,6 +104,19 @@ TEST_F(DeclaredOptions, ABadDeclarationIsNamedAndAddsNothing) {
     EXPECT_TRUE(contains(table_.declare({{"sound"}, option}).message(), reason));
     EXPECT_EQ(table_.find("sound"), nullptr);
   }
+}
+
+TEST_F(DeclaredOptions, ChoicesMayBeWrittenAsAnyList) {
+  ASSERT_FALSE(table_.declare({{.name = "a", .default_value = "z", .choices = "x, y  z"}}));
+  Config config(table_);
+  EXPECT_FALSE(config.set("a", "x"));
+  EXPECT_TRUE(config.set("a", "x,"));
+  EXPECT_TRUE(config.set("a", ""));
+}
+
+TEST_F(DeclaredOptions, ARealMayBeNegative) {
+  ASSERT_FALSE(table_.declare({{"a", real, "-0.5", "", -1, 1}}));
+  EXPECT_EQ(Config(table_).get_real("a"), -0.5);
 }
 
 TEST_F(DeclaredOptions, MayBeRepeatedExactly) {
