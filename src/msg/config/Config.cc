@@ -1,10 +1,9 @@
 #include "msg/Config.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <stdexcept>
-#include <utility>
 
 #include "msg/Log.h"
 #include "msg/config/OptionNames.h"
@@ -23,22 +22,23 @@ const Option& known_option(const OptionTable& table, std::string_view name) {
   return *option;
 }
 
-void require_type(const Option& option, Option::Type type) {
-  if (option.type != type) {
+std::string typed_value(const Config& config, std::string_view name,
+                        std::initializer_list<Option::Type> types) {
+  const Option& option = known_option(config.table(), name);
+  if (std::ranges::count(types, option.type) == 0) {
     throw std::invalid_argument(fmt::format("the option {} has another type", option.name));
   }
+  return config.get(name);
 }
 
 /// A ceph.conf that asks for cephx wants keys to be checked. Between two msgr peers only psk can do
 /// that, so it is added.
 std::string with_psk_for_cephx(std::string_view methods) {
-  const std::vector<std::string> words = list_words(methods);
-  std::string result;
-  for (const std::string& word : words) {
-    result += result.empty() ? "" : " ";
-    result += word == "cephx" && std::ranges::count(words, "psk") == 0 ? "psk cephx" : word;
+  std::vector<std::string> words = list_words(methods);
+  if (std::ranges::count(words, "psk") == 0) {
+    std::ranges::replace(words, std::string("cephx"), "psk cephx");
   }
-  return result;
+  return fmt::to_string(fmt::join(words, " "));
 }
 
 /// Whether a value's source has the form PATH:LINE.
@@ -87,25 +87,19 @@ std::string Config::get(std::string_view name) const {
 }
 
 bool Config::get_bool(std::string_view name) const {
-  require_type(known_option(table_, name), Option::Type::boolean);
-  return read_bool(get(name)).value();
+  return read_bool(typed_value(*this, name, {Option::Type::boolean})).value();
 }
 
 uint64_t Config::get_uint(std::string_view name) const {
-  if (known_option(table_, name).type != Option::Type::size) {
-    require_type(known_option(table_, name), Option::Type::integer);
-  }
-  return *parse_size(get(name));
+  return *parse_size(typed_value(*this, name, {Option::Type::integer, Option::Type::size}));
 }
 
 Duration Config::get_duration(std::string_view name) const {
-  require_type(known_option(table_, name), Option::Type::duration);
-  return *parse_duration(get(name));
+  return *parse_duration(typed_value(*this, name, {Option::Type::duration}));
 }
 
 double Config::get_real(std::string_view name) const {
-  require_type(known_option(table_, name), Option::Type::real);
-  return read_real(get(name)).value();
+  return read_real(typed_value(*this, name, {Option::Type::real})).value();
 }
 
 bool Config::is_set(std::string_view name) const {

@@ -62,10 +62,7 @@ bool is_ceph_option(std::string_view name) {
   static constexpr auto kNames = std::to_array<std::string_view>({
       "ms_async_max_op_threads", "ms_async_reap_threshold", "ms_async_send_inline",
       "ms_async_set_affinity", "ms_async_transport_type",
-      "ms_async_rdma_buffer_size", "ms_async_rdma_gid_idx", "ms_async_rdma_local_gid",
-      "ms_async_rdma_polling_us", "ms_async_rdma_receive_buffers",
-      "ms_async_rdma_receive_queue_len", "ms_async_rdma_roce_ver", "ms_async_rdma_send_buffers",
-      "ms_async_rdma_type",
+      "ms_async_rdma_polling_us", "ms_async_rdma_receive_queue_len", "ms_async_rdma_type",
       "ms_bind_ipv4", "ms_bind_ipv6", "ms_bind_msgr1", "ms_bind_msgr2", "ms_bind_prefer_ipv4",
       "ms_blackhole_", "ms_client_throttle_",
       "ms_compress_secure", "ms_crc_header", "ms_die_on_", "ms_dpdk_", "ms_dump_",

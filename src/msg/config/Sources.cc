@@ -7,6 +7,7 @@
 #include <array>
 #include <cstdlib>
 #include <map>
+#include <optional>
 #include <set>
 #include <vector>
 
@@ -66,31 +67,11 @@ constexpr std::string_view kCephKeyrings =
     "/etc/ceph/keyring.bin";
 constexpr std::string_view kCephDataFolder = "/var/lib/ceph/$type/$cluster-$id";
 
-/// The values in a file that apply to one entity. Within a level the last line wins, and the levels
-/// are kept apart because sections may come in any order.
-class FileValues {
- public:
-  struct Value {
-    std::string text;
-    std::string place;
-    size_t level = 0;
-  };
-
-  void add(const std::string& name, Value value) {
-    const auto old = values_.find(name);
-    if (old == values_.end() || old->second.level <= value.level) {
-      values_.insert_or_assign(name, std::move(value));
-    }
-  }
-
-  /// Null if the file has none.
-  const Value* find(std::string_view name) const {
-    const auto found = values_.find(name);
-    return found == values_.end() ? nullptr : &found->second;
-  }
-
- private:
-  std::map<std::string, Value, std::less<>> values_;
+/// The line of a file that gives an option its value for one entity.
+struct FileValue {
+  std::string text;
+  std::string place;
+  size_t level = 0;  ///< From level_of().
 };
 
 class ConfigLoader {
@@ -101,10 +82,26 @@ class ConfigLoader {
         log_(sources.log),
         config_(sources.table) {}
 
+  Result<Config> load() {
+    if (Error error = sources_.path.empty() ? Error() : read_file()) {
+      return error;
+    }
+    if (Error error = sources_.environment ? read_environment() : Error()) {
+      return error;
+    }
+    for (const auto& [name, value] : sources_.arguments.options) {
+      if (Error error = config_.set(name, value, "command line")) {
+        return error;
+      }
+    }
+    return config_;
+  }
+
+ private:
   Error read_file() {
     const Metavariables variables = metavariables(sources_);
     const std::string data_option = fmt::format("{}_data", type_part(entity_));
-    FileValues values;
+    std::map<std::string, FileValue> values;
     Error error = read_ini_file(sources_.path, [&](const IniEntry& entry) -> Error {
       const std::string place = fmt::format("{}:{}", sources_.path, entry.line);
       const std::string name = canonical_name(entry.name);
@@ -113,7 +110,10 @@ class ConfigLoader {
         return {};
       }
       const std::string text = expanded(entry.value, variables);
-      values.add(name, {text, place, *level});
+      // Sections may come in any order, so the closest one wins, and within it the last line.
+      if (FileValue& value = values[name]; value.level <= *level) {
+        value = {text, place, *level};
+      }
       const Option* option = sources_.table.find(name);
       return option == nullptr ? Error() : checked_value(*option, text).error();
     });
@@ -124,23 +124,21 @@ class ConfigLoader {
     std::string keyrings = expanded(kCephKeyrings, variables);
     Metavariables data_variable;
     if (type_part(entity_) != "client") {
-      const FileValues::Value* data = values.find(data_option);
+      const auto data = values.find(data_option);
       const std::string folder =
-          data != nullptr ? data->text : expanded(kCephDataFolder, variables);
+          data != values.end() ? data->second.text : expanded(kCephDataFolder, variables);
       keyrings = fmt::format("{}/keyring,{}", folder, keyrings);
       data_variable.emplace_back(data_option, folder);
     }
     error = config_.set("auth_keyring_search", keyrings, "default with a file");
 
     // Set first, so that each auth_*_required line overrides it.
-    if (const FileValues::Value* all = values.find("auth_supported"); all != nullptr && !error) {
-      error = config_.set("auth_supported", all->text, all->place);
+    if (const auto all = values.extract("auth_supported"); all && !error) {
+      error = config_.set("auth_supported", all.mapped().text, all.mapped().place);
     }
-    for (const Option& option : sources_.table.options()) {
-      const FileValues::Value* value = values.find(option.name);
-      if (value != nullptr && !error && option.name != "auth_supported" &&
-          !yields_to_auth_supported(option.name, *value)) {
-        error = config_.set(option.name, expanded(value->text, data_variable), value->place);
+    for (const auto& [name, value] : values) {
+      if (!error && sources_.table.find(name) && !yields_to_auth_supported(name, value)) {
+        error = config_.set(name, expanded(value.text, data_variable), value.place);
       }
     }
     return error;
@@ -175,21 +173,9 @@ class ConfigLoader {
     return {};
   }
 
-  Error read_arguments() {
-    for (const auto& [name, value] : sources_.arguments.options) {
-      if (Error error = config_.set(name, value, "command line")) {
-        return error;
-      }
-    }
-    return {};
-  }
-
-  const Config& config() const { return config_; }
-
- private:
   /// Whether auth_supported overrides this auth_*_required line, as it does only if the line is
   /// empty. In Ceph it always does, so a line that disagrees about `none` gets a warning.
-  bool yields_to_auth_supported(std::string_view name, const FileValues::Value& value) {
+  bool yields_to_auth_supported(std::string_view name, const FileValue& value) {
     const std::vector<std::string> general = list_words(config_.get("auth_supported"));
     if (general.empty() || std::ranges::count(kMethodOptions, name) == 0) {
       return false;
@@ -272,18 +258,7 @@ Result<Config> Config::load(const ConfigSources& sources) {
   if (Error error = chosen.table.declare(sources.arguments.table.declared())) {
     return error;
   }
-  ConfigLoader loader(chosen);
-  Error error = chosen.path.empty() ? Error() : loader.read_file();
-  if (!error && sources.environment) {
-    error = loader.read_environment();
-  }
-  if (!error) {
-    error = loader.read_arguments();
-  }
-  if (error) {
-    return error;
-  }
-  return loader.config();
+  return ConfigLoader(chosen).load();
 }
 
 }  // namespace msgr
