@@ -348,8 +348,6 @@ class AsyncMessenger final : public Messenger {
     }
     bind_plan_ = plan;
     parts_->listeners = *std::move(listeners);
-    core_->addresses.set(parts_->listeners->bound(), parts_->listeners->published(),
-                         parts_->listeners->aliases());
     if (parts_->activity) {
       parts_->listeners->start(parts_->activity);
     }

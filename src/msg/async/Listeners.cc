@@ -97,8 +97,8 @@ Result<std::unique_ptr<Listeners>> Listeners::open(MessengerCore& core, const Bi
     listeners->sockets_.push_back(*std::move(socket));
   }
   const AddressList& bound = listeners->bound_;
-  listeners->published_ = plan.publish.empty() ? bound : with_ports_of(bound, plan.publish);
-  listeners->aliases_ = with_ports_of(bound, plan.aliases);
+  core.addresses.set(bound, plan.publish.empty() ? bound : with_ports_of(bound, plan.publish),
+                     with_ports_of(bound, plan.aliases));
   return listeners;
 }
 

@@ -8,7 +8,7 @@ namespace msgr {
 /// The listening sockets of one bind(), which feed accepted sockets to Greeters.
 class Listeners {
  public:
-  /// Takes every address or none.
+  /// Takes every address or none. On success they become the addresses of `core`.
   static Result<std::unique_ptr<Listeners>> open(MessengerCore& core, const BindPlan& plan,
                                                  const std::vector<uint16_t>& avoid_ports);
 
@@ -18,8 +18,6 @@ class Listeners {
   ~Listeners();
 
   const AddressList& bound() const { return bound_; }
-  const AddressList& published() const { return published_; }
-  const AddressList& aliases() const { return aliases_; }
 
   void start(std::shared_ptr<Activity> activity);
 
@@ -27,8 +25,6 @@ class Listeners {
   Listeners() = default;
 
   AddressList bound_;
-  AddressList published_;
-  AddressList aliases_;
   std::vector<std::unique_ptr<ServerSocket>> sockets_;
   std::shared_ptr<Activity> activity_;
 };

@@ -64,11 +64,7 @@ Error drop_invalid_metrics(std::vector<StackMetric>& metrics) {
 
 Snapshot take_snapshot(const Messenger& messenger, size_t number,
                        const MonitoringOptions& options) {
-  Snapshot snapshot;
-  snapshot.number = number;
-  snapshot.name = messenger.name();
-  snapshot.addresses = messenger.addresses();
-  snapshot.stats = messenger.stats();
+  Snapshot snapshot{number, messenger.name(), messenger.addresses(), messenger.stats()};
   std::ignore = drop_invalid_metrics(snapshot.stats.stack.metrics);
 
   std::vector<std::pair<Interest, ConnectionRef>> ranked;

@@ -20,10 +20,10 @@ struct Snapshot {
   EntityName name;
   AddressList addresses;
   MessengerStats stats;
-  std::vector<ConnectionSnapshot> connections;
+  std::vector<ConnectionSnapshot> connections{};
   size_t omitted_connections = 0;
   /// For each worker, how long the admin socket's probe has waited for it. Otherwise empty.
-  std::vector<Duration> unresponsive;
+  std::vector<Duration> unresponsive{};
 };
 
 Snapshot take_snapshot(const Messenger& messenger, size_t number, const MonitoringOptions& options);

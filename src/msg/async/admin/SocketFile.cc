@@ -5,6 +5,7 @@
 #include <sys/file.h>
 #include <sys/un.h>
 
+#include <boost/algorithm/string/replace.hpp>
 #include <filesystem>
 #include <thread>
 
@@ -140,9 +141,7 @@ Result<std::unique_ptr<SocketFile>> SocketFile::claim(std::string path) {
   }
   // Not when the config is read, since a daemon may fork after that.
   for (const std::string_view variable : {"$pid", "${pid}"}) {
-    for (size_t at = 0; (at = path.find(variable)) != std::string::npos;) {
-      path.replace(at, variable.size(), std::to_string(getpid()));
-    }
+    boost::replace_all(path, variable, std::to_string(getpid()));
   }
   const FolderLock lock(std::filesystem::path(path).parent_path() / ".");
   for (size_t number = 0; number < kMaxSocketsOfOnePath; ++number) {
