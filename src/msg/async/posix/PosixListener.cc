@@ -17,10 +17,91 @@ bool concerns_one_peer(int number) {
          number == ENETUNREACH || number == EHOSTDOWN || number == EHOSTUNREACH;
 }
 
+class PosixListener final : public ServerSocket {
+ public:
+  PosixListener(std::shared_ptr<TcpContext> tcp, SocketHandle handle)
+      : tcp_(std::move(tcp)), handle_(std::move(handle)), address_(handle_.local_address()) {}
+
+  ~PosixListener() override {
+    watch_.reset();
+    // If it was never started, a forked child may be serving it, and hanging up would end that.
+    if (worker_ != nullptr) {
+      handle_.hang_up();
+    }
+  }
+
+  SocketAddress address() const override { return address_; }
+
+  void start(Worker& worker, std::shared_ptr<AcceptEvents> events) override {
+    worker_ = &worker;
+    events_ = std::move(events);
+    resume_ = worker.make_timer([this] { await_peers(); });
+    await_peers();
+  }
+
+ private:
+  void await_peers() {
+    if (!watch_) {
+      auto watch = worker_->watch(handle_.get(), [this] { accept_some(); }, {});
+      if (!watch) {
+        pause(watch.error());
+        return;
+      }
+      watch_ = *std::move(watch);
+    }
+    watch_->want_readable();
+  }
+
+  void accept_some() {
+    for (int count = 0; count < kAcceptsPerTurn; ++count) {
+      sockaddr_storage storage{};
+      auto* peer = reinterpret_cast<sockaddr*>(&storage);
+      socklen_t length = sizeof storage;
+      SocketHandle accepted(accept4(handle_.get(), peer, &length, SOCK_NONBLOCK | SOCK_CLOEXEC));
+      if (!accepted) {
+        const int number = errno;
+        if (number == EAGAIN) {
+          warned_ = false;
+          break;
+        }
+        if (concerns_one_peer(number)) {
+          continue;
+        }
+        pause(explain_errno(number, "cannot accept on " + address_.to_string()));
+        return;
+      }
+      Worker& worker = events_->choose_worker();
+      auto socket = std::make_unique<PosixSocket>(tcp_, worker, std::move(accepted),
+                                                  SocketAddress::from_native(peer, length));
+      worker.post([&worker, events = events_, socket = std::move(socket)]() mutable {
+        events->on_accepted(worker, std::move(socket));
+      });
+    }
+    watch_->want_readable();
+  }
+
+  // The listener stays readable, so trying again at once would spin. Peers wait in the backlog.
+  void pause(const Error& cause) {
+    if (!std::exchange(warned_, true)) {
+      tcp_->log.write(LogLevel::warning, cause.message());
+    }
+    resume_->set(worker_->now() + kAcceptPause);
+  }
+
+  std::shared_ptr<TcpContext> tcp_;
+  SocketHandle handle_;
+  SocketAddress address_;
+  Worker* worker_ = nullptr;
+  std::shared_ptr<AcceptEvents> events_;
+  std::unique_ptr<Watch> watch_;
+  std::unique_ptr<Timer> resume_;
+  bool warned_ = false;
+};
+
 }  // namespace
 
-Result<std::unique_ptr<ServerSocket>> PosixListener::open(std::shared_ptr<TcpContext> tcp,
-                                                          const SocketAddress& address) {
+Result<std::unique_ptr<ServerSocket>> listen_on_tcp(std::shared_ptr<TcpContext> tcp,
+                                                    const SocketAddress& address) {
   const std::string action = "cannot listen on " + address.to_string();
   Result<SocketHandle> handle = tcp->open(address, action);
   if (!handle) {
@@ -37,74 +118,7 @@ Result<std::unique_ptr<ServerSocket>> PosixListener::open(std::shared_ptr<TcpCon
     }
     return explain_errno(errno, action);
   }
-  return std::unique_ptr<ServerSocket>(
-      std::make_unique<PosixListener>(std::move(tcp), *std::move(handle)));
-}
-
-PosixListener::PosixListener(std::shared_ptr<TcpContext> tcp, SocketHandle handle)
-    : tcp_(std::move(tcp)), handle_(std::move(handle)), address_(handle_.local_address()) {}
-
-PosixListener::~PosixListener() {
-  watch_.reset();
-  // If it was never started, a forked child may be serving it, and hanging up would end that.
-  if (worker_ != nullptr) {
-    handle_.hang_up();
-  }
-}
-
-void PosixListener::start(Worker& worker, std::shared_ptr<AcceptEvents> events) {
-  worker_ = &worker;
-  events_ = std::move(events);
-  resume_ = worker.make_timer([this] { await_peers(); });
-  await_peers();
-}
-
-void PosixListener::await_peers() {
-  if (!watch_) {
-    auto watch = worker_->watch(handle_.get(), [this] { accept_some(); }, {});
-    if (!watch) {
-      pause(watch.error());
-      return;
-    }
-    watch_ = *std::move(watch);
-  }
-  watch_->want_readable();
-}
-
-void PosixListener::accept_some() {
-  for (int count = 0; count < kAcceptsPerTurn; ++count) {
-    sockaddr_storage storage{};
-    auto* peer = reinterpret_cast<sockaddr*>(&storage);
-    socklen_t length = sizeof storage;
-    SocketHandle accepted(accept4(handle_.get(), peer, &length, SOCK_NONBLOCK | SOCK_CLOEXEC));
-    if (!accepted) {
-      const int number = errno;
-      if (number == EAGAIN) {
-        warned_ = false;
-        break;
-      }
-      if (concerns_one_peer(number)) {
-        continue;
-      }
-      pause(explain_errno(number, "cannot accept on " + address_.to_string()));
-      return;
-    }
-    Worker& worker = events_->choose_worker();
-    auto socket = std::make_unique<PosixSocket>(tcp_, worker, std::move(accepted),
-                                                SocketAddress::from_native(peer, length));
-    worker.post([&worker, events = events_, socket = std::move(socket)]() mutable {
-      events->on_accepted(worker, std::move(socket));
-    });
-  }
-  watch_->want_readable();
-}
-
-// The listener stays readable, so trying again at once would spin. Peers wait in the backlog.
-void PosixListener::pause(const Error& cause) {
-  if (!std::exchange(warned_, true)) {
-    tcp_->log.write(LogLevel::warning, cause.message());
-  }
-  resume_->set(worker_->now() + kAcceptPause);
+  return {std::make_unique<PosixListener>(std::move(tcp), *std::move(handle))};
 }
 
 }  // namespace msgr

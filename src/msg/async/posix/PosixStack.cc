@@ -11,7 +11,7 @@ class PosixStack final : public NetworkStack {
   explicit PosixStack(std::shared_ptr<TcpContext> tcp) : tcp_(std::move(tcp)) {}
 
   Result<std::unique_ptr<ServerSocket>> listen(const SocketAddress& address) override {
-    return PosixListener::open(tcp_, address);
+    return listen_on_tcp(tcp_, address);
   }
 
   std::unique_ptr<ConnectedSocket> connect(Worker& worker, const DialOptions& options) override {

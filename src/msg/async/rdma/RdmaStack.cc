@@ -105,13 +105,13 @@ class RdmaStack final : public NetworkStack, private Candidate {
 
   std::unique_ptr<CandidateAttempt> dial(Worker& worker, std::unique_ptr<ConnectedSocket> channel,
                                          CandidateDialOptions options, Done done) override {
-    return std::make_unique<Dial>(*workers_.at(&worker), std::move(channel), std::move(options),
-                                  std::move(done));
+    return start_dial(*workers_.at(&worker), std::move(channel), std::move(options),
+                      std::move(done));
   }
 
   std::unique_ptr<CandidateAttempt> accept(Worker& worker, std::unique_ptr<ConnectedSocket> channel,
                                            Done done) override {
-    return std::make_unique<Acceptance>(*workers_.at(&worker), std::move(channel), std::move(done));
+    return start_accept(*workers_.at(&worker), std::move(channel), std::move(done));
   }
 
   StackState state_;
