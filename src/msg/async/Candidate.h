@@ -19,7 +19,8 @@ struct CandidateTraits {
   /// The bytes with which the dialler's hello always begins, such as `msgrRDMA`. They may neither
   /// begin with another candidate's prefix or Ceph's `ceph v`, nor be the beginning of one.
   std::string hello_prefix{};
-  /// How long a dial may take once the channel is open, before the next stack is tried.
+  /// How long a dial may take once the channel is open, before the next stack is tried. It is
+  /// shortened if `ms_connection_ready_timeout` would otherwise leave no time for TCP.
   Duration dial_timeout = std::chrono::seconds(3);
   /// The wait before a peer is tried again after a failure. Longer waits are multiples of it.
   Duration retry_interval = std::chrono::seconds(1);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "msg/async/loop/WrappedListener.h"
 #include "msg/config/Values.h"
 
 namespace msgr {
@@ -161,36 +162,6 @@ class FaultySocket final : public ConnectedSocket, private SocketEvents {
   bool ended_ = false;
 };
 
-class FaultyAcceptEvents final : public AcceptEvents {
- public:
-  FaultyAcceptEvents(std::shared_ptr<AcceptEvents> user, std::shared_ptr<const FaultPlan> plan)
-      : user_(std::move(user)), plan_(std::move(plan)) {}
-
-  Worker& choose_worker() override { return user_->choose_worker(); }
-  void on_accepted(Worker& worker, std::unique_ptr<ConnectedSocket> socket) override {
-    user_->on_accepted(worker, std::make_unique<FaultySocket>(std::move(socket), worker, plan_));
-  }
-
- private:
-  std::shared_ptr<AcceptEvents> user_;
-  std::shared_ptr<const FaultPlan> plan_;
-};
-
-class FaultyListener final : public ServerSocket {
- public:
-  FaultyListener(std::unique_ptr<ServerSocket> inner, std::shared_ptr<const FaultPlan> plan)
-      : inner_(std::move(inner)), plan_(std::move(plan)) {}
-
-  SocketAddress address() const override { return inner_->address(); }
-  void start(Worker& worker, std::shared_ptr<AcceptEvents> events) override {
-    inner_->start(worker, std::make_shared<FaultyAcceptEvents>(std::move(events), plan_));
-  }
-
- private:
-  std::unique_ptr<ServerSocket> inner_;
-  std::shared_ptr<const FaultPlan> plan_;
-};
-
 class FaultyStack final : public NetworkStack {
  public:
   FaultyStack(std::shared_ptr<NetworkStack> inner, FaultPlan plan)
@@ -198,8 +169,11 @@ class FaultyStack final : public NetworkStack {
 
   Result<std::unique_ptr<ServerSocket>> listen(const SocketAddress& address) override {
     Result<std::unique_ptr<ServerSocket>> listener = inner_->listen(address);
+    const auto wrap = [plan = plan_](Worker& worker, auto socket, auto& user) {
+      user->on_accepted(worker, std::make_unique<FaultySocket>(std::move(socket), worker, plan));
+    };
     if (listener) {
-      *listener = std::make_unique<FaultyListener>(std::move(*listener), plan_);
+      *listener = std::make_unique<WrappedListener>(std::move(*listener), wrap);
     }
     return listener;
   }
@@ -237,8 +211,7 @@ Result<std::shared_ptr<NetworkStack>> with_fault_injection(std::shared_ptr<Netwo
       plan.internal_delay == Duration::zero()) {
     return inner;
   }
-  return std::shared_ptr<NetworkStack>(
-      std::make_shared<FaultyStack>(std::move(inner), std::move(plan)));
+  return {std::make_shared<FaultyStack>(std::move(inner), std::move(plan))};
 }
 
 }  // namespace msgr

@@ -36,6 +36,8 @@ void ChannelSetUp::on_deadline() {
   Error error = attempt_ ? attempt_->on_timeout() : Error();
   finish(error ? std::move(error)
                : Error(Errc::timed_out, peer_.to_string() + " did not finish the set-up in time"));
+  // If it could still succeed in this turn, its socket would be destroyed within its own event.
+  attempt_.reset();
 }
 
 Candidate::Done ChannelSetUp::finisher() {

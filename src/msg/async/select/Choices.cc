@@ -87,11 +87,15 @@ Error Choices::read_list(const StackContext& context) {
     } else if (tcp) {
       return bad_list(config, fmt::format("{} would never be tried; put it before TCP", name));
     } else {
-      Choice choice{.name = name, .candidate = (*made)->candidate(), .stack = *made};
+      Choice choice{.name = name, .candidate = (*made)->candidate()};
       choice.traits = choice.candidate->traits();
       if (const std::string problem = find_ambiguity(choice, list); !problem.empty()) {
         return bad_list(config, problem);
       }
+      if (!allocator && choice.traits.prefers_own_memory) {
+        allocator = *made;
+      }
+      stacks.push_back(*made);
       list.push_back(std::move(choice));
     }
   }
@@ -103,12 +107,22 @@ Error Choices::read_list(const StackContext& context) {
     }
     return bad_list(config, problem);
   }
-  bool tcp_is_next = true;
-  for (auto choice = list.rbegin(); choice != list.rend(); ++choice) {
-    if (choice->candidate != nullptr) {
-      choice->history = std::make_unique<PathHistory>(
-          choice->traits.retry_interval, log,
-          std::exchange(tcp_is_next, false) ? "using TCP" : "not using " + choice->name);
+  allocator = allocator ? allocator : tcp;
+  Duration all_dials{};
+  for (Choice& choice : list) {
+    if (choice.candidate != nullptr) {
+      const bool tcp_is_next = choice.candidate == stacks.back()->candidate();
+      choice.history =
+          std::make_unique<PathHistory>(choice.traits.retry_interval, log,
+                                        tcp_is_next ? "using TCP" : "not using " + choice.name);
+      all_dials += std::min(choice.traits.dial_timeout, handshake_timeout);
+    }
+  }
+  // The messenger would give up before TCP had its turn, each time. So they share the time.
+  if (all_dials >= handshake_timeout) {
+    const Duration share = handshake_timeout / (std::ssize(stacks) + 1);
+    for (Choice& choice : list) {
+      choice.traits.dial_timeout = std::min(choice.traits.dial_timeout, share);
     }
   }
   return {};

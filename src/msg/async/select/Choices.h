@@ -19,8 +19,6 @@ struct Choice {
   CandidateTraits traits{};
   /// Only where there is a candidate, and a fallback from it.
   std::unique_ptr<PathHistory> history{};
-  /// The candidate's stack. Null if it is the stack that owns these choices.
-  std::shared_ptr<NetworkStack> stack{};
 };
 
 /// What the workers of one stack share. Once it is filled, every part is constant or thread-safe.
@@ -36,6 +34,10 @@ struct Choices {
   const Duration handshake_timeout;
   /// The best first.
   std::vector<Choice> list;
+  /// The candidates' stacks. Empty for a single candidate, whose stack owns these choices.
+  std::vector<std::shared_ptr<NetworkStack>> stacks;
+  /// The first of them that prefers its own memory, or else `tcp`.
+  std::shared_ptr<NetworkStack> allocator;
   /// It carries the channels, and is the fallback.
   std::shared_ptr<NetworkStack> tcp;
   /// False under a single candidate's own `ms_type`, which is then the name of its choice.

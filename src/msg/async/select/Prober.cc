@@ -11,13 +11,13 @@ constexpr int kRecheckWait = 8;
 }  // namespace
 
 Prober::Prober(Choices& choices, Worker& worker, const Choice& choice, const DialOptions& options,
-               const SocketAddress& local, Task on_success)
+               const ConnectedSocket& connection, SocketEvents& user)
     : choices_(choices),
       worker_(worker),
       choice_(choice),
       options_(options),
-      local_(local),
-      on_success_(std::move(on_success)),
+      connection_(connection),
+      user_(user),
       timer_(worker.make_timer([this] { probe(); })) {
   schedule(choice_.traits.retry_interval);
 }
@@ -34,7 +34,8 @@ void Prober::probe() {
   Candidate& candidate = *choice_.candidate;
   if (choice_.history->detour(options_.peer, worker_.now())) {
     schedule(choice_.traits.retry_interval);
-  } else if (candidate.check_host() || candidate.check_peer(options_.peer, local_)) {
+  } else if (candidate.check_host() ||
+             candidate.check_peer(options_.peer, connection_.info().local)) {
     schedule(choice_.traits.retry_interval * kRecheckWait);
   } else {
     dial_ = std::make_unique<ChannelDial>(
@@ -51,8 +52,7 @@ void Prober::on_probed(ChannelSetUp::Outcome outcome) {
     return;
   }
   outcome.socket.reset();
-  const Task on_success = std::move(on_success_);
-  on_success();
+  user_.on_better_path();
 }
 
 }  // namespace msgr::selection

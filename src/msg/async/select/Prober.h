@@ -10,9 +10,9 @@ namespace msgr::selection {
 /// candidate from time to time, until one such probe works. It belongs to the connection's worker.
 class Prober {
  public:
-  /// `local` is the connection's own address. `on_success` may destroy the Prober.
+  /// When a probe works, `user` of `connection` gets on_better_path(), and may destroy the Prober.
   Prober(Choices& choices, Worker& worker, const Choice& choice, const DialOptions& options,
-         const SocketAddress& local, Task on_success);
+         const ConnectedSocket& connection, SocketEvents& user);
 
  private:
   void schedule(Duration least_wait);
@@ -23,8 +23,8 @@ class Prober {
   Worker& worker_;
   const Choice& choice_;
   const DialOptions options_;
-  const SocketAddress local_;
-  Task on_success_;
+  const ConnectedSocket& connection_;
+  SocketEvents& user_;
   std::unique_ptr<Timer> timer_;
   std::unique_ptr<ChannelDial> dial_;
 };

@@ -256,6 +256,34 @@ TEST_F(AutoChoice, ASilentListenerCostsACandidateItsTimeout) {
   EXPECT_MENTIONS(dialled.info().stack_reason, "did not finish the set-up in time");
 }
 
+TEST_F(AutoChoice, CandidatesLeaveTcpSomeOfTheMessengersTime) {
+  red.traits.dial_timeout = blue.traits.dial_timeout = std::chrono::hours(1);
+  Host silent(plain_tcp());
+  Host client(listing("red,blue,posix", "ms_connection_ready_timeout=90ms"));
+  Probe& dialled = client.dial(silent.serve().address());
+  ASSERT_TRUE(dialled.await_connected());
+  EXPECT_EQ(dialled.info().stack, "posix");
+  EXPECT_EQ(red.dials + blue.dials, 2);
+}
+
+TEST_F(AutoChoice, ASocketThatComesTooLateIsNotDestroyedWithinItsOwnEvent) {
+  red.traits.dial_timeout = milliseconds(20);
+  red.finishes_late = true;
+  Host silent(plain_tcp());
+  Host client(listing("red,posix"));
+  Probe& dialled = client.dial(silent.serve().address());
+  ASSERT_TRUE(dialled.await_connected());
+  EXPECT_EQ(dialled.info().stack, "posix");
+  EXPECT_FALSE(red.destroyed_within_done);
+}
+
+TEST_F(AutoChoice, TheChosenSocketIsAskedToWatchForABetterPath) {
+  Host server(listing("red,posix"));
+  Host client(listing("red,posix"));
+  connect(client, server.serve()).dialled.with_socket(&ConnectedSocket::watch_for_better_path);
+  EXPECT_EQ(red.watches, 1);
+}
+
 TEST_F(AutoChoice, ASilentDiallerIsDroppedAtTheDeadline) {
   Host server(listing("red,posix", "ms_connection_ready_timeout=50ms"));
   Listener& listener = server.serve();

@@ -55,6 +55,10 @@ class FakeSocket final : public ConnectedSocket, private SocketEvents {
     info.stack = fake_.name;
     return info;
   }
+  void watch_for_better_path() override { ++fake_.watches; }
+
+  /// It expires with the socket.
+  const std::shared_ptr<int> lifetime = std::make_shared<int>();
 
  private:
   void announce() {
@@ -118,7 +122,15 @@ class FakeSocket final : public ConnectedSocket, private SocketEvents {
 };
 
 struct FakeAttempt final : CandidateAttempt {
+  Error on_timeout() override {
+    if (finish_late) {
+      finish_late->schedule();
+    }
+    return {};
+  }
+
   std::unique_ptr<FakeSocket> socket;
+  std::unique_ptr<Deferred> finish_late;
 };
 
 class FakeStack final : public NetworkStack, private Candidate {
@@ -173,6 +185,17 @@ class FakeStack final : public NetworkStack, private Candidate {
       return nullptr;
     }
     auto attempt = std::make_unique<FakeAttempt>();
+    if (fake_.finishes_late) {
+      attempt->socket = std::make_unique<FakeSocket>(
+          fake_, worker, std::move(channel), std::move(options), [](const Result<char>&) {});
+      attempt->finish_late =
+          worker.make_deferred([this, &socket = attempt->socket, done = std::move(done)] {
+            const std::weak_ptr<int> lifetime = socket->lifetime;
+            done({std::move(socket)});
+            fake_.destroyed_within_done = lifetime.expired();
+          });
+      return attempt;
+    }
     attempt->socket = std::make_unique<FakeSocket>(
         fake_, worker, std::move(channel), std::move(options),
         [this, &socket = attempt->socket, done = std::move(done)](const Result<char>& answer) {

@@ -26,10 +26,13 @@ struct FakeCandidate {
   std::atomic<bool> fails_at_once = false;  ///< Within dial().
   std::atomic<bool> refuses = false;        ///< As the listener.
   std::atomic<bool> breaks = false;         ///< A dialled socket's path dies when it next sends.
+  std::atomic<bool> finishes_late = false;  ///< A dial succeeds in the turn in which it times out.
 
-  std::atomic<int> dials = 0;  ///< Probes included.
+  std::atomic<bool> destroyed_within_done = false;  ///< The socket of such a dial was.
+  std::atomic<int> dials = 0;                       ///< Probes included.
   std::atomic<int> probes = 0;
   std::atomic<int> peer_checks = 0;
+  std::atomic<int> watches = 0;  ///< Calls of watch_for_better_path().
   std::atomic<int> accepts = 0;
   std::atomic<int> allocations = 0;
   std::atomic<int> pins = 0;
