@@ -21,16 +21,10 @@ Error CompletionQueues::start(Worker& worker) {
   if (!channel_) {
     return device_.error(errno, "ibv_create_comp_channel");
   }
-  if (Error error = make_nonblocking(channel_->fd)) {
+  // Every turn polls the CQs anyway, so reading the event can wait until the worker is idle.
+  if (Error error = watch_events(worker, channel_->fd, [this] { has_event_ = true; }, watch_)) {
     return error;
   }
-  // Every turn polls the CQs anyway, so reading the event can wait until the worker is idle.
-  auto watch = worker.watch(channel_->fd, [this] { has_event_ = true; }, [] {});
-  if (!watch) {
-    return watch.error();
-  }
-  watch_ = *std::move(watch);
-  watch_->want_readable();
   hook_ = worker.add_poller(*this);
   return {};
 }

@@ -1,6 +1,6 @@
 #include "msg/async/rdma/device/DeviceList.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 
@@ -32,11 +32,11 @@ void DeviceList::refresh() {
   std::ranges::for_each(entries_, ask);
   // A device that has failed may be back under the same name.
   std::erase_if(entries_, [this](const Entry& entry) {
-    if (entry.device && entry.device->has_failed()) {
+    if (entry.has_failed()) {
       entry.device->close_if_failed();
       failed_.push_back(entry.device);
     }
-    return !entry.device || entry.device->has_failed();
+    return !entry.device || entry.has_failed();
   });
   const auto known = std::ssize(entries_);
   add_new_devices();
@@ -63,9 +63,7 @@ void DeviceList::add_new_devices() {
 
 void DeviceList::close_failed() {
   const std::lock_guard lock(mutex_);
-  if (std::ranges::any_of(entries_, [](const Entry& entry) {
-        return entry.device && entry.device->has_failed();
-      })) {
+  if (std::ranges::any_of(entries_, &Entry::has_failed)) {
     refresh();
   }
   std::erase_if(failed_, [](const std::shared_ptr<Device>& device) {
@@ -175,27 +173,25 @@ Problem DeviceList::why_none() const {
             "load the card's driver and install ibverbs-providers, or try RDMA without a card "
             "through scripts/rdma-vm"};
   }
-  std::string causes;
+  std::vector<std::string> causes;
   std::string remedy = "see `msgr devices`";
-  const auto add = [&](const std::string& cause) {
-    causes += (causes.empty() ? "" : "; ") + cause;
-  };
   for (const Entry& entry : entries_) {
     if (entry.error) {
-      add(entry.error.message());
+      causes.push_back(entry.error.message());
     }
     for (const Port& port : entry.ports) {
       const std::string name = fmt::format("{} port {}", entry.name, port.number);
       if (const Problem problem = diagnose(port)) {
-        add(name + ": " + problem.cause);
+        causes.push_back(name + ": " + problem.cause);
         remedy = problem.remedy;
       } else if (std::ranges::none_of(port.routes,
                                       [this](const Route& route) { return allows(route); })) {
-        add(name + " is ruled out by ms_async_rdma_port_num, _gid_idx, _local_gid or _roce_ver");
+        causes.push_back(
+            name + " is ruled out by ms_async_rdma_port_num, _gid_idx, _local_gid or _roce_ver");
       }
     }
   }
-  return {causes, remedy};
+  return {fmt::to_string(fmt::join(causes, "; ")), remedy};
 }
 
 Error DeviceList::no_route_error(const std::string& what) const {

@@ -35,6 +35,8 @@ class DeviceList {
     std::shared_ptr<Device> device{};  // Null if it cannot be opened.
     std::vector<Port> ports{};
     Error error{};
+
+    bool has_failed() const { return device && device->has_failed(); }
   };
 
   bool refresh_if_changed();

@@ -3,6 +3,8 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 
+#include <utility>
+
 #include "msg/os/SystemError.h"
 
 namespace msgr::rdma {
@@ -24,6 +26,17 @@ Error make_nonblocking(int descriptor) {
     return explain_errno(errno, "cannot make an RDMA event descriptor non-blocking");
   }
   return {};
+}
+
+Error watch_events(Worker& worker, int descriptor, Task on_readable,
+                   std::unique_ptr<Watch>& watch) {
+  Result<std::unique_ptr<Watch>> made = worker.watch(descriptor, std::move(on_readable), {});
+  if (!made) {
+    return made.error();
+  }
+  watch = *std::move(made);
+  watch->want_readable();
+  return make_nonblocking(descriptor);
 }
 
 }  // namespace msgr::rdma

@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "msg/Error.h"
+#include "msg/async/Worker.h"
 
 namespace msgr::rdma {
 
@@ -43,6 +44,8 @@ inline constexpr std::string_view kRaiseLockedMemory =
 Error verbs_error(int number, std::string_view verb, std::string_view device);
 
 Error make_nonblocking(int descriptor);
+/// Makes an event descriptor non-blocking, and sets `watch` to wait for its first event.
+Error watch_events(Worker& worker, int descriptor, Task on_readable, std::unique_ptr<Watch>& watch);
 
 inline uint64_t address_of(const void* memory) { return reinterpret_cast<uintptr_t>(memory); }
 inline unsigned mtu_bytes(ibv_mtu mtu) { return 128U << static_cast<unsigned>(mtu); }

@@ -27,15 +27,10 @@ Error CmConnection::open(Id& id) {
                               "; load the rdma_ucm module, or turn ms_async_rdma_cm "
                               "off at both ends"};
   }
-  if (Error error = make_nonblocking(channel_->fd)) {
+  if (Error error =
+          watch_events(context_.worker(), channel_->fd, [this] { read_event(); }, watch_)) {
     return error;
   }
-  auto watch = context_.worker().watch(channel_->fd, [this] { read_event(); }, [] {});
-  if (!watch) {
-    return watch.error();
-  }
-  watch_ = *std::move(watch);
-  watch_->want_readable();
   rdma_cm_id* made = nullptr;
   if (Error error =
           check(rdma_create_id(channel_.get(), &made, nullptr, RDMA_PS_TCP), "rdma_create_id")) {

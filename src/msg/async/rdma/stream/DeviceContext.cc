@@ -67,21 +67,16 @@ Error DeviceContext::start(const std::shared_ptr<DeviceContext>& self) {
   if (!device_->subscribe(serial_, pass_on)) {
     return {Errc::device_failed, device_->name() + " has failed; see the kernel's log"};
   }
+  const auto read_events = [this] {
+    device_->read_events();
+    if (!device_->has_failed()) {
+      events_->want_readable();
+    }
+  };
   // Every worker watches, since any of them may be the only one to use the device.
-  auto watch = worker_.watch(
-      device_->context()->async_fd,
-      [this] {
-        device_->read_events();
-        if (!device_->has_failed()) {
-          events_->want_readable();
-        }
-      },
-      [] {});
-  if (!watch) {
-    return watch.error();
+  if (Error error = watch_events(worker_, device_->context()->async_fd, read_events, events_)) {
+    return error;
   }
-  events_ = *std::move(watch);
-  events_->want_readable();
 
   completions_.emplace(*device_, serial_, static_cast<Handler&>(*this));
   if (Error error = completions_->start(worker_)) {
