@@ -113,6 +113,25 @@ TEST(TransferFaults, RevokingEndsTheSocketIfTheWindowCannotBeFreed) {
   EXPECT_TRUE(eventually([&] { return peers.server.stack().stats().quarantined_bytes >= 4_KiB; }));
 }
 
+TEST(TransferFaults, RetriesThatRunOutAfterACloseHasGotThroughDoNotBlameThePath) {
+  const Peers peers;
+  peers.far.set_receiving(false);  // So that it does not close too.
+  standin::set_behaviour({.hold_send_completions = true});
+  const uint64_t sent_bytes = standin::counters().send_bytes;
+  peers.near.close();
+  ASSERT_TRUE(eventually([&] { return standin::counters().send_bytes > sent_bytes; }));
+  // Two messages call for feedback. Its failure comes together with the completion of the end.
+  run_on(peers.near.worker(), [&] {
+    peers.far.send(pattern(64, 1));
+    peers.far.send(pattern(64, 2));
+    EXPECT_TRUE(eventually([&] { return peers.far.taken_bytes() == 128; }));
+    standin::fail_work(Work::send, IBV_WC_RETRY_EXC_ERR);
+  });
+  ASSERT_TRUE(eventually([] { return standin::counters().live.qps == 0; }));
+  EXPECT_EQ(standin::counters().forced_failures, 1);
+  EXPECT_EQ(code_of(put(peers.far, {}, 0, pattern(1, 1))), Errc::connection_lost);
+}
+
 TEST(TwoDevices, ABufferReceivedOnOneIsSentOnTheOtherWithNoCopy) {
   standin::set_devices({{}, {.name = "standin1", .ports = {{.gids = {{0, "127.0.0.2"}}}}}});
   Peers peers;

@@ -329,8 +329,8 @@ void Endpoint::service() {
 
   if (queue_.error() || one_sided_.error()) {
     fail(queue_.error() ? queue_.error() : one_sided_.error());
-  } else if (closing_.phase() == Phase::lingering && outbound_.has_end_arrived() &&
-             !offered_.awaits_peer()) {
+  } else if (delivery_.is_stopped() && outbound_.has_end_arrived() && !offered_.awaits_peer()) {
+    // The close has got through, so the path is not blamed even if later retries ran out.
     fail({Errc::closed, "closed"});
   }
   if (closing_.phase() == Phase::failed) {
