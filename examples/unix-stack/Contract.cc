@@ -12,5 +12,5 @@ msgr::test::Subject msgr::test::stack_contract_subject() {
     const bool as_candidate = context.config.get("ms_type") == "async+auto";
     return context.stacks.at(as_candidate ? "async+auto" : "async+unix")(context);
   };
-  return {.factory = factory, .transport = "unix", .table = unix_stack::options()};
+  return {.factory = factory, .transport = "unix", .option_table = unix_stack::options()};
 }

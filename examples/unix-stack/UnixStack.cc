@@ -190,7 +190,7 @@ msgr::OptionTable options() {
 }
 
 Result<std::shared_ptr<msgr::NetworkStack>> make_stack(const msgr::StackContext& context) {
-  if (context.config.table().find(kSendBufferOption) == nullptr) {
+  if (context.config.option_table().find(kSendBufferOption) == nullptr) {
     return Error(msgr::Errc::invalid_argument,
                  "ms_unix_sndbuf is not declared; give the WorkerPool a Config that was made with "
                  "unix_stack::options()");

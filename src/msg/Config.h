@@ -79,7 +79,7 @@ struct MSGR_API Arguments {
   /// Every other word after the program's name, in order, `--` included.
   std::vector<std::string> rest{};
   /// What parse() was given. Config::load() takes the declarations from here too.
-  OptionTable table{};
+  OptionTable option_table{};
 };
 
 /// Where Config::load() looks. docs/options.md describes the file and the variables.
@@ -96,7 +96,7 @@ struct ConfigSources {
   /// Its file replaces `path`, and its options override all others.
   Arguments arguments{};
   /// Declared options to read, in addition to those of `arguments`.
-  OptionTable table{};
+  OptionTable option_table{};
 };
 
 /// The values of the options. Names and values are checked when set, so a Config is always valid.
@@ -107,8 +107,8 @@ class MSGR_API Config {
   /// Has the declared options of `table` too, each with its default.
   explicit Config(OptionTable table) : table_(std::move(table)) {}
 
-  const OptionTable& table() const { return table_; }
-  /// The library's own options, sorted by name. For declared ones, see table().
+  const OptionTable& option_table() const { return table_; }
+  /// The library's own options, sorted by name. For declared ones, see option_table().
   static std::vector<Option> options();
   /// Null if the library has no such option.
   static const Option* find_option(std::string_view name);

@@ -30,7 +30,7 @@ enum class Errc {
   replaced,             ///< A newer connection from the same address took over.
   peer_restarted,       ///< The peer no longer knows the session.
   wrong_peer,           ///< Another daemon, or another type of daemon, answered.
-  stack_mismatch,       ///< One end speaks RDMA only and the other TCP only.
+  stack_mismatch,       ///< The two ends use different stacks, such as RDMA and TCP.
   missing_features,     ///< One end requires what the other lacks.
   protocol_error,       ///< The peer broke the protocol.
   corrupt,              ///< A checksum or authentication tag did not match.

@@ -63,7 +63,7 @@ Error show_config(const CommonArguments& common, const std::vector<std::string>&
     return {};
   }
   fmt::print("{:<36} {:<16} {}\n", "OPTION", "VALUE", "SOURCE");
-  for (const Option& option : config.table().options()) {
+  for (const Option& option : config.option_table().options()) {
     const std::string value = printable(config.get(option.name));
     fmt::print("{:<36} {:<16} {}\n", option.name, value.empty() ? "\"\"" : value,
                printable(config.source(option.name)));

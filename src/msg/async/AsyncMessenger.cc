@@ -30,6 +30,18 @@ std::string_view stack_option(const MessengerOptions& options) {
   return options.config.get(own).empty() ? "ms_type" : own;
 }
 
+/// Workers and stacks read only their pool's Config, which is easy to miss.
+void warn_of_pool_options(const Config& own, const Config& of_pool, const Logger& log) {
+  for (const Option& option : Config::options()) {
+    const std::string_view name = option.name;
+    if ((name.starts_with("ms_async_") || name.starts_with("ms_tcp_")) && own.is_set(name) &&
+        own.get(name) != of_pool.get(name)) {
+      log.write(LogLevel::warning,
+                std::string(name) + " has no effect here; set it in the Config of the WorkerPool");
+    }
+  }
+}
+
 class AsyncMessenger final : public Messenger {
  public:
   AsyncMessenger(std::shared_ptr<MessengerCore> core, std::shared_ptr<AsyncWorkerPool> pool,
@@ -361,8 +373,8 @@ class AsyncMessenger final : public Messenger {
       return AdminSocketPtr();
     }
     // The stacks read the pool's Config. If the two tables clash, the pool's is the one reported.
-    OptionTable table = parts_->pool->config().table();
-    std::ignore = table.declare(core_->settings.config.table().declared());
+    OptionTable table = parts_->pool->config().option_table();
+    std::ignore = table.declare(core_->settings.config.option_table().declared());
     std::vector<std::string> stack_types;
     for (const auto& [type, factory] : parts_->pool->factories()) {
       stack_types.push_back(type);
@@ -411,6 +423,7 @@ Result<std::unique_ptr<Messenger>> Messenger::create(MessengerOptions options) {
   if (!pool) {
     return pool.error();
   }
+  warn_of_pool_options(options.config, (*pool)->config(), log);
   core->fork_guard = (*pool)->fork_guard();
   if (core->fork_guard->in_child()) {
     return ForkGuard::error();

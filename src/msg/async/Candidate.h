@@ -76,7 +76,8 @@ class MSGR_API Candidate {
   /// Why this host can reach no peer at present, such as a missing device. It is logged once.
   virtual Error check_host() { return {}; }
   /// Why `peer` cannot be reached, as far as the addresses tell. It is not logged. `local` is this
-  /// host's address on a connection to the peer, or blank if there is no connection yet.
+  /// host's address on the connection for which a probe is due. It is blank before an ordinary
+  /// dial.
   virtual Error check_peer(const SocketAddress& /*peer*/, const SocketAddress& /*local*/) {
     return {};
   }

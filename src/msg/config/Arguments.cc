@@ -26,7 +26,7 @@ Result<Arguments> Arguments::parse(int argc, const char* const* argv) {
 }
 
 Result<Arguments> Arguments::parse(int argc, const char* const* argv, const OptionTable& table) {
-  Arguments parsed{.table = table};
+  Arguments parsed{.option_table = table};
   for (int i = 1; i < argc; ++i) {
     const std::string_view word = argv[i];
     if (word == "--") {

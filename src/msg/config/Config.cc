@@ -24,7 +24,7 @@ const Option& known_option(const OptionTable& table, std::string_view name) {
 
 std::string typed_value(const Config& config, std::string_view name,
                         std::initializer_list<Option::Type> types) {
-  const Option& option = known_option(config.table(), name);
+  const Option& option = known_option(config.option_table(), name);
   if (std::ranges::count(types, option.type) == 0) {
     throw std::invalid_argument(fmt::format("the option {} has another type", option.name));
   }

@@ -80,7 +80,7 @@ class ConfigLoader {
       : sources_(sources),
         entity_(lower_case(sources.entity)),
         log_(sources.log),
-        config_(sources.table) {}
+        config_(sources.option_table) {}
 
   Result<Config> load() {
     if (Error error = sources_.path.empty() ? Error() : read_file()) {
@@ -114,7 +114,7 @@ class ConfigLoader {
       if (FileValue& value = values[name]; value.level <= *level) {
         value = {text, place, *level};
       }
-      const Option* option = sources_.table.find(name);
+      const Option* option = sources_.option_table.find(name);
       return option == nullptr ? Error() : checked_value(*option, text).error();
     });
     if (error) {
@@ -137,7 +137,7 @@ class ConfigLoader {
       error = config_.set("auth_supported", all.mapped().text, all.mapped().place);
     }
     for (const auto& [name, value] : values) {
-      if (!error && sources_.table.find(name) && !yields_to_auth_supported(name, value)) {
+      if (!error && sources_.option_table.find(name) && !yields_to_auth_supported(name, value)) {
         error = config_.set(name, expanded(value.text, data_variable), value.place);
       }
     }
@@ -204,7 +204,7 @@ class ConfigLoader {
     }
     const std::string_view type = type_part(section);
     if (type != type_part(entity_) && !parse_entity_type(type) &&
-        sources_.table.find(entry.name) != nullptr && is_first_mention("[" + section)) {
+        sources_.option_table.find(entry.name) != nullptr && is_first_mention("[" + section)) {
       log_.write(LogLevel::warning,
                  fmt::format("{}: the section [{}] is ignored; use [global], a type such as "
                              "[osd], or a name such as [osd.3]",
@@ -215,7 +215,7 @@ class ConfigLoader {
 
   /// Whether the table has the name. If not, it warns of one that seems meant for a messenger.
   bool is_ours(const std::string& name, std::string_view place) {
-    if (sources_.table.find(name) != nullptr) {
+    if (sources_.option_table.find(name) != nullptr) {
       return true;
     }
     if (!is_first_mention(name)) {
@@ -227,7 +227,7 @@ class ConfigLoader {
       return false;
     }
     const size_t max_edits = name.starts_with("ms_") ? SIZE_MAX : name.size() < 10 ? 1 : 2;
-    if (const std::string_view nearest = nearest_option(sources_.table, name, max_edits);
+    if (const std::string_view nearest = nearest_option(sources_.option_table, name, max_edits);
         !nearest.empty()) {
       log_.write(LogLevel::warning, fmt::format("{}: there is no option {}; the nearest name is {}",
                                                 place, name, nearest));
@@ -255,7 +255,7 @@ Result<Config> Config::load(const ConfigSources& sources) {
   if (!sources.arguments.config_path.empty()) {
     chosen.path = sources.arguments.config_path;
   }
-  if (Error error = chosen.table.declare(sources.arguments.table.declared())) {
+  if (Error error = chosen.option_table.declare(sources.arguments.option_table.declared())) {
     return error;
   }
   return ConfigLoader(chosen).load();

@@ -269,7 +269,7 @@ std::string to_json(const BenchReport& report) {
 
 std::string to_json(const Config& config) {
   Json json;
-  for (const Option& option : config.table().options()) {
+  for (const Option& option : config.option_table().options()) {
     Json& entry = json[std::string(option.name)];
     entry["value"] = value_in_force(config, option);
     entry["source"] = printable(config.source(option.name));

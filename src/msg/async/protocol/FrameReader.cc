@@ -15,9 +15,11 @@ constexpr const char* kForgedFrame =
     "a frame failed its integrity check: it was changed on the way";
 
 Error wrong_magic(std::string_view magic) {
-  if (magic == "msgrRDMA") {
+  if (magic.starts_with("msgr")) {  // Another stack's hello, such as `msgrRDMA`.
     return {Errc::stack_mismatch,
-            "the peer speaks RDMA and this end TCP; give both the same ms_type, or async+auto"};
+            fmt::format(
+                "the peer speaks {} and this end TCP; give both the same ms_type, or async+auto",
+                printable(magic.substr(4)))};
   }
   if (magic.starts_with("ceph v0")) {
     return {Errc::wrong_peer, "the peer speaks msgr1; use its v2 port (3300 on a monitor)"};

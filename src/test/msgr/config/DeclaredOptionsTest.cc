@@ -36,7 +36,7 @@ class DeclaredOptions : public testing::Test {
          .entity = "osd.3",
          .environment = false,
          .log = [this](LogLevel, std::string_view line) { warnings_.emplace_back(line); },
-         .table = table_});
+         .option_table = table_});
   }
 
   OptionTable table_;
@@ -129,8 +129,9 @@ TEST_F(DeclaredOptions, MayBeRepeatedExactly) {
 TEST_F(DeclaredOptions, TheArgumentsAndTheSourcesMustAgree) {
   OptionTable other;
   other.declare({{"pipe_mode"}}).check();
-  EXPECT_TRUE(contains(Config::load({.arguments = *split({}), .table = other}).error().message(),
-                       "'pipe_mode': another option has that name"));
+  EXPECT_TRUE(
+      contains(Config::load({.arguments = *split({}), .option_table = other}).error().message(),
+               "'pipe_mode': another option has that name"));
 }
 
 TEST_F(DeclaredOptions, OutliveTheTextsAndTheTableThatDeclaredThem) {

@@ -210,6 +210,13 @@ TEST(Workers, MessengersThatShareThemRunOnTheSameThread) {
             pair.server.await(Event::fast_accept).thread);
 }
 
+TEST(Workers, AnOptionOfTheirsThatOnlyTheMessengerWasGivenIsWarnedOf) {
+  const std::shared_ptr<WorkerPool> pool = *WorkerPool::create({.config = node_config()});
+  const Node node({.options = "ms_async_auto_stacks=posix", .messenger = {.workers = pool}});
+  EXPECT_TRUE(node.logged("ms_async_auto_stacks has no effect")) << node.log();
+  EXPECT_FALSE(node.logged("ms_async_op_threads")) << "the pool has the same value";
+}
+
 TEST(Workers, NoThreadOrDescriptorExistsBeforeBindOrAfterDestruction) {
   Pair().client.stop();  // Sanitizers and verbs keep what they set up at first use.
   const auto held = [] {

@@ -187,6 +187,8 @@ TEST(FrameReader, ConsumesALongerBannerWholeAndNamesWhatElseItMet) {
     return Receiver(false, "").feed(text).reader.error();
   };
   EXPECT_NE(error_for("ceph v027").message().find("msgr1"), std::string::npos);
+  EXPECT_EQ(error_for("msgrUNIX....").code(), Errc::stack_mismatch);
+  EXPECT_TRUE(error_for("msgrUNIX....").message().starts_with("the peer speaks UNIX"));
   EXPECT_EQ(error_for("HTTP/1.1 400").code(), Errc::wrong_peer);
   EXPECT_EQ(error_for(from_hex("636570682076320a 0f00")).code(), Errc::protocol_error);
 }

@@ -41,8 +41,9 @@ void Listener::on_accepted(Worker& worker, std::unique_ptr<ConnectedSocket> sock
 }
 
 Host::Host(const HostOptions& options) {
-  StackContext context{.config = test_config(options.options, stack_contract_subject().table),
-                       .log = Logger(options.log)};
+  StackContext context{
+      .config = test_config(options.options, stack_contract_subject().option_table),
+      .log = Logger(options.log)};
   const std::chrono::microseconds polling(context.config.get_uint("ms_async_polling_us"));
   for (size_t count = 0; count < options.workers; ++count) {
     workers_.push_back(ThreadWorker::create({.polling = polling}));

@@ -14,7 +14,7 @@ struct Subject {
   /// Its sockets must offer RemoteMemory. This adds the tests of RemoteMemory to the suite.
   bool offers_remote_memory = false;
   /// The options that the stack declares. $MSGR_TEST_OPTIONS may then set them.
-  OptionTable table{};
+  OptionTable option_table{};
 };
 
 /// The program that links the suite defines this.
