@@ -42,12 +42,15 @@ Result<std::shared_ptr<NetworkStack>> make_listed_stack(const StackContext& cont
                   fmt::format("'{}' is not among the stacks:{}", printable(name), known));
 }
 
-/// Why the listener could not tell the hello of `choice` from the others. Empty if it can.
-std::string find_ambiguity(const Choice& choice, const std::vector<Choice>& others) {
+/// What is wrong with the traits of `choice`, beside those of the `others`. Empty if nothing is.
+std::string find_problem(const Choice& choice, const std::vector<Choice>& others) {
   const auto overlaps = [own =
                              std::string_view(choice.traits.hello_prefix)](std::string_view other) {
     return own.starts_with(other) || other.starts_with(own);
   };
+  if (std::min(choice.traits.dial_timeout, choice.traits.retry_interval) <= Duration::zero()) {
+    return fmt::format("{} must have a dial_timeout and a retry_interval above 0", choice.name);
+  }
   if (overlaps("ceph v")) {
     return fmt::format("the hello of {} cannot be told from plain TCP", choice.name);
   }
@@ -89,7 +92,7 @@ Error Choices::read_list(const StackContext& context) {
     } else {
       Choice choice{.name = name, .candidate = (*made)->candidate()};
       choice.traits = choice.candidate->traits();
-      if (const std::string problem = find_ambiguity(choice, list); !problem.empty()) {
+      if (const std::string problem = find_problem(choice, list); !problem.empty()) {
         return bad_list(config, problem);
       }
       if (!allocator && choice.traits.prefers_own_memory) {

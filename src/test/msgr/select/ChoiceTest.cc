@@ -337,6 +337,8 @@ TEST_F(AutoChoice, ABadListIsRefusedWithTheCause) {
     blue.traits.hello_prefix = prefix;
     EXPECT_MENTIONS(complaint_about("blue posix"), "cannot be told from plain TCP");
   }
+  red.traits.retry_interval = {};
+  EXPECT_MENTIONS(complaint_about("red posix"), "retry_interval above 0");
 }
 
 TEST_F(AutoChoice, MemoryStatisticsAndDrainingCoverEveryCandidate) {
