@@ -39,7 +39,17 @@ admin_socket =
 
 Words ceph_ping_command(const Address& monitor, const TempFolder& folder) {
   const std::string path = folder.write("ceph.conf", ceph_global_section(monitor, folder, false));
-  return {"ceph", "-c", path, "ping", "mon.a"};
+  // `ceph ping` dials before it has made the object that authenticates. On a busy machine, about
+  // one run in 300 therefore dies of SIGSEGV in MonConnection::get_auth_request(), before it has
+  // asked for a session. Only that signal gets another try.
+  constexpr const char* kScript = R"(
+    for try in 1 2 3; do
+      setpriv --pdeathsig KILL "$@"
+      status=$?
+      [ $status = 139 ] || break
+    done
+    exit $status)";
+  return {"/bin/sh", "-c", kScript, "sh", "ceph", "-c", path, "ping", "mon.a"};
 }
 
 CephMonitor::CephMonitor(const CephMonitorOptions& options) {
