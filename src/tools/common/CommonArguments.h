@@ -27,9 +27,9 @@ struct ClientArguments {
 };
 
 /// Reads the file, the environment and the command line.
-Config parse_config(const CommonArguments& settings, const std::string& entity);
+Config parse_config(const CommonArguments& common, const std::string& entity);
 /// `default_entity` applies if neither --entity nor --name is given.
-MessengerOptions parse_messenger_options(const CommonArguments& settings,
+MessengerOptions parse_messenger_options(const CommonArguments& common,
                                          std::string_view default_entity);
 
 /// `flag` names the argument in messages.
