@@ -27,6 +27,7 @@ LIBRARY_LAYERS = [
     ["msg/async/posix", "msg/async/rdma/wire"],
     ["msg/async/rdma/device"],
     ["msg/async/rdma/memory"],
+    ["msg/async/rdma/queues"],
     ["msg/async/rdma/stream"],
     ["msg/async/rdma/setup"],
     ["msg/async/rdma"],

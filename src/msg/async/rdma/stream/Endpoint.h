@@ -3,8 +3,8 @@
 #include <memory>
 #include <optional>
 
+#include "msg/async/rdma/queues/CmConnection.h"
 #include "msg/async/rdma/stream/ClosingState.h"
-#include "msg/async/rdma/stream/CmConnection.h"
 #include "msg/async/rdma/stream/Inbound.h"
 #include "msg/async/rdma/stream/OneSided.h"
 #include "msg/async/rdma/stream/OpeningState.h"

@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "msg/async/SocketDelivery.h"
-#include "msg/async/rdma/stream/SendQueue.h"
+#include "msg/async/rdma/queues/SendQueue.h"
 #include "msg/async/rdma/wire/FlowControl.h"
 
 namespace msgr::rdma {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "msg/async/rdma/memory/KeyHistory.h"
-#include "msg/async/rdma/stream/SendQueue.h"
+#include "msg/async/rdma/queues/SendQueue.h"
 
 namespace msgr::rdma {
 

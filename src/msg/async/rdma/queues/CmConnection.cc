@@ -1,4 +1,4 @@
-#include "msg/async/rdma/stream/CmConnection.h"
+#include "msg/async/rdma/queues/CmConnection.h"
 
 #include <fmt/core.h>
 

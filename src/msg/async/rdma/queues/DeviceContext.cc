@@ -1,4 +1,4 @@
-#include "msg/async/rdma/stream/DeviceContext.h"
+#include "msg/async/rdma/queues/DeviceContext.h"
 
 #include <fmt/core.h>
 

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "msg/async/RemoteMemory.h"
-#include "msg/async/rdma/stream/QueuePair.h"
+#include "msg/async/rdma/queues/QueuePair.h"
 
 namespace msgr::rdma {
 

@@ -1,4 +1,4 @@
-#include "msg/async/rdma/stream/SendQueue.h"
+#include "msg/async/rdma/queues/SendQueue.h"
 
 #include "msg/os/Assert.h"
 

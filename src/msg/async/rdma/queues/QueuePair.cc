@@ -1,4 +1,4 @@
-#include "msg/async/rdma/stream/QueuePair.h"
+#include "msg/async/rdma/queues/QueuePair.h"
 
 #include <algorithm>
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "msg/async/rdma/device/Terms.h"
-#include "msg/async/rdma/stream/DeviceContext.h"
+#include "msg/async/rdma/queues/DeviceContext.h"
 
 namespace msgr::rdma {
 

@@ -2,7 +2,7 @@
 
 #include <rdma/rdma_cma.h>
 
-#include "msg/async/rdma/stream/QueuePair.h"
+#include "msg/async/rdma/queues/QueuePair.h"
 
 namespace msgr::rdma {
 

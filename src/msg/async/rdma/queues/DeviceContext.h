@@ -8,7 +8,7 @@
 #include "msg/async/rdma/device/CompletionQueues.h"
 #include "msg/async/rdma/memory/CreditBudget.h"
 #include "msg/async/rdma/memory/SendBuffers.h"
-#include "msg/async/rdma/stream/StackState.h"
+#include "msg/async/rdma/queues/StackState.h"
 
 namespace msgr::rdma {
 
