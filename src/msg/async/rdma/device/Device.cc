@@ -29,6 +29,12 @@ DeviceEvent copy_event(const ibv_async_event& event) {
   return copy;
 }
 
+/// Flags do not tell: mlx4 reports a limit of 0 windows and irdma no type, and both have them,
+/// while bnxt_re reports type 2 and cannot allocate one.
+bool can_allocate_window(ibv_pd* domain) {
+  return Owned<ibv_mw>(ibv_alloc_mw(domain, IBV_MW_TYPE_2)) != nullptr;
+}
+
 }  // namespace
 
 Result<std::shared_ptr<Device>> Device::open(ibv_device* device) {
@@ -54,7 +60,13 @@ Result<std::shared_ptr<Device>> Device::open(ibv_device* device) {
   if (Error error = make_nonblocking(self->context_->async_fd)) {
     return error;
   }
+  self->has_windows_ = self->can_pull() && can_allocate_window(self->domain_);
   return self;
+}
+
+Device::~Device() {
+  thread_.reset();  // Its tasks need the device open.
+  close();
 }
 
 // A forked child shares the parent's kernel objects, so it must not destroy any.
@@ -69,14 +81,9 @@ void Device::close() {
 
 void Device::close_if_failed() {
   const std::lock_guard lock(mutex_);
-  if (failed_ && subscribers_.empty() && registering_ == 0) {
+  if (failed_ && subscribers_.empty() && registering_ == 0 && !has_background_work()) {
     close();
   }
-}
-
-bool Device::has_windows() const {
-  constexpr unsigned kType2 = IBV_DEVICE_MEM_WINDOW_TYPE_2A | IBV_DEVICE_MEM_WINDOW_TYPE_2B;
-  return can_pull() && limits_.max_mw > 0 && (limits_.device_cap_flags & kType2) != 0;
 }
 
 uint8_t Device::read_depth() const {

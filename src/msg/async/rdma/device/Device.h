@@ -7,9 +7,11 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <string>
 
 #include "msg/Buffer.h"
+#include "msg/async/rdma/device/DeviceThread.h"
 #include "msg/async/rdma/device/Verbs.h"
 
 namespace msgr::rdma {
@@ -33,14 +35,15 @@ class Device {
   static Result<std::shared_ptr<Device>> open(ibv_device* device);
   Device(const Device&) = delete;
   Device& operator=(const Device&) = delete;
-  ~Device() { close(); }
+  ~Device();
 
   const std::string& name() const { return name_; }
   const std::string& sysfs_path() const { return sysfs_path_; }
   const ibv_device_attr& limits() const { return limits_; }
   bool is_iwarp() const { return iwarp_; }
   bool has_srq() const { return limits_.max_srq > 0 && limits_.max_srq_wr > 0; }
-  bool has_windows() const;
+  /// Whether a window of type 2 could be allocated when the device was opened.
+  bool has_windows() const { return has_windows_; }
   /// When soft-RoCE retransmits a request, it runs the binds behind it a second time. That breaks
   /// the queue pair, and on Linux 6.1 with no completion to say so.
   bool repeats_binds() const { return limits_.vendor_id == kSoftRoceVendor; }
@@ -59,6 +62,11 @@ class Device {
   /// Local access only: a peer reaches memory through windows. Sets errno if it returns null.
   ibv_mr* register_memory(MutableBytes memory);
   void deregister(ibv_mr* region);
+
+  /// Runs and destroys `task` on the device's thread; see also SlowCommands. If the device is open
+  /// now, it stays open until then.
+  void run_in_background(Task task) { thread_->post(std::move(task)); }
+  bool has_background_work() const { return !thread_->is_idle(); }
 
   /// Returns false, and does nothing, if the device has failed.
   [[nodiscard]] bool subscribe(uint64_t serial, Subscriber subscriber);
@@ -86,6 +94,7 @@ class Device {
   std::string sysfs_path_;
   ibv_device_attr limits_{};
   bool iwarp_ = false;
+  bool has_windows_ = false;
   pid_t process_ = 0;
   std::atomic<uint64_t> serial_ = 0;
   std::atomic<bool> changed_ = false;
@@ -96,6 +105,8 @@ class Device {
   ibv_pd* domain_ = nullptr;
   unsigned registering_ = 0;  // Calls under way, which take too long to hold the lock for.
   std::map<uint64_t, Subscriber> subscribers_;
+
+  std::optional<DeviceThread> thread_{std::in_place};
 };
 
 }  // namespace msgr::rdma

@@ -7,7 +7,7 @@ namespace msgr::rdma {
 Result<std::shared_ptr<DeviceContext>> WorkerContext::device_context_for(
     const std::shared_ptr<Device>& device) {
   for (DeviceInUse& entry : devices_) {
-    if (&entry.context->device() == device.get() && !entry.context->has_failed()) {
+    if (entry.device == device && !entry.context->has_failed()) {
       entry.was_unused = false;
       return entry.context;
     }
@@ -15,7 +15,7 @@ Result<std::shared_ptr<DeviceContext>> WorkerContext::device_context_for(
   Result<std::shared_ptr<DeviceContext>> device_context =
       DeviceContext::create(stack_, worker_, tallies_, device);
   if (device_context) {
-    devices_.push_back({*device_context});
+    devices_.push_back({device, *device_context});
     if (!ticker_) {
       stack_.memory.start_ticking();
       ticker_ = worker_.make_timer([this] { tick(); });
@@ -39,19 +39,29 @@ Result<std::shared_ptr<Endpoint>> WorkerContext::create_endpoint(const SocketAdd
   return Endpoint::create(*std::move(device_context), *std::move(route), client);
 }
 
+void WorkerContext::retire(DeviceInUse& entry) {
+  entry.context.reset();
+  retired_.push_back(std::move(entry.device));
+}
+
+void WorkerContext::forget_retired() {
+  std::erase_if(devices_, [](const DeviceInUse& entry) { return !entry.context; });
+  std::erase_if(retired_, [](const auto& device) { return !device->has_background_work(); });
+}
+
 void WorkerContext::tick() {
   for (DeviceInUse& entry : devices_) {
     entry.context->tick();
     const bool unused = entry.context.use_count() == 1;
     if (unused && (entry.was_unused || entry.context->has_failed())) {
-      entry.context.reset();
+      retire(entry);
     }
     entry.was_unused = unused;
   }
-  std::erase_if(devices_, [](const DeviceInUse& entry) { return !entry.context; });
+  forget_retired();
   stack_.devices.close_failed();
   stack_.memory.tick(worker_.now());
-  if (devices_.empty()) {
+  if (devices_.empty() && retired_.empty()) {
     stop_ticking();
   } else {
     ticker_->set(worker_.now() + kTickInterval);
@@ -73,12 +83,16 @@ void WorkerContext::drain(Task done) {
 
 // Every endpoint is closed by now, and its teardown has a deadline.
 void WorkerContext::continue_drain() {
-  if (std::ranges::any_of(
-          devices_, [](const DeviceInUse& entry) { return entry.context->has_queue_pairs(); })) {
+  for (DeviceInUse& entry : devices_) {
+    if (!entry.context->has_queue_pairs()) {
+      retire(entry);
+    }
+  }
+  forget_retired();
+  if (!devices_.empty() || !retired_.empty()) {
     drain_timer_->set(worker_.now() + std::chrono::milliseconds(2));
     return;
   }
-  devices_.clear();
   stop_ticking();
   worker_.post(std::move(on_drained_));
   drain_timer_.reset();

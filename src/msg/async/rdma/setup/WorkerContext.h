@@ -25,11 +25,14 @@ class WorkerContext {
 
  private:
   struct DeviceInUse {
+    std::shared_ptr<Device> device;
     std::shared_ptr<DeviceContext> context;
     bool was_unused = false;  // At the previous tick.
   };
 
   Result<std::shared_ptr<DeviceContext>> device_context_for(const std::shared_ptr<Device>& device);
+  void retire(DeviceInUse& entry);
+  void forget_retired();
   void tick();
   void stop_ticking();
   void continue_drain();
@@ -38,6 +41,8 @@ class WorkerContext {
   Worker& worker_;
   WorkerTallies tallies_;
   std::vector<DeviceInUse> devices_;
+  /// Devices whose threads may still be freeing what a dropped DeviceContext held.
+  std::vector<std::shared_ptr<Device>> retired_;
   std::unique_ptr<Timer> ticker_;
   std::unique_ptr<Timer> drain_timer_;
   Task on_drained_;
