@@ -1,7 +1,6 @@
 add_library(msgr_verbs_standin STATIC
-  ConnectionManager.cc Devices.cc EnumNames.cc Fabric.cc Memory.cc QueuePairs.cc Queues.cc
-  StandIn.cc
-  Transfers.cc)
+  Cards.cc ConnectionManager.cc Devices.cc EnumNames.cc Fabric.cc Memory.cc QueuePairs.cc Queues.cc
+  StandIn.cc Transfers.cc)
 target_include_directories(msgr_verbs_standin PUBLIC ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(msgr_verbs_standin PUBLIC RDMA::headers Threads::Threads)
 

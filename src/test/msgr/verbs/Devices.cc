@@ -3,6 +3,7 @@
 #include <endian.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <stdexcept>
 
 #include "test/msgr/verbs/Fabric.h"
@@ -34,7 +35,9 @@ void install_devices(const std::vector<DeviceSpec>& specs) {
     auto device = std::make_shared<Device>();
     device->spec = spec;
     device->guid = 0x0200'0000'0000'0001 + fabric().devices.size();
-    device->node_type = spec.transport == IBV_TRANSPORT_IWARP ? IBV_NODE_RNIC : IBV_NODE_CA;
+    device->node_type = spec.transport == IBV_TRANSPORT_IB ? IBV_NODE_CA
+                        : device->is_iwarp()               ? IBV_NODE_RNIC
+                                                           : IBV_NODE_UNSPECIFIED;
     device->transport_type = spec.transport;
     spec.name.copy(device->name, sizeof(device->name) - 1);
     spec.sysfs_path.copy(device->ibdev_path, sizeof(device->ibdev_path) - 1);
@@ -44,7 +47,8 @@ void install_devices(const std::vector<DeviceSpec>& specs) {
 
 void need_devices() {
   if (fabric().devices.empty() && !fabric().devices_chosen) {
-    install_devices({DeviceSpec{}});
+    const char* card = std::getenv("MSGR_TEST_CARD");
+    install_devices({card != nullptr && *card != '\0' ? card_profile(card) : DeviceSpec{}});
   }
 }
 
@@ -68,9 +72,9 @@ PortSpec* open_port(Call& call, ibv_context* handle, uint32_t number) {
   return port != nullptr ? port : call.refuse(Breach::bad_argument, "no such port");
 }
 
-ibv_gid_entry gid_entry(const Gid& gid, uint32_t port) {
+ibv_gid_entry gid_entry(const Device& card, const Gid& gid, uint32_t port) {
   return {parse_gid(gid.address), static_cast<uint32_t>(gid.index), port, gid.type,
-          gid.type == IBV_GID_TYPE_IB ? 0 : gid.ifindex};
+          gid.type == IBV_GID_TYPE_IB && !card.is_iwarp() ? 0 : gid.ifindex};
 }
 
 int query_gid(Call& call, ibv_context* handle, uint32_t port_number, uint32_t index,
@@ -79,7 +83,7 @@ int query_gid(Call& call, ibv_context* handle, uint32_t port_number, uint32_t in
     if (index >= static_cast<uint32_t>(port->gid_table_length)) {
       call.fail(EINVAL);
     } else if (const Gid* gid = static_cast<Context*>(handle)->card->gid(port_number, index)) {
-      entry = gid_entry(*gid, port_number);
+      entry = gid_entry(*static_cast<Context*>(handle)->card, *gid, port_number);
     } else {
       call.fail(ENODATA);
     }
@@ -182,7 +186,7 @@ ibv_context* ibv_open_device(ibv_device* device) {
   context->device = device;
   context->cmd_fd = -1;
   context->async_fd = context->events.descriptor();
-  context->num_comp_vectors = 4;
+  context->num_comp_vectors = card->spec.completion_vectors;
   context->ops.poll_cq = poll_completions;
   context->ops.req_notify_cq = arm_completions;
   context->ops.post_send = post_sends;
@@ -223,18 +227,23 @@ int ibv_query_device(ibv_context* context, ibv_device_attr* device_attr) {
     attr.node_guid = attr.sys_image_guid = htobe64(opened->card->guid);
     attr.max_mr_size = UINT64_MAX;
     attr.page_size_cap = 4096;
-    attr.device_cap_flags = IBV_DEVICE_RC_RNR_NAK_GEN;
+    attr.device_cap_flags = opened->card->is_iwarp() ? 0 : IBV_DEVICE_RC_RNR_NAK_GEN;
     attr.max_qp = attr.max_cq = attr.max_pd = spec.max_qp;
     attr.max_qp_wr = spec.max_qp_wr;
-    attr.max_sge = spec.max_sge;
+    // The kernel reports the lesser of the two limits.
+    attr.max_sge = std::min(spec.max_sge, spec.max_receive_sge.value_or(spec.max_sge));
     attr.max_sge_rd = spec.max_read_sge;
     attr.max_cqe = spec.max_cqe;
     attr.max_mr = 1 << 20;
-    attr.max_qp_rd_atom = attr.max_qp_init_rd_atom = spec.max_rd_atomic;
+    attr.max_qp_rd_atom = spec.max_rd_atomic;
+    attr.max_qp_init_rd_atom = spec.max_initiated_reads.value_or(spec.max_rd_atomic);
     attr.max_res_rd_atom = spec.max_rd_atomic * spec.max_qp;
     attr.max_pkeys = 16;
     attr.phys_port_cnt = spec.ports.size();
-    if (spec.has_windows) {
+    if (spec.window_claims) {
+      attr.device_cap_flags |= spec.window_claims->flags | IBV_DEVICE_MEM_MGT_EXTENSIONS;
+      attr.max_mw = spec.window_claims->max_mw;
+    } else if (spec.has_windows) {
       attr.device_cap_flags |=
           IBV_DEVICE_MEM_WINDOW | IBV_DEVICE_MEM_WINDOW_TYPE_2B | IBV_DEVICE_MEM_MGT_EXTENSIONS;
       attr.max_mw = 1 << 20;
@@ -242,7 +251,7 @@ int ibv_query_device(ibv_context* context, ibv_device_attr* device_attr) {
     if (spec.has_srq) {
       attr.max_srq = 1024;
       attr.max_srq_wr = spec.max_srq_wr;
-      attr.max_srq_sge = spec.max_sge;
+      attr.max_srq_sge = spec.max_receive_sge.value_or(spec.max_sge);
     }
   }
   return call.error();
@@ -297,7 +306,7 @@ ssize_t _ibv_query_gid_table(ibv_context* context, ibv_gid_entry* entries, size_
       if (count == max_entries) {
         return -EINVAL;
       }
-      entries[count++] = gid_entry(gid, port);
+      entries[count++] = gid_entry(*opened->card, gid, port);
     }
   }
   return static_cast<ssize_t>(count);

@@ -3,10 +3,12 @@
 
 #include <fcntl.h>
 #include <poll.h>
+#include <pthread.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 
 namespace msgr::standin {
 
@@ -64,6 +66,23 @@ void EventQueue::clear_if_empty() {
 
 namespace {
 thread_local int calls_in_progress = 0;
+
+void count_if_slow(std::string_view verb) {
+  if (verb != "ibv_reg_mr" && verb != "ibv_dereg_mr" && verb != "ibv_alloc_mw" &&
+      verb != "ibv_dealloc_mw") {
+    return;
+  }
+  std::array<char, 16> name{};
+  pthread_getname_np(pthread_self(), name.data(), name.size());
+  const std::thread::id thread = std::this_thread::get_id();
+  for (SlowCalls& calls : fabric().slow_calls) {
+    if (calls.thread == thread && calls.verb == verb && calls.thread_name == name.data()) {
+      ++calls.count;
+      return;
+    }
+  }
+  fabric().slow_calls.push_back({std::string(verb), thread, name.data(), 1});
+}
 }  // namespace
 
 Call::Presence::Presence() { ++calls_in_progress; }
@@ -71,6 +90,11 @@ Call::Presence::~Presence() { --calls_in_progress; }
 bool in_call() { return calls_in_progress > 0; }
 
 Call::Call(std::string_view verb, Kind kind) : lock(fabric().mutex), verb_(verb), kind_(kind) {
+  count_if_slow(verb);
+  ++fabric().held_calls;
+  fabric().verbs_released.wait(lock, [verb] { return !fabric().held_verbs.contains(verb); });
+  --fabric().held_calls;
+
   CallFailure& failure = fabric().call_failure;
   const bool matches = failure.verb.empty() ? kind == ordinary : failure.verb == verb;
   if (failure.times > 0 && matches && --failure.nth <= 0) {

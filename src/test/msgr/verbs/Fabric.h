@@ -1,6 +1,7 @@
 // The stand-in's objects. Each verbs structure is the base of one, and a single lock guards all.
 #pragma once
 
+#include <condition_variable>
 #include <deque>
 #include <map>
 #include <memory>
@@ -52,6 +53,7 @@ struct Device : ibv_device {
   uint32_t next_qp_number = 0;
   std::map<uint32_t, Qp*> qps;
 
+  bool is_iwarp() const { return spec.transport == IBV_TRANSPORT_IWARP; }
   PortSpec* port(uint32_t number);
   const Gid* gid(uint32_t port_number, uint32_t index);
 };
@@ -127,6 +129,8 @@ struct Completion {
 struct Cq : ibv_cq, Object {
   enum class Armed { no, solicited, any } armed = Armed::no;
   std::deque<Completion> entries;
+  uint64_t serial = 0;
+  int completion_vector = 0;
 };
 
 struct Request {
@@ -180,6 +184,10 @@ struct Fabric {
   Behaviour behaviour;
   int deliveries_allowed = 0;
   std::function<void(ibv_cq*)> before_arming;
+  std::set<std::string, std::less<>> held_verbs;
+  std::condition_variable verbs_released;
+  int held_calls = 0;
+  std::vector<SlowCalls> slow_calls;
   CallFailure call_failure{.times = 0};
   std::string failed_call;
   std::optional<WorkFailure> work_failure;

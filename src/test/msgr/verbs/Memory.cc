@@ -193,6 +193,8 @@ ibv_wc_status bind_window(const Qp& qp, const ibv_send_wr& wr) {
     violate(Breach::access_denied, "bind: the region lacks the right to bind, or local write");
   } else if (info.length == 0 || !within(info.addr, info.length, region)) {
     violate(Breach::out_of_bounds, "bind: the range is empty or leaves its region");
+  } else if (info.length > qp.owner->card->spec.max_window_bytes) {
+    violate(Breach::out_of_bounds, "bind: the range is longer than the device's largest window");
   } else {
     window.key = wr.bind_mw.rkey;
     window.region = &region;

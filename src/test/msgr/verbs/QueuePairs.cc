@@ -28,9 +28,14 @@ constexpr Transition kTransitions[] = {
     {IBV_QPS_RTS, IBV_QPS_RTS, 0, kReadyMask},
 };
 
-std::optional<Transition> find_transition(ibv_qp_state from, ibv_qp_state to) {
+std::optional<Transition> find_transition(const Device& card, ibv_qp_state from, ibv_qp_state to) {
   if (to == IBV_QPS_RESET || (to == IBV_QPS_ERR && from != IBV_QPS_RESET)) {
     return Transition{from, to, 0, 0};
+  }
+  if (card.is_iwarp()) {  // Only the driver takes a QP further, as it connects.
+    return from <= IBV_QPS_INIT && to == IBV_QPS_INIT
+               ? std::optional(Transition{from, to, 0, IBV_QP_PORT | IBV_QP_ACCESS_FLAGS})
+               : std::nullopt;
   }
   for (const Transition& transition : kTransitions) {
     if (transition.from == from && transition.to == to) {
@@ -68,7 +73,7 @@ ibv_qp_attr merge_attributes(ibv_qp_attr now, const ibv_qp_attr& given, int mask
 const char* attribute_fault(Device& card, const ibv_qp_attr& attr) {
   const PortSpec* port = card.port(attr.port_num);
   const ibv_ah_attr& path = attr.ah_attr;
-  if (port == nullptr || attr.pkey_index >= port->pkeys.size()) {
+  if (port == nullptr || (!card.is_iwarp() && attr.pkey_index >= port->pkeys.size())) {
     return "no such port or partition key";
   }
   if (attr.qp_state == IBV_QPS_INIT) {
@@ -77,7 +82,8 @@ const char* attribute_fault(Device& card, const ibv_qp_attr& attr) {
   if (attr.path_mtu < IBV_MTU_256 || attr.path_mtu > port->mtu) {
     return "the path MTU exceeds the port's";
   }
-  if (std::max(attr.max_rd_atomic, attr.max_dest_rd_atomic) > card.spec.max_rd_atomic) {
+  if (attr.max_dest_rd_atomic > card.spec.max_rd_atomic ||
+      attr.max_rd_atomic > card.spec.max_initiated_reads.value_or(card.spec.max_rd_atomic)) {
     return "more reads in flight than the device allows";
   }
   if ((attr.dest_qp_num | attr.rq_psn | attr.sq_psn) >> 24 != 0 || path.sl > 15 ||
@@ -224,7 +230,7 @@ void fail_qp(Qp& qp) {
 }
 
 void empty_qp(Qp& qp) {
-  if (fabric().behaviour.purge_on_destroy) {
+  if (fabric().behaviour.purge_on_destroy || qp.owner->card->spec.purges_on_destroy) {
     purge_completions(qp.send_cq, qp.serial);
     purge_completions(qp.recv_cq, qp.serial);
   }
@@ -254,17 +260,33 @@ ibv_qp* ibv_create_qp(ibv_pd* pd, ibv_qp_init_attr* qp_init_attr) {
   if (srq != nullptr) {
     cap.max_recv_wr = cap.max_recv_sge = 0;
   }
+  const DeviceSpec& spec = card.spec;
+  if (spec.transport == IBV_TRANSPORT_UNSPECIFIED) {
+    return call.fail(EOPNOTSUPP);
+  }
   if (init.qp_type != IBV_QPT_RC || send_cq->owner != domain->owner ||
       recv_cq->owner != domain->owner || (srq != nullptr && srq->owner != domain->owner)) {
     return call.refuse(Breach::bad_argument, "not RC, or its parts are of different contexts");
   }
-  if (std::max(cap.max_send_wr, cap.max_recv_wr) > static_cast<uint32_t>(card.spec.max_qp_wr) ||
-      std::max(cap.max_send_sge, cap.max_recv_sge) > static_cast<uint32_t>(card.spec.max_sge)) {
+  if (std::max(cap.max_send_wr, cap.max_recv_wr) > static_cast<uint32_t>(spec.max_qp_wr) ||
+      (spec.needs_both_queues && std::min(cap.max_send_wr, cap.max_recv_wr) == 0) ||
+      cap.max_send_sge > static_cast<uint32_t>(spec.max_sge) ||
+      cap.max_recv_sge > static_cast<uint32_t>(spec.max_receive_sge.value_or(spec.max_sge))) {
     return call.refuse(Breach::bad_argument, "the capacities are beyond the device's limits");
   }
   // No query tells the inline limit, so trying is the only way to learn it.
-  if (cap.max_inline_data > card.spec.max_inline_bytes) {
-    return call.fail(EINVAL);
+  if (cap.max_inline_data > spec.max_inline_bytes) {
+    switch (spec.excess_inline) {
+      case ExcessInline::fails:
+        return call.fail(EINVAL);
+      case ExcessInline::fails_without_errno:
+        return nullptr;
+      case ExcessInline::is_reduced:
+        cap.max_inline_data = spec.max_inline_bytes;
+        break;
+      case ExcessInline::fails_when_posted:
+        break;
+    }
   }
   if (std::ssize(card.qps) >= card.spec.max_qp) {
     return call.fail(ENOMEM);
@@ -273,7 +295,12 @@ ibv_qp* ibv_create_qp(ibv_pd* pd, ibv_qp_init_attr* qp_init_attr) {
   auto qp = std::make_unique<Qp>();
   const uint64_t payload_bytes =
       std::max<uint64_t>(cap.max_inline_data + 4, cap.max_send_sge * sizeof(ibv_sge));
-  qp->queue_bytes = ring_bytes(cap.max_send_wr, (32 + payload_bytes + 63) / 64 * 64) +
+  const uint64_t request_bytes = (spec.request_header_bytes + payload_bytes + 63) / 64 * 64;
+  if (spec.rounds_inline_up) {
+    cap.max_inline_data =
+        std::min<uint64_t>(request_bytes - spec.request_header_bytes - 4, spec.max_inline_bytes);
+  }
+  qp->queue_bytes = ring_bytes(cap.max_send_wr, request_bytes) +
                     ring_bytes(cap.max_recv_wr, cap.max_recv_sge * sizeof(ibv_sge));
   if (!call.may_pin(qp->queue_bytes)) {
     return nullptr;
@@ -311,7 +338,8 @@ int ibv_modify_qp(ibv_qp* qp, ibv_qp_attr* attr, int attr_mask) {
     return call.error();
   }
   const ibv_qp_attr next = merge_attributes(changing->attr, *attr, attr_mask);
-  const auto transition = find_transition(changing->attr.qp_state, next.qp_state);
+  const auto transition =
+      find_transition(*changing->owner->card, changing->attr.qp_state, next.qp_state);
   if (!transition && changing->attr.qp_state == IBV_QPS_ERR && qp->state != IBV_QPS_ERR) {
     call.fail(EINVAL);  // The caller cannot have known that the QP had just failed.
   } else if (!transition) {

@@ -189,6 +189,8 @@ ibv_cq* ibv_create_cq(ibv_context* context, int cqe, void* cq_context, ibv_comp_
   cq->channel = channel;
   cq->cq_context = cq_context;
   cq->cqe = cqe;
+  cq->serial = fabric().next_serial++;
+  cq->completion_vector = comp_vector;
   Object* parent = owner;
   if (channel != nullptr) {
     parent = static_cast<Channel*>(channel);
@@ -203,7 +205,9 @@ int ibv_resize_cq(ibv_cq* cq, int cqe) {
     return call.error();
   }
   const uint64_t bytes = ring_bytes(cqe + 1, 64);
-  if (cqe < std::ssize(resized->entries) || cqe > resized->owner->card->spec.max_cqe) {
+  if (!resized->owner->card->spec.can_resize_cq) {
+    call.fail(EOPNOTSUPP);
+  } else if (cqe < std::ssize(resized->entries) || cqe > resized->owner->card->spec.max_cqe) {
     call.refuse(Breach::bad_argument, "the size is too small for its entries, or too large");
   } else if (call.may_pin(bytes)) {
     fabric().counters.queue_bytes += bytes - resized->queue_bytes;
@@ -250,7 +254,7 @@ ibv_srq* ibv_create_srq(ibv_pd* pd, ibv_srq_init_attr* srq_init_attr) {
     return call.fail(EOPNOTSUPP);
   }
   if (attr.max_wr < 1 || attr.max_wr > static_cast<uint32_t>(spec.max_srq_wr) ||
-      attr.max_sge > static_cast<uint32_t>(spec.max_sge)) {
+      attr.max_sge > static_cast<uint32_t>(spec.max_receive_sge.value_or(spec.max_sge))) {
     return call.refuse(Breach::bad_argument, "the size is beyond the device's limits");
   }
   auto srq = std::make_unique<Srq>();

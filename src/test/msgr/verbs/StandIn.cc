@@ -37,6 +37,16 @@ void announce(const Device& device, ibv_event_type type, int port) {
   run_stalled();
 }
 
+template <class Key, class Value>
+std::vector<Value> values_of(const std::map<Key, Value>& map) {
+  std::vector<Value> values;
+  values.reserve(map.size());
+  for (const auto& [key, value] : map) {
+    values.push_back(value);
+  }
+  return values;
+}
+
 }  // namespace
 
 void set_devices(const std::vector<DeviceSpec>& devices) {
@@ -106,6 +116,22 @@ void before_arming(std::function<void(ibv_cq*)> hook) {
   fabric().before_arming = std::move(hook);
 }
 
+void hold_calls(const std::string& verb) {
+  const std::lock_guard lock(fabric().mutex);
+  fabric().held_verbs.insert(verb);
+}
+
+void release_calls() {
+  const std::lock_guard lock(fabric().mutex);
+  fabric().held_verbs.clear();
+  fabric().verbs_released.notify_all();
+}
+
+int held_calls() {
+  const std::lock_guard lock(fabric().mutex);
+  return fabric().held_calls;
+}
+
 void fail_call(const CallFailure& failure) {
   const std::lock_guard lock(fabric().mutex);
   fabric().call_failure = failure;
@@ -165,6 +191,44 @@ std::vector<QpInfo> queue_pairs() {
   return list;
 }
 
+std::vector<CqInfo> completion_queues() {
+  const std::lock_guard lock(fabric().mutex);
+  std::map<uint64_t, CqInfo> by_age;
+  for (const auto& [handle, object] : fabric().objects) {
+    if (const auto* cq = dynamic_cast<const Cq*>(object.get())) {
+      by_age[cq->serial] = {cq->cqe, cq->completion_vector};
+    }
+  }
+  return values_of(by_age);
+}
+
+std::vector<RegionInfo> regions() {
+  const std::lock_guard lock(fabric().mutex);
+  std::map<uint32_t, RegionInfo> by_age;
+  for (const auto& [key, region] : fabric().regions) {
+    by_age[key] = {region->addr, region->length, region->access};
+  }
+  return values_of(by_age);
+}
+
+std::vector<SlowCalls> slow_calls() {
+  const std::lock_guard lock(fabric().mutex);
+  return fabric().slow_calls;
+}
+
+uint64_t slow_call_count(std::string_view verb) {
+  uint64_t count = 0;
+  for (const SlowCalls& calls : slow_calls()) {
+    count += calls.verb == verb ? calls.count : 0;
+  }
+  return count;
+}
+
+void forget_slow_calls() {
+  const std::lock_guard lock(fabric().mutex);
+  fabric().slow_calls.clear();
+}
+
 std::vector<Violation> take_violations() {
   const std::lock_guard lock(fabric().mutex);
   return std::exchange(fabric().violations, {});
@@ -178,6 +242,8 @@ uint64_t take_rnr_events() {
 void reset() {
   set_behaviour({});
   before_arming(nullptr);
+  release_calls();
+  forget_slow_calls();
   fail_call({.times = 0});
 
   Fabric& all = fabric();

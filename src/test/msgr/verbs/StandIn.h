@@ -5,6 +5,7 @@
 // Unless told otherwise it has one RoCE v2 device, "standin0", that holds 127.0.0.1 and ::1, and
 // carries out work requests as they are posted. It has no thread and no clock. Like a card, it
 // scribbles on posted receive buffers and on the undefined fields of failed completions.
+// The environment variable MSGR_TEST_CARD gives that device one of card_profile()'s profiles.
 //
 // Every function here may be called from any thread.
 #pragma once
@@ -15,7 +16,10 @@
 #include <cstdint>
 #include <functional>
 #include <limits>
+#include <optional>
 #include <string>
+#include <string_view>
+#include <thread>
 #include <vector>
 
 namespace msgr::standin {
@@ -26,7 +30,7 @@ struct Gid {
   int index = 0;          // Indexes that no Gid names are holes.
   std::string address{};  // IPv4 or IPv6 text.
   ibv_gid_type type = IBV_GID_TYPE_ROCE_V2;
-  uint32_t ifindex = 1;  // The loopback link.
+  uint32_t ifindex = 1;  // The loopback link. On iWARP before Linux 6.6 it is 0.
   bool routable = true;  // Whether a QP can be pointed at it.
 };
 
@@ -40,13 +44,22 @@ struct PortSpec {
   int gid_table_length = 16;
 };
 
+// What ibv_create_qp does when asked for more than max_inline_bytes.
+enum class ExcessInline { fails, fails_without_errno, is_reduced, fails_when_posted };
+
+// What ibv_query_device says of memory windows.
+struct WindowClaims {
+  unsigned flags = 0;
+  int max_mw = 0;
+};
+
 struct DeviceSpec {
   std::string name = "standin0";
   std::vector<PortSpec> ports = {PortSpec{}};
   ibv_transport_type transport = IBV_TRANSPORT_IB;
   std::string sysfs_path{};  // Becomes ibv_device::ibdev_path.
   bool has_srq = true;
-  bool has_windows = true;
+  bool has_windows = true;  // Whether they can be allocated and bound, whatever is claimed.
   uint32_t max_inline_bytes = 220;
   int max_sge = 16;
   int max_read_sge = 4;
@@ -56,7 +69,37 @@ struct DeviceSpec {
   int max_cqe = (1 << 22) - 1;
   int max_rd_atomic = 16;
   uint32_t max_message_bytes = 1U << 30;
+  std::optional<int> max_receive_sge{};      // Else max_sge.
+  std::optional<int> max_initiated_reads{};  // Else max_rd_atomic.
+  int completion_vectors = 4;
+  bool can_resize_cq = true;
+  bool has_immediate_data = true;
+  bool needs_both_queues = false;      // Neither depth of a QP may be 0.
+  uint32_t request_header_bytes = 32;  // Counts towards Counters::queue_bytes.
+  bool purges_on_destroy = false;      // As if Behaviour::purge_on_destroy were always set.
+  bool ignores_ack_timeout = false;    // As if Behaviour::retry_for_ever were always set.
+
+  ExcessInline excess_inline = ExcessInline::fails;
+  bool rounds_inline_up = false;  // It grants all the room that a request has.
+  // Whatever was granted, posting takes 16 inline bytes for each gather entry of the QP, or 32.
+  bool inline_lies_in_gather_list = false;
+  int long_inline_error = EINVAL;  // These two are what ibv_post_send returns.
+  int unknown_opcode_error = EINVAL;
+
+  std::optional<WindowClaims> window_claims{};  // Else the truth.
+  uint64_t max_window_bytes = std::numeric_limits<uint64_t>::max();
+  bool bind_overwrites_key = false;  // Posting a bind stores the new key in ibv_mw::rkey.
+
+  bool listener_owns_requests = false;  // Destroying it resets those not yet accepted.
+  bool cm_id_holds_qp = false;          // Destroying a QP waits for the id that connected it.
 };
+
+// The limits and quirks of a real card, on a device that is still "standin0" at 127.0.0.1 and ::1.
+//   RoCE:    mlx5, mlx4, irdma_roce, bnxt_re, hns, hns_hip09, qedr
+//   iWARP:   irdma_iwarp, irdma_x722, erdma, cxgb4
+//   Neither: efa
+// Throws std::invalid_argument for any other name.
+DeviceSpec card_profile(std::string_view name);
 
 // Replaces the device list. Call it while no device is open.
 void set_devices(const std::vector<DeviceSpec>& devices);
@@ -80,6 +123,14 @@ enum class LastWqe {
   never,
 };
 
+// Unless `ready`, each SEND meets a receiver that is not ready, whatever is posted there. It counts
+// in rnr_events once. On iWARP, which has no such retries, it ends the connection.
+enum class Receivers {
+  ready,
+  briefly_late,  // The SEND waits, unless its QP's rnr_retry is 0.
+  late,          // The SEND waits only if rnr_retry is 7, which means for ever.
+};
+
 struct Behaviour {
   bool hold_delivery = false;          // Work requests wait in their send queues.
   bool hold_send_completions = false;  // They reach the peer, but the sender is not told.
@@ -93,6 +144,7 @@ struct Behaviour {
   LastWqe last_wqe = LastWqe::prompt;
   // Bounds Counters::pinned_bytes + queue_bytes; what would pass it fails with ENOMEM.
   uint64_t locked_memory_limit_bytes = std::numeric_limits<uint64_t>::max();
+  Receivers receivers = Receivers::ready;
 };
 
 // Whatever the new behaviour no longer holds back happens before this returns.
@@ -105,6 +157,13 @@ void deliver(int work_requests);
 // held: a completion that it causes lands between the last empty poll and arming.
 void before_arming(std::function<void(ibv_cq*)> hook);
 
+// From now on each call of this verb, such as "ibv_reg_mr", blocks before it has any effect. Other
+// verbs go on. Several may be held at once.
+void hold_calls(const std::string& verb);
+void release_calls();
+// How many threads are blocked in this way.
+int held_calls();
+
 // Failures
 
 struct CallFailure {
@@ -112,7 +171,7 @@ struct CallFailure {
   std::string verb{};
   int nth = 1;  // Counted from now.
   int times = 1;
-  int error = ENOMEM;
+  int error = ENOMEM;  // An exhausted RDMA cgroup gives EAGAIN.
 };
 // Replaces the previous request; `times = 0` just cancels that.
 void fail_call(const CallFailure& failure);
@@ -172,6 +231,34 @@ struct QpInfo {
 };
 // The live QPs, oldest first.
 std::vector<QpInfo> queue_pairs();
+
+struct CqInfo {
+  int entries = 0;
+  int completion_vector = 0;
+};
+// The live CQs, oldest first.
+std::vector<CqInfo> completion_queues();
+
+struct RegionInfo {
+  void* address = nullptr;
+  size_t bytes = 0;
+  unsigned access = 0;  // With optional flags, such as IBV_ACCESS_RELAXED_ORDERING.
+};
+// The live memory regions, oldest first.
+std::vector<RegionInfo> regions();
+
+// One thread's calls of a verb that is a slow command on a card: ibv_reg_mr, ibv_dereg_mr,
+// ibv_alloc_mw or ibv_dealloc_mw. Calls that fail or are still held count too.
+struct SlowCalls {
+  std::string verb;
+  std::thread::id thread;
+  std::string thread_name;
+  uint64_t count = 0;
+};
+// Both cover the time since reset() or forget_slow_calls().
+std::vector<SlowCalls> slow_calls();
+uint64_t slow_call_count(std::string_view verb);
+void forget_slow_calls();
 
 // A breach of the verbs contract. The call also fails, where a card would fail it.
 enum class Breach {

@@ -106,9 +106,11 @@ ibv_wc_status access_remotely(Request& request, Work work, Qp& peer) {
 
 // Carries out a SEND or a WRITE with immediate data, which use up one of the peer's receives.
 Ending consume_receive(const Qp& qp, Request& request, Work work, Qp& peer) {
-  if (peer.receives->posted.empty()) {
+  const Receivers receivers = fabric().behaviour.receivers;
+  if (peer.receives->posted.empty() || receivers != Receivers::ready) {
     fabric().counters.rnr_events += std::exchange(request.met_rnr, true) ? 0 : 1;
-    return qp.attr.rnr_retry == 7 ? Ending() : IBV_WC_RNR_RETRY_EXC_ERR;
+    const int retries_needed = receivers == Receivers::briefly_late ? 1 : 7;
+    return qp.attr.rnr_retry >= retries_needed ? Ending() : IBV_WC_RNR_RETRY_EXC_ERR;
   }
   if (const Ending forced = forced_status(peer, Work::receive)) {
     return fail_receive(peer, *forced, IBV_WC_REM_OP_ERR);
@@ -170,7 +172,8 @@ Ending execute(Qp& qp, Request& request) {
     return std::nullopt;  // It drops packets until it is ready, and the sender retries.
   }
   if (peer == nullptr || !paths_agree(qp, *peer)) {
-    return behaviour.retry_for_ever ? Ending() : IBV_WC_RETRY_EXC_ERR;
+    const bool waits = behaviour.retry_for_ever || qp.owner->card->spec.ignores_ack_timeout;
+    return waits ? Ending() : IBV_WC_RETRY_EXC_ERR;
   }
   if (peer->attr.qp_state == IBV_QPS_RTR && !std::exchange(peer->established, true)) {
     raise_event(*peer, IBV_EVENT_COMM_EST);
@@ -213,21 +216,36 @@ void run_queue(Qp& qp) {
   }
 }
 
+bool has_opcode(const DeviceSpec& spec, ibv_wr_opcode opcode) {
+  switch (opcode) {
+    case IBV_WR_BIND_MW:
+    case IBV_WR_LOCAL_INV:
+    case IBV_WR_SEND_WITH_INV:
+      return spec.has_windows;
+    case IBV_WR_SEND_WITH_IMM:
+    case IBV_WR_RDMA_WRITE_WITH_IMM:
+      return spec.has_immediate_data;
+    default:
+      return work_of(opcode).has_value();
+  }
+}
+
+// It may be less than what creation granted.
+uint32_t postable_inline_bytes(const Qp& qp) {
+  const DeviceSpec& spec = qp.owner->card->spec;
+  return spec.inline_lies_in_gather_list ? std::max(32U, 16 * qp.attr.cap.max_send_sge)
+                                         : spec.max_inline_bytes;
+}
+
 // What is wrong with the form of a request of this many bytes; null if nothing.
 const char* request_fault(const Qp& qp, const ibv_send_wr& wr, uint64_t bytes) {
   const DeviceSpec& spec = qp.owner->card->spec;
   const std::optional<Work> work = work_of(wr.opcode);
-  const bool uses_windows =
-      work == Work::bind || work == Work::invalidate || wr.opcode == IBV_WR_SEND_WITH_INV;
-  if (!work || (uses_windows && !spec.has_windows)) {
-    return "the device does not have this opcode";
-  }
   if (static_cast<uint32_t>(wr.num_sge) > qp.attr.cap.max_send_sge ||
       (work == Work::read && wr.num_sge > spec.max_read_sge)) {
     return "too many gather entries";
   }
-  if ((wr.send_flags & IBV_SEND_INLINE) != 0 &&
-      (bytes > qp.attr.cap.max_inline_data || (work != Work::send && work != Work::write))) {
+  if ((wr.send_flags & IBV_SEND_INLINE) != 0 && work != Work::send && work != Work::write) {
     return "this cannot be sent inline";
   }
   if (bytes > spec.max_message_bytes) {
@@ -245,12 +263,22 @@ void post_one(Call& call, Qp& qp, const ibv_send_wr& wr) {
   for (const ibv_sge& slice : list) {
     bytes += slice.length;
   }
+  const DeviceSpec& spec = qp.owner->card->spec;
+  const bool is_inline = (wr.send_flags & IBV_SEND_INLINE) != 0;
   if (qp.attr.qp_state != IBV_QPS_RTS && qp.attr.qp_state != IBV_QPS_ERR) {
     call.refuse(Breach::wrong_state, "the QP is not ready to send");
   } else if (qp.sends.size() >= qp.attr.cap.max_send_wr) {
     call.refuse(Breach::queue_overrun, "the send queue is full", ENOMEM);
+  } else if (!has_opcode(spec, wr.opcode)) {
+    call.refuse(Breach::bad_argument, "the device does not have this opcode",
+                spec.unknown_opcode_error);
   } else if (const char* fault = request_fault(qp, wr, bytes)) {
     call.refuse(Breach::bad_argument, fault);
+  } else if (is_inline && bytes > qp.attr.cap.max_inline_data) {
+    call.refuse(Breach::bad_argument, "more inline bytes than the QP was granted",
+                spec.long_inline_error);
+  } else if (is_inline && bytes > postable_inline_bytes(qp)) {
+    call.fail(spec.long_inline_error);  // The caller cannot have known.
   }
   if (call.error() != 0) {
     return;
@@ -260,7 +288,11 @@ void post_one(Call& call, Qp& qp, const ibv_send_wr& wr) {
   Request& request = qp.sends.emplace_back();
   request.wr = wr;
   request.bytes = bytes;
-  if ((wr.send_flags & IBV_SEND_INLINE) != 0) {
+  if (wr.opcode == IBV_WR_BIND_MW && spec.bind_overwrites_key &&
+      fabric().objects.contains(wr.bind_mw.mw)) {
+    wr.bind_mw.mw->rkey = wr.bind_mw.rkey;
+  }
+  if (is_inline) {
     for (const ibv_sge& slice : list) {
       request.inline_data.append(reinterpret_cast<const char*>(slice.addr), slice.length);
     }
