@@ -37,3 +37,4 @@ test -e writable/file
 check "a guest that dies is reported" 125 '' '*stopped before the command ended*' busybox reboot -nf
 check "a timeout ends the guest" 124 '' '*timed out*' --timeout 0.5 sleep 1000
 check "a wrong option is named" 125 '' "*not '5.4'*" --kernel 5.4 true
+check "a wrong device is named" 125 '' "*not 'mlx5'*" --device mlx5 true
