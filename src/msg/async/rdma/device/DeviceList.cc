@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "msg/async/rdma/device/Netlink.h"
+
 namespace msgr::rdma {
 
 bool DeviceList::refresh_if_changed() {
@@ -22,9 +24,14 @@ bool DeviceList::refresh_if_changed() {
 
 void DeviceList::refresh() {
   refreshed_ = std::chrono::steady_clock::now();
-  const auto ask = [](Entry& entry) {
+  std::optional<Result<Interfaces>> interfaces;  // Not read on a host without a device.
+  const auto ask = [&](Entry& entry) {
     if (entry.device && !entry.device->has_failed()) {
-      Result<std::vector<Port>> ports = query_ports(entry.device);
+      if (!interfaces) {
+        interfaces.emplace(read_interfaces());
+      }
+      Result<std::vector<Port>> ports =
+          query_ports(entry.device, *interfaces ? **interfaces : Interfaces());
       entry.error = ports.error();
       entry.ports = ports ? *std::move(ports) : std::vector<Port>();
     }
@@ -109,7 +116,8 @@ std::optional<Route> DeviceList::best_route(const SocketAddress& local,
     return !holds_ip(route) && route.ip != Gid{} && !(is_roce(route.fabric) && filter_.names_gid());
   });
   const auto best = std::ranges::max_element(routes, {}, [&](const Route& route) {
-    return std::tuple(holds_ip(route), route.fabric == fabric, route.fabric == Fabric::roce_v2);
+    return std::tuple(holds_ip(route), route.fabric == fabric, route.fabric == Fabric::roce_v2,
+                      route.has_interface_mac);
   });
   return best != routes.end() ? std::optional(*best) : std::nullopt;
 }

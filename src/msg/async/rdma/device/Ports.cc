@@ -1,14 +1,13 @@
 #include "msg/async/rdma/device/Ports.h"
 
-#include <arpa/inet.h>
 #include <fmt/core.h>
-#include <ifaddrs.h>
 #include <net/if.h>
 
 #include <algorithm>
 #include <array>
-#include <cstring>
 #include <fstream>
+
+#include "msg/async/rdma/device/Netlink.h"
 
 namespace msgr::rdma {
 namespace {
@@ -36,34 +35,38 @@ bool find_partition(Route& route, uint16_t key) {
 }
 
 /// InfiniBand and iWARP GIDs hold no IP address, so it comes from the port's network interfaces.
-void add_interface_routes(const Route& own, std::vector<Route>& routes) {
-  ifaddrs* first = nullptr;
-  if (getifaddrs(&first) != 0) {
-    return;
-  }
-  const std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> list(first, freeifaddrs);
-  for (const ifaddrs* entry = first; entry != nullptr; entry = entry->ifa_next) {
-    const int family = entry->ifa_addr != nullptr ? entry->ifa_addr->sa_family : AF_UNSPEC;
-    if (family != AF_INET && family != AF_INET6) {
+void add_interface_routes(const Route& own, const Interfaces& interfaces, Port& port) {
+  // Before Linux 6.6 an iWARP GID names no interface. Later it may name one of another namespace.
+  const unsigned bound =
+      own.fabric == Fabric::iwarp
+          ? read_port_interface(own.device->name(), own.port).value_or(own.interface)
+          : 0;
+  for (const Interface& interface : interfaces.all) {
+    if (interface.ips.empty()) {
       continue;
     }
-    const std::string name(entry->ifa_name, std::strcspn(entry->ifa_name, ":"));
-    const std::string folder = own.device->sysfs_path() + "/device/net/" + name;
+    std::optional<unsigned> key = interface.ipoib_partition(own.gid);
+    if (!key && (bound == 0 || !interfaces.rests_on(interface, bound))) {
+      const std::string folder = own.device->sysfs_path() + "/device/net/" + interface.name;
+      if (read_sysfs_number(folder + "/dev_port") != own.port - 1U) {
+        continue;
+      }
+      key = read_sysfs_number(folder + "/pkey");
+    }
     Route route = own;
-    route.interface = if_nametoindex(name.c_str());
-    route.ip = to_gid(SocketAddress::from_native(
-        entry->ifa_addr, family == AF_INET ? sizeof(sockaddr_in) : sizeof(sockaddr_in6)));
-    const bool named_by_gid = own.fabric == Fabric::iwarp && route.interface == own.interface;
-    if (named_by_gid || read_sysfs_number(folder + "/dev_port") == own.port - 1U) {
-      const std::optional<unsigned> key = read_sysfs_number(folder + "/pkey");
-      if (!key || find_partition(route, *key)) {
-        routes.push_back(std::move(route));
+    route.interface = interface.index;
+    route.has_interface_mac = interface.has_mac_of(own.gid);
+    if (!key || find_partition(route, *key)) {
+      for (const Gid& ip : interface.ips) {
+        route.ip = ip;
+        port.routes.push_back(route);
       }
     }
   }
 }
 
-Error add_routes(const std::shared_ptr<Device>& device, const ibv_gid_entry& entry, Port& port) {
+Error add_routes(const std::shared_ptr<Device>& device, const ibv_gid_entry& entry,
+                 const Interfaces& interfaces, Port& port) {
   Route route{.device = device,
               .port = port.number,
               .gid_index = static_cast<uint8_t>(entry.gid_index),
@@ -90,7 +93,7 @@ Error add_routes(const std::shared_ptr<Device>& device, const ibv_gid_entry& ent
     port.routes.push_back(route);
   }
   if (entry.gid_index == 0) {
-    add_interface_routes(route, port.routes);
+    add_interface_routes(route, interfaces, port);
   }
   return {};
 }
@@ -116,7 +119,8 @@ bool Route::same_path(const Route& other) const {
 
 std::string Route::name() const { return fmt::format("{} port {}", device->name(), port); }
 
-Result<std::vector<Port>> query_ports(const std::shared_ptr<Device>& device) {
+Result<std::vector<Port>> query_ports(const std::shared_ptr<Device>& device,
+                                      const Interfaces& interfaces) {
   std::vector<Port> ports(device->limits().phys_port_cnt);
   size_t table_length = 0;
   for (size_t index = 0; index < ports.size(); ++index) {
@@ -141,7 +145,7 @@ Result<std::vector<Port>> query_ports(const std::shared_ptr<Device>& device) {
   for (const ibv_gid_entry& entry : table) {
     // An address vector has one byte for the index.
     if (entry.port_num - 1 < ports.size() && entry.gid_index <= UINT8_MAX) {
-      if (Error error = add_routes(device, entry, ports[entry.port_num - 1])) {
+      if (Error error = add_routes(device, entry, interfaces, ports[entry.port_num - 1])) {
         return error;
       }
     }
@@ -180,25 +184,6 @@ DevicePort describe(const Port& port) {
     }
   }
   return result;
-}
-
-Gid to_gid(const SocketAddress& address) {
-  Gid gid{};
-  if (address.family() == AF_INET6) {
-    std::memcpy(gid.data(), &reinterpret_cast<const sockaddr_in6*>(address.native())->sin6_addr,
-                16);
-  } else {
-    gid[10] = gid[11] = 0xff;
-    std::memcpy(&gid[12], &reinterpret_cast<const sockaddr_in*>(address.native())->sin_addr, 4);
-  }
-  return gid;
-}
-
-std::string gid_text(const Gid& gid) {
-  std::array<char, INET6_ADDRSTRLEN> text{};
-  const std::string_view whole = inet_ntop(AF_INET6, gid.data(), text.data(), text.size());
-  const bool mapped = whole.starts_with("::ffff:") && whole.find('.') != std::string_view::npos;
-  return std::string(whole.substr(mapped ? 7 : 0));
 }
 
 }  // namespace msgr::rdma

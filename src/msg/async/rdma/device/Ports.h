@@ -7,6 +7,7 @@
 #include "msg/Address.h"
 #include "msg/Devices.h"
 #include "msg/async/rdma/device/Device.h"
+#include "msg/async/rdma/device/Topology.h"
 #include "msg/async/rdma/wire/RdmaWire.h"
 
 namespace msgr::rdma {
@@ -27,6 +28,8 @@ struct Route {
   /// All zeros for an InfiniBand port's own route, which serves any address.
   Gid ip{};
   unsigned interface = 0;
+  /// Of the iWARP ports under a bond, librdmacm takes the one with the bond's MAC address.
+  bool has_interface_mac = false;
 
   bool is_link_local() const { return ip[0] == 0xfe && (ip[1] & 0xc0U) == 0x80; }
   /// Whether a queue pair that was set up on `other` is still good on this route.
@@ -45,13 +48,10 @@ struct Port {
 };
 
 /// Asks the device for its ports. A device that turns out to be gone is declared failed.
-Result<std::vector<Port>> query_ports(const std::shared_ptr<Device>& device);
+Result<std::vector<Port>> query_ports(const std::shared_ptr<Device>& device,
+                                      const Interfaces& interfaces);
 /// Why no connection can use the port, if none can.
 Problem diagnose(const Port& port);
 DevicePort describe(const Port& port);
-
-/// An IP address as RoCE writes it: IPv4 is mapped into IPv6.
-Gid to_gid(const SocketAddress& address);
-std::string gid_text(const Gid& gid);
 
 }  // namespace msgr::rdma
