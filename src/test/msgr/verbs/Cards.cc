@@ -24,6 +24,7 @@ DeviceSpec on_iwarp(DeviceSpec card) {
 
 DeviceSpec mlx5() {
   DeviceSpec card;
+  card.vendor_id = 0x02c9;
   card.max_inline_bytes = 828;
   card.max_sge = card.max_read_sge = 30;
   card.max_qp_wr = 32768;
@@ -36,6 +37,7 @@ DeviceSpec mlx5() {
 
 DeviceSpec mlx4() {
   DeviceSpec card;
+  card.vendor_id = 0x02c9;
   card.max_inline_bytes = 912;
   card.max_sge = 32;
   card.max_read_sge = 30;
@@ -49,6 +51,7 @@ DeviceSpec mlx4() {
 // An E810.
 DeviceSpec irdma_roce() {
   DeviceSpec card;
+  card.vendor_id = 0x8086;
   card.ports[0].gid_table_length = 32;
   card.ports[0].lid = 1;
   card.has_srq = false;
@@ -62,7 +65,6 @@ DeviceSpec irdma_roce() {
   card.window_claims = {IBV_DEVICE_MEM_WINDOW, 1 << 20};
   card.bind_overwrites_key = true;
   card.ignores_ack_timeout = true;
-  card.cm_id_holds_qp = true;
   return card;
 }
 
@@ -70,6 +72,7 @@ DeviceSpec irdma_iwarp() {
   DeviceSpec card = on_iwarp(irdma_roce());
   card.ports[0].lid = 1;
   card.listener_owns_requests = true;
+  card.cm_id_holds_qp = true;
   return card;
 }
 
@@ -85,6 +88,7 @@ DeviceSpec irdma_x722() {
 
 DeviceSpec bnxt_re() {
   DeviceSpec card = without_windows();
+  card.vendor_id = 0x14e4;
   card.max_inline_bytes = 96;
   card.excess_inline = ExcessInline::fails_without_errno;
   card.max_sge = card.max_read_sge = 6;
@@ -98,6 +102,7 @@ DeviceSpec bnxt_re() {
 // A HIP08.
 DeviceSpec hns() {
   DeviceSpec card = without_windows();
+  card.vendor_id = 0x19e5;
   card.max_inline_bytes = 32;
   card.excess_inline = ExcessInline::is_reduced;
   card.max_sge = 64;
@@ -117,6 +122,7 @@ DeviceSpec hns_hip09() {
 
 DeviceSpec erdma() {
   DeviceSpec card = on_iwarp(without_windows());
+  card.vendor_id = 0x1ded;
   card.has_srq = false;
   card.max_inline_bytes = 96;
   card.max_sge = 6;
@@ -130,6 +136,7 @@ DeviceSpec erdma() {
 
 DeviceSpec qedr() {
   DeviceSpec card = without_windows();
+  card.vendor_id = 0x1077;
   card.max_inline_bytes = 256;
   card.excess_inline = ExcessInline::fails_when_posted;
   card.max_sge = card.max_read_sge = 4;
@@ -141,6 +148,7 @@ DeviceSpec qedr() {
 
 DeviceSpec cxgb4() {
   DeviceSpec card = on_iwarp(without_windows());
+  card.vendor_id = 0x1425;
   card.max_inline_bytes = 280;
   card.max_sge = 17;
   card.max_receive_sge = 4;
@@ -159,6 +167,7 @@ DeviceSpec cxgb4() {
 
 DeviceSpec efa() {
   DeviceSpec card = without_windows();
+  card.vendor_id = 0x1d0f;
   card.transport = IBV_TRANSPORT_UNSPECIFIED;
   card.ports = {{.gids = {{0, "fe80::1", IBV_GID_TYPE_IB}},
                  .link_layer = IBV_LINK_LAYER_UNSPECIFIED,

@@ -38,6 +38,7 @@ void install_devices(const std::vector<DeviceSpec>& specs) {
     device->node_type = spec.transport == IBV_TRANSPORT_IB ? IBV_NODE_CA
                         : device->is_iwarp()               ? IBV_NODE_RNIC
                                                            : IBV_NODE_UNSPECIFIED;
+    device->cm_context.device = device.get();
     device->transport_type = spec.transport;
     spec.name.copy(device->name, sizeof(device->name) - 1);
     spec.sysfs_path.copy(device->ibdev_path, sizeof(device->ibdev_path) - 1);
@@ -225,6 +226,7 @@ int ibv_query_device(ibv_context* context, ibv_device_attr* device_attr) {
     const DeviceSpec& spec = opened->card->spec;
     ibv_device_attr& attr = *device_attr = {};
     attr.node_guid = attr.sys_image_guid = htobe64(opened->card->guid);
+    attr.vendor_id = spec.vendor_id;
     attr.max_mr_size = UINT64_MAX;
     attr.page_size_cap = 4096;
     attr.device_cap_flags = opened->card->is_iwarp() ? 0 : IBV_DEVICE_RC_RNR_NAK_GEN;
@@ -341,7 +343,9 @@ int ibv_get_async_event(ibv_context* context, ibv_async_event* event) {
     return -1;
   }
   if (next->about != nullptr) {
-    ++fabric().objects.at(next->about)->unacknowledged_events;
+    Object& subject = *fabric().objects.at(next->about);
+    ++subject.unacknowledged_events;
+    subject.event_reader = std::this_thread::get_id();
   }
   *event = next->details;
   return 0;
@@ -356,6 +360,7 @@ void ibv_ack_async_event(ibv_async_event* event) {
   if (--fabric().objects.at(subject)->unacknowledged_events < 0) {
     call.refuse(Breach::bad_argument, "acknowledged twice");
   }
+  fabric().event_acknowledged.notify_all();
   if (event->event_type == IBV_EVENT_QP_LAST_WQE_REACHED) {
     auto& qp = *static_cast<Qp*>(event->element.qp);
     qp.flush_awaits_ack = false;

@@ -1,5 +1,6 @@
 // The names of libibverbs' enumerators.
 #include <infiniband/verbs.h>
+#include <rdma/rdma_cma.h>
 
 #include <span>
 
@@ -70,4 +71,17 @@ const char* ibv_node_type_str(ibv_node_type node_type) {
   static constexpr const char* kNames[] = {"unknown", "channel adapter", "switch", "router",
                                            "iWARP NIC"};
   return name_from(kNames, node_type);
+}
+
+const char* rdma_event_str(rdma_cm_event_type event) {
+  static constexpr const char* kNames[] = {
+      "RDMA_CM_EVENT_ADDR_RESOLVED",   "RDMA_CM_EVENT_ADDR_ERROR",
+      "RDMA_CM_EVENT_ROUTE_RESOLVED",  "RDMA_CM_EVENT_ROUTE_ERROR",
+      "RDMA_CM_EVENT_CONNECT_REQUEST", "RDMA_CM_EVENT_CONNECT_RESPONSE",
+      "RDMA_CM_EVENT_CONNECT_ERROR",   "RDMA_CM_EVENT_UNREACHABLE",
+      "RDMA_CM_EVENT_REJECTED",        "RDMA_CM_EVENT_ESTABLISHED",
+      "RDMA_CM_EVENT_DISCONNECTED",    "RDMA_CM_EVENT_DEVICE_REMOVAL",
+      "RDMA_CM_EVENT_MULTICAST_JOIN",  "RDMA_CM_EVENT_MULTICAST_ERROR",
+      "RDMA_CM_EVENT_ADDR_CHANGE",     "RDMA_CM_EVENT_TIMEWAIT_EXIT"};
+  return name_from(kNames, event);
 }

@@ -126,6 +126,11 @@ std::nullptr_t Call::refuse(Breach breach, std::string_view why, int error) {
 }
 
 bool Call::may_destroy(const Object& object) {
+  if (object.event_reader != std::thread::id() &&
+      object.event_reader != std::this_thread::get_id()) {
+    fabric().event_acknowledged.wait_for(lock, std::chrono::seconds(30),
+                                         [&] { return object.unacknowledged_events <= 0; });
+  }
   if (object.unacknowledged_events > 0) {
     refuse(Breach::unacknowledged_events, "would wait for ever for events to be acknowledged");
   } else if (object.children > 0) {
@@ -185,6 +190,10 @@ void discard(const void* handle) {
 int destroy(std::string_view verb, const void* handle) {
   Call call(verb, Call::destroys);
   if (call.admit(handle) && call.may_destroy(*fabric().objects.at(handle))) {
+    if (const auto* qp = dynamic_cast<const Qp*>(fabric().objects.at(handle).get());
+        qp != nullptr && qp->owner->card->spec.cm_id_holds_qp && has_cm_id(*qp)) {
+      violate(Breach::live_children, "ibv_destroy_qp: would wait for the QP's librdmacm id to go");
+    }
     discard(handle);
     run_stalled();
   }

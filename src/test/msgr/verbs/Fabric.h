@@ -52,6 +52,7 @@ struct Device : ibv_device {
   bool gids_changed = false;
   uint32_t next_qp_number = 0;
   std::map<uint32_t, Qp*> qps;
+  ibv_context cm_context{};  // For rdma_cm_id::verbs. It names the device, and takes no verb.
 
   bool is_iwarp() const { return spec.transport == IBV_TRANSPORT_IWARP; }
   PortSpec* port(uint32_t number);
@@ -65,6 +66,7 @@ struct Object {
   std::vector<Object*> parents;
   int children = 0;
   int unacknowledged_events = 0;
+  std::thread::id event_reader;  // Who got the latest asynchronous event.
   uint64_t pinned_bytes = 0;
   uint64_t queue_bytes = 0;
 };
@@ -142,6 +144,14 @@ struct Request {
   bool met_rnr = false;
 };
 
+// The TCP connection under an iWARP QP.
+struct Stream {
+  uint64_t peer_serial = 0;    // 0 unless it is open.
+  bool may_send = false;       // The end that accepted must first hear from the dialler.
+  std::deque<Request> unsent;  // Complete for the sender, but not yet at the peer.
+  uint64_t unsent_bytes = 0;
+};
+
 struct Qp : ibv_qp, Object {
   uint64_t serial = 0;  // Unlike the QP number, never reused.
   ibv_qp_attr attr{};
@@ -155,6 +165,7 @@ struct Qp : ibv_qp, Object {
   // Requests are numbered as posted. `sends` starts at `retired`; retired <= completed <= executed.
   std::deque<Request> sends;
   uint64_t retired = 0, completed = 0, executed = 0;
+  Stream stream;
 
   uint64_t posted() const { return retired + sends.size(); }
   Request& request(uint64_t number) { return sends[number - retired]; }
@@ -178,6 +189,7 @@ struct Fabric {
   std::set<const Srq*> srqs;
   std::set<uint64_t> stalled;  // Serials of QPs with work that is waiting for something.
   std::vector<uint64_t> withheld_last_wqe;
+  std::vector<uint64_t> broken_streams;  // Serials of QPs whose ids and peers are yet to be told.
   uint32_t next_key_index = 1;
   uint64_t next_serial = 1;
 
@@ -186,6 +198,7 @@ struct Fabric {
   std::function<void(ibv_cq*)> before_arming;
   std::set<std::string, std::less<>> held_verbs;
   std::condition_variable verbs_released;
+  std::condition_variable event_acknowledged;
   int held_calls = 0;
   std::vector<SlowCalls> slow_calls;
   CallFailure call_failure{.times = 0};
@@ -221,12 +234,14 @@ class Call {
   }
   bool admit(const void* handle);
   int error() const { return error_; }
+  int minus_one_if_failed() const { return error_ == 0 ? 0 : -1; }
 
   // Each sets errno and error(), and returns null for the verbs that create.
   std::nullptr_t fail(int error);
   std::nullptr_t refuse(Breach breach, std::string_view why, int error = EINVAL);
 
-  // Checks that `object` may go. The caller then calls discard().
+  // Checks that `object` may go, having waited for other threads to acknowledge its events.
+  // The caller then calls discard().
   bool may_destroy(const Object& object);
   bool may_pin(uint64_t bytes);
 
@@ -256,6 +271,14 @@ void discard(const void* handle);
 // The whole of a verb that destroys.
 int destroy(std::string_view verb, const void* handle);
 
+// CmIds.cc
+int raise_on_cm_ids(const Device& card, rdma_cm_event_type type);
+bool has_cm_id(const Qp& qp);
+void disconnect_cm_id(uint64_t qp_serial);
+
+// ConnectionManager.cc
+void send_waiting_requests();
+
 // Devices.cc
 void install_devices(const std::vector<DeviceSpec>& specs);
 void need_devices();
@@ -269,6 +292,8 @@ int dealloc_window(ibv_mw* mw);
 // Checks keys, bounds and rights, and marks the memory as in use until release_slices().
 ibv_wc_status claim_slices(const ibv_pd* pd, std::span<const ibv_sge> list, bool device_writes,
                            Slices& out);
+// Keys that name no region are left to claim_slices().
+bool allow_remote_write(std::span<const ibv_sge> list);
 bool still_registered(const Slices& slices);
 void check_unchanged(const Slices& slices);
 void release_slices(Slices& slices);
@@ -294,6 +319,7 @@ ibv_wc failure(ibv_wc_status status);
 uint64_t ring_bytes(uint64_t entries, uint64_t entry_bytes);
 
 // QueuePairs.cc
+void open_stream(Qp& dialler, Qp& acceptor);
 void fail_qp(Qp& qp);
 void empty_qp(Qp& qp);
 // The QP that the requests of `qp` reach, if there is one; it may not be ready to receive yet.

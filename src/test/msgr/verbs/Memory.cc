@@ -114,6 +114,13 @@ ibv_wc_status claim_slices(const ibv_pd* pd, std::span<const ibv_sge> list, bool
   return IBV_WC_SUCCESS;
 }
 
+bool allow_remote_write(std::span<const ibv_sge> list) {
+  return std::ranges::all_of(list, [](const ibv_sge& slice) {
+    const Mr* region = find_region(slice.lkey);
+    return region == nullptr || (region->access & IBV_ACCESS_REMOTE_WRITE) != 0;
+  });
+}
+
 bool still_registered(const Slices& slices) {
   return std::ranges::all_of(
       slices.list, [](const ibv_sge& slice) { return find_region(slice.lkey) != nullptr; });

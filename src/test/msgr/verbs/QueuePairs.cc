@@ -173,11 +173,38 @@ void purge_completions(ibv_cq* cq, uint64_t qp_serial) {
   });
 }
 
+// What TCP had not yet delivered is lost. run_stalled() tells the other end.
+void break_stream(Qp& qp) {
+  if (qp.stream.peer_serial != 0) {
+    qp.stream = {};
+    fabric().broken_streams.push_back(qp.serial);
+  }
+}
+
+Qp* find_stream_peer(const Qp& qp) {
+  const auto found = fabric().qps.find(qp.stream.peer_serial);
+  Qp* peer = found == fabric().qps.end() ? nullptr : found->second;
+  return peer != nullptr && peer->attr.qp_state == IBV_QPS_RTS &&
+                 port_of(qp).state == IBV_PORT_ACTIVE && port_of(*peer).state == IBV_PORT_ACTIVE
+             ? peer
+             : nullptr;
+}
+
 }  // namespace
+
+void open_stream(Qp& dialler, Qp& acceptor) {
+  dialler.stream.peer_serial = acceptor.serial;
+  acceptor.stream.peer_serial = dialler.serial;
+  dialler.stream.may_send = true;
+  dialler.attr.qp_state = acceptor.attr.qp_state = IBV_QPS_RTS;
+}
 
 Qp* find_peer(const Qp& qp) {
   if (fabric().behaviour.blocked) {
     return nullptr;
+  }
+  if (qp.owner->card->is_iwarp()) {
+    return find_stream_peer(qp);
   }
   for (const auto& device : fabric().devices) {
     const auto found = device->qps.find(qp.attr.dest_qp_num);
@@ -192,6 +219,9 @@ Qp* find_peer(const Qp& qp) {
 }
 
 bool paths_agree(const Qp& sender, const Qp& receiver) {
+  if (sender.owner->card->is_iwarp()) {
+    return true;
+  }
   const auto partition = [](const Qp& qp) {
     return port_of(qp).pkeys[qp.attr.pkey_index] & 0x7fff;
   };
@@ -215,6 +245,7 @@ void fail_qp(Qp& qp) {
     return;
   }
   qp.attr.qp_state = IBV_QPS_ERR;
+  break_stream(qp);
   const LastWqe last_wqe = fabric().behaviour.last_wqe;
   qp.flush_awaits_ack = qp.srq != nullptr && last_wqe == LastWqe::early;
   flush_sends(qp);
@@ -230,6 +261,7 @@ void fail_qp(Qp& qp) {
 }
 
 void empty_qp(Qp& qp) {
+  break_stream(qp);
   if (fabric().behaviour.purge_on_destroy || qp.owner->card->spec.purges_on_destroy) {
     purge_completions(qp.send_cq, qp.serial);
     purge_completions(qp.recv_cq, qp.serial);

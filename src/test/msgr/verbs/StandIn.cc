@@ -79,6 +79,7 @@ void kill_device(const std::string& device, Destroys destroys) {
     context->dead = true;
     context->destroys = destroys;
   }
+  raise_on_cm_ids(card, RDMA_CM_EVENT_DEVICE_REMOVAL);
   for (const auto& [number, qp] : card.qps) {
     fail_qp(*qp);
   }
@@ -88,6 +89,13 @@ void kill_device(const std::string& device, Destroys destroys) {
 void revive_device(const std::string& device) {
   const std::lock_guard lock(fabric().mutex);
   device_named(device).present = true;
+}
+
+int raise_cm_event(const std::string& device, rdma_cm_event_type type) {
+  const std::lock_guard lock(fabric().mutex);
+  const int ids = raise_on_cm_ids(device_named(device), type);
+  run_stalled();
+  return ids;
 }
 
 void set_behaviour(const Behaviour& behaviour) {
@@ -102,6 +110,7 @@ void set_behaviour(const Behaviour& behaviour) {
       }
     }
   }
+  send_waiting_requests();
   run_stalled();
 }
 
@@ -176,7 +185,7 @@ Counters counters() {
   }
   for (const uint64_t serial : all.stalled) {
     const Qp& qp = *all.qps.at(serial);
-    now.waiting_work += qp.posted() - qp.executed;
+    now.waiting_work += qp.posted() - qp.executed + qp.stream.unsent.size();
   }
   return now;
 }

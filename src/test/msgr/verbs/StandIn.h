@@ -7,10 +7,15 @@
 // scribbles on posted receive buffers and on the undefined fields of failed completions.
 // The environment variable MSGR_TEST_CARD gives that device one of card_profile()'s profiles.
 //
+// Its librdmacm connects QPs that the user has created, and nothing else connects an iWARP
+// device's. There the dialler must send first, and a SEND that finds no receive ends the
+// connection. A SEND or WRITE completes once the sender's TCP has it, whatever becomes of it later.
+//
 // Every function here may be called from any thread.
 #pragma once
 
 #include <infiniband/verbs.h>
+#include <rdma/rdma_cma.h>
 
 #include <cerrno>
 #include <cstdint>
@@ -71,6 +76,7 @@ struct DeviceSpec {
   uint32_t max_message_bytes = 1U << 30;
   std::optional<int> max_receive_sge{};      // Else max_sge.
   std::optional<int> max_initiated_reads{};  // Else max_rd_atomic.
+  uint32_t vendor_id = 0;
   int completion_vectors = 4;
   bool can_resize_cq = true;
   bool has_immediate_data = true;
@@ -114,6 +120,11 @@ enum class Destroys { succeed, fail };
 void kill_device(const std::string& device, Destroys destroys);
 void revive_device(const std::string& device);
 
+// Raises RDMA_CM_EVENT_ADDR_CHANGE or RDMA_CM_EVENT_DEVICE_REMOVAL on each of librdmacm's ids that
+// is bound to the device, and returns their number. After a removal an id can only be destroyed.
+// kill_device() raises that one too.
+int raise_cm_event(const std::string& device, rdma_cm_event_type type);
+
 // Timing and quirks
 
 enum class LastWqe {
@@ -132,7 +143,7 @@ enum class Receivers {
 };
 
 struct Behaviour {
-  bool hold_delivery = false;          // Work requests wait in their send queues.
+  bool hold_delivery = false;          // Work requests wait, but for a local invalidation.
   bool hold_send_completions = false;  // They reach the peer, but the sender is not told.
   bool blocked = false;                // No QP reaches another, though the ports stay active.
   // A request that cannot reach its peer waits, instead of exhausting its retries at once.
@@ -145,6 +156,9 @@ struct Behaviour {
   // Bounds Counters::pinned_bytes + queue_bytes; what would pass it fails with ENOMEM.
   uint64_t locked_memory_limit_bytes = std::numeric_limits<uint64_t>::max();
   Receivers receivers = Receivers::ready;
+  // rdma_connect gets no answer. Destroying such an id on iWARP is a breach: the kernel would wait.
+  bool hold_connection_requests = false;
+  bool lacks_connection_manager = false;  // As without the rdma_ucm module.
 };
 
 // Whatever the new behaviour no longer holds back happens before this returns.
@@ -191,7 +205,7 @@ void fail_all_queue_pairs();
 
 struct LiveObjects {
   int64_t device_lists = 0, contexts = 0, pds = 0, mrs = 0, windows = 0, channels = 0, cqs = 0,
-          srqs = 0, qps = 0;
+          srqs = 0, qps = 0, cm_channels = 0, cm_ids = 0;
   bool operator==(const LiveObjects&) const = default;
 };
 

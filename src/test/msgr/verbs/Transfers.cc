@@ -109,6 +109,11 @@ Ending consume_receive(const Qp& qp, Request& request, Work work, Qp& peer) {
   const Receivers receivers = fabric().behaviour.receivers;
   if (peer.receives->posted.empty() || receivers != Receivers::ready) {
     fabric().counters.rnr_events += std::exchange(request.met_rnr, true) ? 0 : 1;
+    if (peer.owner->card->is_iwarp()) {
+      raise_event(peer, IBV_EVENT_QP_FATAL);
+      fail_qp(peer);
+      return IBV_WC_REM_OP_ERR;
+    }
     const int retries_needed = receivers == Receivers::briefly_late ? 1 : 7;
     return qp.attr.rnr_retry >= retries_needed ? Ending() : IBV_WC_RNR_RETRY_EXC_ERR;
   }
@@ -151,6 +156,68 @@ Ending consume_receive(const Qp& qp, Request& request, Work work, Qp& peer) {
   return IBV_WC_SUCCESS;
 }
 
+Ending arrive(const Qp& qp, Request& request, Qp& peer) {
+  const Work work = *work_of(request.wr.opcode);
+  peer.stream.may_send = true;
+  if (work == Work::send && request.bytes == 0 && fabric().behaviour.drop_empty_sends) {
+    return IBV_WC_SUCCESS;
+  }
+  if (work == Work::send || request.wr.opcode == IBV_WR_RDMA_WRITE_WITH_IMM) {
+    return consume_receive(qp, request, work, peer);
+  }
+  return access_remotely(request, work, peer);
+}
+
+bool may_deliver() { return !fabric().behaviour.hold_delivery || fabric().deliveries_allowed > 0; }
+
+void count_delivery() { fabric().deliveries_allowed -= fabric().behaviour.hold_delivery ? 1 : 0; }
+
+// Whether the request completes without word from the peer.
+bool completes_locally(const Qp& qp, const Request& request) {
+  const Work work = *work_of(request.wr.opcode);
+  return qp.owner->card->is_iwarp() && (work == Work::send || work == Work::write);
+}
+
+// Keeps a copy of a request that cannot be delivered now, if the sender's TCP has room for it.
+bool leave_in_stream(Qp& qp, const Request& request) {
+  constexpr uint64_t kSocketBufferBytes = 256 << 10;
+  constexpr uint64_t kFramingBytes = 64;
+  Stream& stream = qp.stream;
+  if (!completes_locally(qp, request) || request.local_fault != IBV_WC_SUCCESS ||
+      !still_registered(request.memory) ||
+      stream.unsent_bytes + request.bytes + stream.unsent.size() * kFramingBytes >
+          kSocketBufferBytes) {
+    return false;
+  }
+  Request& copy = stream.unsent.emplace_back();
+  copy.wr = request.wr;
+  copy.bytes = request.bytes;
+  copy.inline_data.resize(request.bytes);
+  copy_payload(request, copy.inline_data.data());
+  stream.unsent_bytes += request.bytes;
+  return true;
+}
+
+void drain_stream(Qp& qp) {
+  while (!qp.stream.unsent.empty() && may_deliver()) {
+    Qp* peer = find_peer(qp);
+    if (peer == nullptr) {
+      return;
+    }
+    Request request = std::move(qp.stream.unsent.front());
+    qp.stream.unsent.pop_front();
+    qp.stream.unsent_bytes -= request.bytes;
+    count_delivery();
+    arrive(qp, request, *peer);
+  }
+}
+
+void report_broken_streams() {
+  while (!fabric().broken_streams.empty()) {
+    std::ranges::for_each(std::exchange(fabric().broken_streams, {}), disconnect_cm_id);
+  }
+}
+
 Ending execute(Qp& qp, Request& request) {
   const Behaviour& behaviour = fabric().behaviour;
   const Work work = *work_of(request.wr.opcode);
@@ -178,25 +245,29 @@ Ending execute(Qp& qp, Request& request) {
   if (peer->attr.qp_state == IBV_QPS_RTR && !std::exchange(peer->established, true)) {
     raise_event(*peer, IBV_EVENT_COMM_EST);
   }
-  if (work == Work::send && request.bytes == 0 && behaviour.drop_empty_sends) {
-    return IBV_WC_SUCCESS;
-  }
-  if (work == Work::send || request.wr.opcode == IBV_WR_RDMA_WRITE_WITH_IMM) {
-    return consume_receive(qp, request, work, *peer);
-  }
-  return access_remotely(request, work, *peer);
+  const Ending ending = arrive(qp, request, *peer);
+  return completes_locally(qp, request) ? IBV_WC_SUCCESS : ending;
 }
 
 void run_queue(Qp& qp) {
   Fabric& all = fabric();
-  while (qp.attr.qp_state == IBV_QPS_RTS && qp.executed < qp.posted() &&
-         (!all.behaviour.hold_delivery || all.deliveries_allowed > 0)) {
-    const Ending ending = execute(qp, qp.request(qp.executed));
+  drain_stream(qp);
+  while (qp.attr.qp_state == IBV_QPS_RTS && qp.executed < qp.posted()) {
+    Request& request = qp.request(qp.executed);
+    const bool needs_fabric = request.wr.opcode != IBV_WR_LOCAL_INV;
+    const bool may_go = !needs_fabric || (may_deliver() && qp.stream.unsent.empty());
+    const Ending ending = may_go ? execute(qp, request) : Ending();
+    if (!ending && leave_in_stream(qp, request)) {
+      ++qp.executed;
+      continue;
+    }
     // A QP that is connected to itself may have failed as the receiver.
     if (!ending || qp.attr.qp_state == IBV_QPS_ERR) {
       break;
     }
-    all.deliveries_allowed -= all.behaviour.hold_delivery ? 1 : 0;
+    if (needs_fabric) {
+      count_delivery();
+    }
     if (ending == IBV_WC_SUCCESS) {
       ++qp.executed;
     } else {
@@ -209,7 +280,7 @@ void run_queue(Qp& qp) {
   if (qp.attr.qp_state == IBV_QPS_RTS && !all.behaviour.hold_send_completions) {
     complete_executed(qp);
   }
-  if (qp.completed < qp.posted()) {
+  if (qp.completed < qp.posted() || !qp.stream.unsent.empty()) {
     all.stalled.insert(qp.serial);
   } else {
     all.stalled.erase(qp.serial);
@@ -254,6 +325,10 @@ const char* request_fault(const Qp& qp, const ibv_send_wr& wr, uint64_t bytes) {
   if (work == Work::read && qp.attr.max_rd_atomic == 0) {
     return "a READ on a QP whose max_rd_atomic is 0";
   }
+  if (work == Work::read && qp.owner->card->is_iwarp() &&
+      !allow_remote_write({wr.sg_list, static_cast<size_t>(wr.num_sge)})) {
+    return "on iWARP the destination of a READ needs remote write";
+  }
   return nullptr;
 }
 
@@ -282,6 +357,11 @@ void post_one(Call& call, Qp& qp, const ibv_send_wr& wr) {
   }
   if (call.error() != 0) {
     return;
+  }
+
+  if (const Work work = *work_of(wr.opcode); qp.stream.peer_serial != 0 && !qp.stream.may_send &&
+                                             work != Work::bind && work != Work::invalidate) {
+    violate(Breach::wrong_state, "ibv_post_send: on iWARP the dialler must send first");
   }
 
   Counters& totals = fabric().counters;
@@ -316,6 +396,7 @@ int post_sends(ibv_qp* handle, ibv_send_wr* wr, ibv_send_wr** bad) {
       post_one(call, *qp, *wr);
     }
     run_queue(*qp);
+    report_broken_streams();
   }
   return call.error();
 }
@@ -341,6 +422,7 @@ void run_stalled() {
   for (auto next = all.stalled.begin(); next != all.stalled.end();) {
     run_queue(*all.qps.at(*next++));
   }
+  report_broken_streams();
 }
 
 }  // namespace msgr::standin
