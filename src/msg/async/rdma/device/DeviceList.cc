@@ -9,6 +9,7 @@
 namespace msgr::rdma {
 
 bool DeviceList::refresh_if_changed() {
+  asked_ = true;
   bool changed = !refreshed_;
   for (const Entry& entry : entries_) {
     if (entry.device) {
@@ -47,6 +48,10 @@ void DeviceList::refresh() {
   });
   const auto known = std::ssize(entries_);
   add_new_devices();
+  if (on_opening_ && std::any_of(entries_.begin() + known, entries_.end(),
+                                 [](const Entry& entry) { return entry.device != nullptr; })) {
+    on_opening_();
+  }
   std::for_each(entries_.begin() + known, entries_.end(), ask);
 }
 
@@ -77,6 +82,30 @@ void DeviceList::close_failed() {
     device->close_if_failed();
     return device.use_count() == 1;
   });
+}
+
+void DeviceList::on_opening(Task hook) {
+  const std::lock_guard lock(mutex_);
+  on_opening_ = std::move(hook);
+}
+
+std::optional<std::vector<std::shared_ptr<Device>>> DeviceList::release_if_idle(
+    bool (*busy)(Device&)) {
+  const std::lock_guard lock(mutex_);
+  std::vector<std::shared_ptr<Device>> devices = failed_;
+  for (const Entry& entry : entries_) {
+    if (entry.device) {
+      devices.push_back(entry.device);
+    }
+  }
+  if (std::exchange(asked_, false) ||
+      std::ranges::any_of(devices, [busy](const auto& device) { return busy(*device); })) {
+    return std::nullopt;
+  }
+  entries_.clear();
+  failed_.clear();
+  refreshed_.reset();
+  return devices;
 }
 
 bool DeviceList::allows(const Route& route) const {

@@ -29,6 +29,12 @@ class DeviceList {
   /// Closes the devices that have failed and are no longer in use.
   void close_failed();
 
+  /// `hook` is called on any thread, with the list locked, when devices may have been opened.
+  void on_opening(Task hook);
+  /// Forgets every device, and returns them, if none was asked for since the last call and `busy`
+  /// is false for each. The next question opens them anew.
+  std::optional<std::vector<std::shared_ptr<Device>>> release_if_idle(bool (*busy)(Device&));
+
  private:
   struct Entry {
     std::string name;
@@ -55,6 +61,8 @@ class DeviceList {
   std::vector<Entry> entries_;
   Error listing_error_;
   std::vector<std::shared_ptr<Device>> failed_;
+  Task on_opening_;
+  bool asked_ = false;
 };
 
 }  // namespace msgr::rdma

@@ -3,21 +3,50 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 
+#include <cstdlib>
 #include <utility>
 
 #include "msg/os/SystemError.h"
 
 namespace msgr::rdma {
+namespace {
+
+constexpr std::string_view kLookAtDevice = "see `msgr devices` and the kernel's log";
+
+bool is_charged_to_cgroup(std::string_view verb) {
+  return verb == "ibv_open_device" || verb.starts_with("ibv_alloc_") ||
+         verb.starts_with("ibv_create_") || verb.starts_with("ibv_reg_");
+}
+
+}  // namespace
 
 Error verbs_error(int number, std::string_view verb, std::string_view device) {
-  Error error = explain_errno(number, fmt::format("{} failed on {}", verb, device));
+  const std::string action = fmt::format("{} failed on {}", verb, device);
+  // bnxt_re returns negative values from posting, and may fail without setting errno.
+  number = std::abs(number);
+  if (number == 0) {
+    return {Errc::device_failed,
+            fmt::format("{}, and its driver gave no reason; {}", action, kLookAtDevice)};
+  }
+  if (number == EAGAIN && is_charged_to_cgroup(verb)) {
+    return {Errc::no_resources,
+            fmt::format("{}: the limit of this process's RDMA cgroup is reached; raise {} in "
+                        "rdma.max of that cgroup or of one above it",
+                        action, verb == "ibv_open_device" ? "hca_handle" : "hca_object")};
+  }
+  Error error = explain_errno(number, action);
   if (number == ENOMEM) {
     return {Errc::no_resources, fmt::format("{}; {}", error.message(), kRaiseLockedMemory)};
   }
   if (error.code() == Errc::no_resources) {
     return error;
   }
-  return {Errc::device_failed, error.message() + "; see `msgr devices` and the kernel's log"};
+  if (verb == "ibv_open_device" && (number == EACCES || number == EPERM || number == ENOENT)) {
+    return {Errc::device_failed,
+            error.message() +
+                "; check that this user, or this container, may open /dev/infiniband/uverbs*"};
+  }
+  return {Errc::device_failed, fmt::format("{}; {}", error.message(), kLookAtDevice)};
 }
 
 Error make_nonblocking(int descriptor) {
