@@ -8,6 +8,12 @@ namespace {
 /// Cards refuse to bind a longer window.
 constexpr size_t kMaxWindowBytes = size_t{1} << 31U;
 
+/// Soft-RoCE checks a packet's window, takes a reference to the region under it, and copies later.
+/// Only deregistering that region waits for the copy. It also checks no bounds but the region's.
+bool needs_own_region(const Device& device) {
+  return device.limits().vendor_id == Device::kSoftRoceVendor;
+}
+
 }  // namespace
 
 // Exposing
@@ -19,6 +25,9 @@ Result<OneSided::ExposedRange> OneSided::prepare(Buffer memory, Access access) {
   if (!context_.device().has_windows() || memory.empty() || memory.size() > kMaxWindowBytes) {
     return Error(Errc::not_supported,
                  context_.device().name() + " has no memory window of that size");
+  }
+  if (memory.registration() != nullptr && needs_own_region(context_.device())) {
+    memory = Registration::attach(std::move(memory));  // Releasing it deregisters the region.
   }
   ibv_mr* region = context_.pin(memory);
   if (region == nullptr) {
