@@ -1,10 +1,12 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "msg/Address.h"
+#include "msg/Devices.h"
 #include "msg/Entity.h"
 #include "msg/Error.h"
 #include "msg/Log.h"
@@ -62,6 +64,8 @@ struct ConnectionInfo {
   /// The stacks that `async+auto` would have preferred, in its order, each with the reason why it
   /// is not used. Unlike `stack_reason`, it is also filled when the choice was not TCP.
   std::vector<SkippedStack> skipped_stacks{};
+  /// Set if RDMA carries the bytes.
+  std::optional<RdmaInfo> rdma{};
 };
 
 /// The handle to a session with one peer, which may outlast many sockets. Any thread may call any

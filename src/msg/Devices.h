@@ -59,6 +59,24 @@ struct DeviceReport {
   Problem problem{};
 };
 
+/// What one end of an RDMA connection works with: what its device granted, and what the two ends
+/// agreed on.
+struct RdmaInfo {
+  std::string device{};
+  unsigned port = 0;
+  std::string protocol{};  ///< As in DeviceAddress.
+  unsigned gid_index = 0;
+  unsigned mtu_bytes = 0;     ///< That of the port which has the smaller one.
+  unsigned inline_bytes = 0;  ///< The longest SEND that is posted inline.
+  unsigned send_sges = 0;     ///< The most pieces that a SEND is gathered from.
+  unsigned send_bytes = 0;    ///< The longest SEND into the peer's receive buffers.
+  unsigned send_queue_depth = 0;
+  unsigned read_depth = 0;  ///< READs in flight.
+  bool uses_shared_receive_queue = false;
+  bool has_memory_windows = false;
+  bool uses_rdma_cm = false;
+};
+
 /// The RDMA devices of this host, as a messenger would find them. It leaves none open.
 MSGR_API DeviceReport list_devices();
 

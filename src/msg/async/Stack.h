@@ -12,6 +12,7 @@
 #include "msg/Address.h"
 #include "msg/Buffer.h"
 #include "msg/Config.h"
+#include "msg/Devices.h"
 #include "msg/Entity.h"
 #include "msg/Log.h"
 #include "msg/Stats.h"
@@ -56,6 +57,8 @@ struct SocketInfo {
   SocketAddress peer{};
   /// See ConnectionInfo::skipped_stacks. Other stacks leave it empty.
   std::vector<SkippedStack> skipped_stacks{};
+  /// See ConnectionInfo::rdma. Other stacks leave it empty.
+  std::optional<RdmaInfo> rdma{};
 };
 
 /// What the messenger's handshake has shown about the peer. A stack may ignore it.

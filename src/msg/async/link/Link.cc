@@ -62,6 +62,7 @@ ConnectionInfo Link::info() const {
   info.stack = std::move(socket.stack);
   info.stack_reason = std::move(socket.stack_reason);
   info.skipped_stacks = std::move(socket.skipped_stacks);
+  info.rdma = std::move(socket.rdma);
   info.local_socket = socket.local;
   info.peer_socket = socket.peer;
   return info;

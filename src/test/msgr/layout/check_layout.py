@@ -43,7 +43,7 @@ LIBRARY_LAYERS = [
 # The command sees only the installed headers of the library, like any other program.
 TOOL_LAYERS = [
     ["tools/common"],
-    ["tools/bench", "tools/serve", "tools/stats"],
+    ["tools/bench", "tools/selftest", "tools/serve", "tools/stats"],
     ["tools"],
 ]
 

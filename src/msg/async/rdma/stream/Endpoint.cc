@@ -127,6 +127,26 @@ void Endpoint::on_foreign_bytes() {
 
 // The user's calls
 
+SocketInfo Endpoint::info() const {
+  const Device& device = context_->device();
+  return {.stack = "rdma",
+          .local = local_,
+          .peer = peer_,
+          .rdma = RdmaInfo{.device = device.name(),
+                           .port = route_.port,
+                           .protocol = std::string(to_string(route_.fabric)),
+                           .gid_index = route_.gid_index,
+                           .mtu_bytes = mtu_bytes(terms_.mtu),
+                           .inline_bytes = pair_.inline_bytes(),
+                           .send_sges = pair_.can_gather() ? kMaxGatherPieces : 1,
+                           .send_bytes = static_cast<unsigned>(terms_.message_bytes),
+                           .send_queue_depth = pair_.depth(),
+                           .read_depth = terms_.read_depth,
+                           .uses_shared_receive_queue = context_->srq() != nullptr,
+                           .has_memory_windows = device.has_windows(),
+                           .uses_rdma_cm = terms_.use_cm}};
+}
+
 void Endpoint::start(SocketEvents& events) {
   starting_user_ = delivery_.is_stopped() ? nullptr : &events;
   service_->schedule();

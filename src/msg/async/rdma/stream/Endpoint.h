@@ -43,7 +43,7 @@ class Endpoint final : public std::enable_shared_from_this<Endpoint>,
   void set_receiving(bool receiving);
   void shutdown();
   void close();
-  SocketInfo info() const { return {.stack = "rdma", .local = local_, .peer = peer_}; }
+  SocketInfo info() const;
   RemoteMemory* remote_memory() { return terms_.pulls ? &one_sided_ : nullptr; }
   void on_session_ready(const SessionHints& hints);
 
