@@ -63,6 +63,7 @@ class SocketDelivery {
     while (taken < bytes.size() && is_ready()) {
       size_t size = std::min(bytes.size() - taken, kMaxEventBytes);
       if (destination_.empty()) {
+        delivered_bytes_ += size;
         events_->on_data(bytes.subspan(taken, size));
       } else {
         const MutableBytes piece = destination_.buffers().front().bytes();
@@ -86,13 +87,18 @@ class SocketDelivery {
       return false;
     }
     destination_.drop_front(size);  // First, since the handler may give the next destination.
+    delivered_bytes_ += size;
     events_->on_placed(size);
     return true;
   }
 
+  /// The offset in the stream of the next byte. The bytes of a running event count as delivered.
+  uint64_t delivered_bytes() const { return delivered_bytes_; }
+
  private:
   SocketEvents* events_ = nullptr;
   BufferList destination_;
+  uint64_t delivered_bytes_ = 0;
   bool receiving_ = true;
   bool stopped_ = false;
 };

@@ -64,6 +64,8 @@ struct SocketInfo {
 /// What the messenger's handshake has shown about the peer. A stack may ignore it.
 struct SessionHints {
   EntityType peer_type = EntityType::any;
+  /// The tightest throttle on this peer. A stack that reads ahead should hold no more than this.
+  uint64_t receive_limit_bytes = UINT64_MAX;
 };
 
 /// One end of a stream. It belongs to one worker, where it is used and destroyed.
@@ -109,6 +111,17 @@ class MSGR_API ConnectedSocket {
   /// finds that a new dial gets a faster transport, it calls on_better_path(), and the user
   /// redials.
   virtual void watch_for_better_path() {}
+
+  // These two let a stack receive several large sections at once, each in the memory where it will
+  // stay. Offsets count from the first byte of the stream, and rise from call to call.
+
+  /// Says that the peer will want the `size` bytes at `offset` of the outgoing stream in one
+  /// buffer. Called before send() is given them.
+  virtual void mark_section(uint64_t /*offset*/, size_t /*size*/) {}
+  /// The memory, like that of NetworkStack::allocate(), into which the stack is already receiving
+  /// the `size` bytes at `offset` of the incoming stream; or an empty Buffer. The caller leaves it
+  /// untouched, and gives it to receive_into() when those bytes are next.
+  virtual Buffer section_memory(uint64_t /*offset*/, size_t /*size*/) { return {}; }
 };
 
 /// Takes the sockets that a ServerSocket accepts.

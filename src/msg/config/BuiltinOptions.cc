@@ -189,11 +189,19 @@ std::span<const Option> builtin_options() {
        "The most memory that is pinned on demand for large transfers. Once it is used up, their data is "
        "copied instead."},
       {"ms_async_rdma_pull_bytes", size, "64K",
-       "The receiver pulls buffers of at least this size by RDMA READ; smaller ones are sent.", kKiB},
-      {"ms_async_rdma_staging_bytes", size, "1M",
-       "Data in unregistered memory is copied to registered memory for the peer to pull. This is the "
-       "most that one connection copies ahead.",
+       "Once this much waits to be sent, the receiver fetches it as bulk data, which saves copies "
+       "and costs a round trip.", kKiB},
+      {"ms_async_rdma_staging_bytes", size, "4M",
+       "Bulk data in unregistered memory is copied to registered memory on its way. This is the "
+       "most that one connection holds there.",
        64 * kKiB, 4 * kMiB},
+      {"ms_async_rdma_window_bytes", size, "16M",
+       "The most bulk data that one connection keeps in flight each way. Below this, the window "
+       "follows the rate and the delay of the path.",
+       256 * kKiB, 256 * kMiB},
+      {"ms_async_rdma_bulk_queue_pair", boolean, "true",
+       "Send bulk data over a second queue pair. If either end turns it off, bulk data needs memory "
+       "windows, or is copied."},
   });
   // clang-format on
   return kTable;

@@ -28,6 +28,7 @@ LIBRARY_LAYERS = [
     ["msg/async/rdma/device"],
     ["msg/async/rdma/memory"],
     ["msg/async/rdma/queues"],
+    ["msg/async/rdma/bulk"],
     ["msg/async/rdma/stream"],
     ["msg/async/rdma/setup"],
     ["msg/async/rdma"],

@@ -43,6 +43,8 @@ Result<RdmaSettings> RdmaSettings::read(const Config& config) {
   settings.send_queue_depth = number("ms_async_rdma_send_queue_len");
   settings.pull_bytes = number("ms_async_rdma_pull_bytes");
   settings.staging_bytes = number("ms_async_rdma_staging_bytes");
+  settings.window_bytes = number("ms_async_rdma_window_bytes");
+  settings.use_bulk_queue_pair = config.get_bool("ms_async_rdma_bulk_queue_pair");
   settings.path_timeout = config.get_duration("ms_async_rdma_path_timeout");
   settings.probe_interval = config.get_duration("ms_async_rdma_probe_interval");
   return settings;

@@ -36,6 +36,8 @@ struct RdmaSettings {
   unsigned send_queue_depth = 0;
   size_t pull_bytes = 0;
   size_t staging_bytes = 0;
+  size_t window_bytes = 0;
+  bool use_bulk_queue_pair = false;
   Duration path_timeout{};
   Duration probe_interval{};
 };

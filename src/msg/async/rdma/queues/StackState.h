@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <map>
 
 #include "msg/async/Stack.h"
 #include "msg/async/rdma/device/DeviceList.h"
@@ -13,11 +14,18 @@ struct StackState {
   StackState(const StackContext& context, const RdmaSettings& options)
       : settings(options),
         devices(options.filter),
-        memory(context.config, context.workers.size(), context.log) {}
+        memory(context.config, context.workers.size(), context.log) {
+    for (const std::shared_ptr<Worker>& worker : context.workers) {
+      worker_indexes.emplace(worker.get(), worker_indexes.size());
+    }
+  }
 
   const RdmaSettings settings;
   DeviceList devices;
   PinnedMemory memory;
+  std::map<const Worker*, size_t> worker_indexes;
+  std::atomic<size_t> bulk_queue_pairs = 0;
+  std::atomic<size_t> read_ahead_bytes = 0;
 };
 
 /// Changed by one worker, and read by any thread.

@@ -478,8 +478,8 @@ void Endpoint::destroy_queue_pair() {
   std::vector<Buffer> buffers;
   offered_.free_all_windows(buffers);
   one_sided_.free_all_windows(buffers);
-  const bool destroyed = pair_.destroy();
   cm_.reset();
+  const bool destroyed = pair_.destroy();
   if (was_added) {
     context_->completions().catch_up();
     context_->remove(pair_.number());
