@@ -1,11 +1,30 @@
 #include "msg/async/rdma/queues/QueuePair.h"
 
 #include <algorithm>
+#include <array>
+#include <cerrno>
 
 namespace msgr::rdma {
 namespace {
 
 constexpr uint8_t kHopLimit = 64;
+
+/// No verb tells how much a device can send inline. These are the limits of known ones.
+constexpr std::array kInlineSizes = {kMaxInlineBytes, 208U, 96U, 80U, 48U, 0U};
+
+/// A refusal may come with any errno, or with none (bnxt_re), so only these are taken at their
+/// word.
+bool may_mean_too_much_inline(int number) {
+  return number != ENOMEM && number != EAGAIN && number != EIO && number != ENODEV;
+}
+
+/// hns keeps inline bytes in the room for gather entries, beyond the first two. Older versions of
+/// its driver grant them without making that room, and refuse them only when they are posted.
+unsigned gather_entries_for_inline(const ibv_device_attr& limits, unsigned bytes) {
+  constexpr uint32_t kHnsVendor = 0x19e5;
+  const unsigned entries = (bytes + sizeof(ibv_sge) - 1) / sizeof(ibv_sge) + 2;
+  return limits.vendor_id == kHnsVendor ? std::min<unsigned>(entries, limits.max_sge) : 0;
+}
 
 }  // namespace
 
@@ -21,27 +40,19 @@ Error QueuePair::create() {
   completion_room_ = depth_ + receive_depth;
   serial_ = device.next_serial();
 
-  // No verb tells how much a device can send inline.
-  for (const unsigned inline_bytes : {kMaxInlineBytes, 96U, 48U, 0U}) {
-    ibv_qp_init_attr wanted{};
-    wanted.qp_context = reinterpret_cast<void*>(serial_);
-    wanted.qp_type = IBV_QPT_RC;
-    wanted.send_cq = completions_;
-    wanted.recv_cq = context_.srq() != nullptr ? context_.srq_completions() : completions_;
-    wanted.srq = context_.srq();
-    wanted.cap = {.max_send_wr = depth_,
-                  .max_recv_wr = receive_depth,
-                  .max_send_sge = can_gather() ? kMaxGatherPieces : 1,
-                  .max_recv_sge = std::min(receive_depth, 1U),
-                  .max_inline_data = inline_bytes};
-    pair_.reset(ibv_create_qp(device.domain(), &wanted));
-    inline_bytes_ = inline_bytes;
-    if (pair_ || errno != EINVAL) {
-      break;
-    }
-  }
-  if (!pair_) {
-    return device.error(errno, "ibv_create_qp");
+  ibv_qp_init_attr wanted{};
+  wanted.qp_context = reinterpret_cast<void*>(serial_);
+  wanted.qp_type = IBV_QPT_RC;
+  wanted.send_cq = completions_;
+  wanted.recv_cq = context_.srq() != nullptr ? context_.srq_completions() : completions_;
+  wanted.srq = context_.srq();
+  wanted.cap = {.max_send_wr = depth_,
+                .max_recv_wr = receive_depth,
+                .max_send_sge = can_gather() ? kMaxGatherPieces : 1,
+                .max_recv_sge = std::min(receive_depth, 1U),
+                .max_inline_data = kMaxInlineBytes};
+  if (Error error = create_with_most_inline(wanted)) {
+    return error;
   }
   number_ = pair_->qp_num;
   context_.tallies().queue_pairs.add(1);
@@ -53,6 +64,33 @@ Error QueuePair::create() {
   init.qp_access_flags = IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE;
   return modify(init, IBV_QP_STATE | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS |
                           (device.is_iwarp() ? 0 : IBV_QP_PKEY_INDEX));
+}
+
+Error QueuePair::create_with_most_inline(const ibv_qp_init_attr& wanted) {
+  Device& device = context_.device();
+  int number = 0;
+  for (const unsigned bytes : kInlineSizes) {
+    if (bytes > wanted.cap.max_inline_data) {
+      continue;
+    }
+    ibv_qp_init_attr granted = wanted;
+    granted.cap.max_inline_data = bytes;
+    granted.cap.max_send_sge =
+        std::max(wanted.cap.max_send_sge, gather_entries_for_inline(device.limits(), bytes));
+    errno = 0;
+    pair_.reset(ibv_create_qp(device.domain(), &granted));
+    number = errno;
+    if (pair_) {
+      // hns may grant less than was asked for, and mlx5 more than a RequestChain has room for.
+      inline_bytes_ = std::min(bytes, granted.cap.max_inline_data);
+      depth_ = std::min(depth_, granted.cap.max_send_wr);
+      return {};
+    }
+    if (!may_mean_too_much_inline(number)) {
+      break;
+    }
+  }
+  return device.error(number, "ibv_create_qp");
 }
 
 QueuePairHello QueuePair::make_hello() const {

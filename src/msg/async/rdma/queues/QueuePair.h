@@ -43,6 +43,7 @@ class QueuePair {
   /// Whether it takes buffers from its receive queue.
   enum class Receiving { not_yet, possible, over };
 
+  Error create_with_most_inline(const ibv_qp_init_attr& wanted);
   ibv_ah_attr address_vector(const QueuePairHello& own, const QueuePairHello& peer) const;
 
   DeviceContext& context_;
