@@ -16,7 +16,7 @@ target_link_libraries(test_rdma_faults PRIVATE test_rdma_faults_objects RDMA::ve
 msgr_test(rdma_faults LABEL rdma STACK async+rdma COMMAND test_rdma_faults)
 
 add_executable(test_rdma_faults_standin
-  standin/InlineTest.cc
+  standin/CmEventTest.cc standin/InlineTest.cc
   standin/DiscoveryTest.cc standin/FailureTest.cc standin/ScaleTest.cc standin/StandInGauges.cc
   standin/TimingTest.cc)
 target_link_libraries(test_rdma_faults_standin PRIVATE

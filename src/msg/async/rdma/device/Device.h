@@ -73,7 +73,7 @@ class Device {
   void unsubscribe(uint64_t serial);
   /// Hands the events that are waiting to every subscriber.
   void read_events();
-  /// Hold it to destroy a queue pair, CQ or SRQ, which would wait for an unacknowledged event.
+  /// Hold it to destroy a CQ or SRQ, which would wait for an unacknowledged event.
   [[nodiscard]] std::unique_lock<std::mutex> lock_out_events() { return std::unique_lock(mutex_); }
 
   /// Whether a port has changed since the last call.

@@ -4,6 +4,8 @@
 
 #include <cstring>
 
+#include "msg/os/QuietThread.h"
+
 namespace msgr::rdma {
 namespace {
 
@@ -14,6 +16,12 @@ sockaddr* native_of(const SocketAddress& address) {
 }
 
 }  // namespace
+
+CmConnection::~CmConnection() {
+  if (connecting_.joinable()) {
+    connecting_.join();
+  }
+}
 
 Error CmConnection::check(int result, std::string_view call) const {
   return result == 0 ? Error() : verbs_error(errno, call, context_.device().name());
@@ -81,31 +89,35 @@ void CmConnection::read_event() {
     const bool has_cookie = is_request && given.private_data_len >= sizeof cookie_ &&
                             std::memcmp(given.private_data, &cookie_, sizeof cookie_) == 0;
     rdma_ack_cm_event(event);
+    awaits_reply_ = awaits_reply_ && copy.event == RDMA_CM_EVENT_ADDR_CHANGE;
     error = is_request ? accept(Id(copy.id), has_cookie) : handle(copy.event, copy.status);
   } else if (errno != EAGAIN && errno != EINTR) {
     error = check(-1, "rdma_get_cm_event");
+    awaits_reply_ = false;
+  }
+  if (!error || awaits_reply_) {
+    watch_->want_readable();
   }
   if (error) {
     report_(error);
-  } else {
-    watch_->want_readable();
   }
 }
 
 Error CmConnection::handle(rdma_cm_event_type type, int status) {
+  if (pair_.is_stopped() && type != RDMA_CM_EVENT_DEVICE_REMOVAL) {
+    return {};
+  }
   switch (type) {
     case RDMA_CM_EVENT_ADDR_RESOLVED:
       if (Error error = check_device()) {
         return error;
       }
       return check(rdma_resolve_route(id_.get(), kResolveTimeoutMs), "rdma_resolve_route");
-    case RDMA_CM_EVENT_ROUTE_RESOLVED: {
+    case RDMA_CM_EVENT_ROUTE_RESOLVED:
       if (Error error = move_to({IBV_QPS_INIT})) {
         return error;
       }
-      rdma_conn_param offered = parameters();
-      return check(rdma_connect(id_.get(), &offered), "rdma_connect");
-    }
+      return connect();
     case RDMA_CM_EVENT_CONNECT_RESPONSE:
       if (Error error = move_to({IBV_QPS_INIT, IBV_QPS_RTR, IBV_QPS_RTS})) {
         return error;
@@ -116,13 +128,21 @@ Error CmConnection::handle(rdma_cm_event_type type, int status) {
       [[fallthrough]];
     case RDMA_CM_EVENT_ESTABLISHED:  // On iWARP, the driver has moved the queue pair itself.
       pair_.note_connected();
+      listener_.reset();  // No sooner: with it, irdma resets the connections not yet accepted.
       if (std::exchange(dialling_, false)) {
         report_({});
       }
       return {};
     case RDMA_CM_EVENT_DISCONNECTED:
       return {Errc::connection_lost, "the peer disconnected"};
+    case RDMA_CM_EVENT_DEVICE_REMOVAL:
+      return on_device_removed();
     case RDMA_CM_EVENT_ADDR_CHANGE:
+      // The kernel raises it only if a bond's failover has changed the hardware address in use.
+      // The new path may well work, so the code is not one that makes async+auto avoid RDMA.
+      return {Errc::connection_lost, "the bond that carried the connection through " +
+                                         context_.device().name() +
+                                         " has failed over to another port"};
     case RDMA_CM_EVENT_TIMEWAIT_EXIT:
       return {};
     default:
@@ -131,13 +151,67 @@ Error CmConnection::handle(rdma_cm_event_type type, int status) {
   }
 }
 
+Error CmConnection::connect() {
+  rdma_conn_param offered = parameters();
+  if (!context_.device().is_iwarp()) {
+    return check(rdma_connect(id_.get(), &offered), "rdma_connect");
+  }
+  // siw makes its TCP connection within the call, which takes minutes if a firewall drops it.
+  auto call = [id = id_.get(), offered, &worker = context_.worker(),
+               weak = std::weak_ptr(self_)]() mutable {
+    const int result = rdma_connect(id, &offered);
+    const int number = errno;
+    worker.post([weak, result, number] {
+      if (const std::shared_ptr<CmConnection*> self = weak.lock()) {
+        (*self)->on_connect_returned(result, number);
+      }
+    });
+  };
+  Result<std::thread> thread = start_quiet_thread("msgr-iwarp", std::move(call));
+  if (!thread) {
+    return thread.error();
+  }
+  connecting_ = *std::move(thread);
+  awaits_reply_ = true;
+  return {};
+}
+
+void CmConnection::on_connect_returned(int result, int number) {
+  connecting_.join();  // It has only to return.
+  if (result == 0) {
+    return;
+  }
+  awaits_reply_ = false;
+  if (number == ECONNREFUSED || number == ETIMEDOUT || number == EHOSTUNREACH ||
+      number == ENETUNREACH) {
+    report_({Errc::unreachable,
+             Error::from_errno(number, "cannot reach the peer's iWARP port").message() +
+                 "; each connection uses a new TCP port, which firewalls must pass"});
+  } else {
+    report_(verbs_error(number, "rdma_connect", context_.device().name()));
+  }
+}
+
+// Some kernels hold up the removal until the ids are gone.
+Error CmConnection::on_device_removed() {
+  const ibv_context* removed = (id_ ? id_ : listener_)->verbs;
+  const std::string name = removed != nullptr ? ibv_get_device_name(removed->device) : "a device";
+  listener_.reset();
+  if (!connecting_.joinable()) {
+    id_.reset();
+  }
+  if (name == context_.device().name()) {
+    context_.device().declare_failed();
+  }
+  return {Errc::device_failed, name + " is being removed; see the kernel's log"};
+}
+
 Error CmConnection::accept(Id request, bool has_cookie) {
-  if (!has_cookie || id_) {
+  if (!has_cookie || id_ || pair_.is_stopped()) {
     rdma_reject(request.get(), nullptr, 0);
     return {};
   }
   id_ = std::move(request);
-  listener_.reset();
   if (Error error = check_device()) {
     return error;
   }

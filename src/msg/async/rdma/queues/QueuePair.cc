@@ -163,6 +163,7 @@ Error QueuePair::connect(const Terms& terms, const QueuePairHello& own,
 }
 
 bool QueuePair::stop() {
+  stopped_ = true;
   const bool may_hold_buffers = receiving_ == Receiving::possible && context_.srq() != nullptr;
   ibv_qp_attr attributes{};
   attributes.qp_state = IBV_QPS_ERR;
@@ -171,7 +172,7 @@ bool QueuePair::stop() {
 
 bool QueuePair::destroy() {
   context_.tallies().queue_pairs.subtract(pair_ ? 1 : 0);
-  const auto lock = context_.device().lock_out_events();
+  // It waits for any event of its own that another thread has read, which is acknowledged at once.
   return rdma::destroy(pair_);
 }
 

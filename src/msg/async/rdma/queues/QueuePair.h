@@ -26,6 +26,7 @@ class QueuePair {
   void on_last_wqe_reached() { receiving_ = Receiving::over; }
   /// Moves it to the error state. Returns whether it may still hold buffers of the SRQ.
   bool stop();
+  bool is_stopped() const { return stopped_; }
   /// Must be called. Returns false if the device may go on using it.
   [[nodiscard]] bool destroy();
   /// After destroy(), once the CQs are rid of its completions.
@@ -56,6 +57,7 @@ class QueuePair {
   unsigned depth_ = 0;
   unsigned inline_bytes_ = 0;
   Receiving receiving_ = Receiving::not_yet;
+  bool stopped_ = false;
 };
 
 }  // namespace msgr::rdma

@@ -12,6 +12,7 @@ constexpr Duration kLingerTime = std::chrono::seconds(2);
 constexpr Duration kSuspectTime = std::chrono::milliseconds(10);
 /// Some devices never raise the event.
 constexpr Duration kLastWqeWait = std::chrono::milliseconds(100);
+constexpr Duration kCmReplyPoll = std::chrono::milliseconds(20);
 
 }  // namespace
 
@@ -439,11 +440,13 @@ void Endpoint::on_event(const DeviceEvent& event) {
 }
 
 void Endpoint::on_timer() {
-  if (closing_.phase() == Phase::draining) {
+  if (closing_.phase() != Phase::draining) {
+    fail(closing_.timeout_error());
+  } else if (cm_ && cm_->awaits_reply()) {
+    timer_->set(context_->worker().now() + kCmReplyPoll);
+  } else {
     const std::shared_ptr<Endpoint> self = shared_from_this();
     destroy_queue_pair();
-  } else {
-    fail(closing_.timeout_error());
   }
 }
 

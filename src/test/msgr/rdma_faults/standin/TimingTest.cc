@@ -58,6 +58,7 @@ TEST_F(RdmaTiming, SendBuffersThatAreOutWhenAPeerDiesComeBack) {
 }
 
 TEST_F(RdmaTiming, WithoutLibrdmacmAnAutomaticDialSaysWhyItUsesTcp) {
+  standin::set_behaviour({.lacks_connection_manager = true});
   const std::string options = "ms_type=async+auto ms_async_rdma_cm=true";
   const Pair pair(lossy_server(options), lossy_client(options));
   EXPECT_EQ(pair.dialled->info().stack, "posix");
@@ -70,8 +71,10 @@ TEST_F(RdmaTiming, WithoutLibrdmacmAnAutomaticDialSaysWhyItUsesTcp) {
 
 TEST_F(RdmaTiming, TheCqHoldsEveryFlushWhenAllQpsFailAsNewOnesConnect) {
   // Far more sends than the room that is left over in the SRQ's CQ.
-  const std::string options =
-      kOneWorker + " ms_async_rdma_receive_buffers=1700 ms_async_rdma_send_queue_len=64";
+  // However long the completions are held, the path must not be taken for dead.
+  const std::string options = kOneWorker +
+                              " ms_async_rdma_receive_buffers=1700 ms_async_rdma_send_queue_len=64"
+                              " ms_async_rdma_ack_timeout=24";
   Node server(lossy_server(options));
   Node client(lossy_client(options));
   for (size_t round = 1; round <= 2; ++round) {
