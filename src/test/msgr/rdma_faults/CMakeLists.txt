@@ -3,7 +3,7 @@ target_link_libraries(msgr_test_load PUBLIC msgr_test_fixture msgr_test_process)
 
 # The tests that need no injected fault run on both kinds of device.
 add_library(test_rdma_faults_objects OBJECT
-  CreditFlowTest.cc PinnedMemoryTest.cc ProcessTest.cc
+  CreditFlowTest.cc PathProbeTest.cc PinnedMemoryTest.cc ProcessTest.cc
   RdmaTest.cc)
 target_link_libraries(test_rdma_faults_objects PUBLIC msgr_test_load GTest::gtest GTest::gtest_main)
 
@@ -16,7 +16,8 @@ target_link_libraries(test_rdma_faults PRIVATE test_rdma_faults_objects RDMA::ve
 msgr_test(rdma_faults LABEL rdma STACK async+rdma COMMAND test_rdma_faults)
 
 add_executable(test_rdma_faults_standin
-  standin/CmEventTest.cc standin/InlineTest.cc
+  standin/CmEventTest.cc standin/InlineTest.cc standin/PathDeadlineTest.cc
+  standin/StalledPathTest.cc
   standin/DiscoveryTest.cc standin/FailureTest.cc standin/ScaleTest.cc standin/StandInGauges.cc
   standin/TimingTest.cc)
 target_link_libraries(test_rdma_faults_standin PRIVATE

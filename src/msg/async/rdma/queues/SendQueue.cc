@@ -1,11 +1,15 @@
 #include "msg/async/rdma/queues/SendQueue.h"
 
+#include <fmt/core.h>
+
 #include "msg/os/Assert.h"
 
 namespace msgr::rdma {
 namespace {
 
 constexpr size_t kMaxBounceBytes = size_t{256} << 10U;
+/// A transfer of this size gets a completion of its own, which shows that the path works.
+constexpr size_t kSignalledTransferBytes = size_t{512} << 10U;
 
 ibv_sge piece_of(const std::byte* data, size_t size, const ibv_mr* region) {
   return {address_of(data), static_cast<uint32_t>(size), region != nullptr ? region->lkey : 0};
@@ -71,16 +75,24 @@ ibv_send_wr& SendQueue::begin(ibv_wr_opcode opcode, Purpose purpose) {
   next.request.opcode = opcode;
   next.request.sg_list = next.pieces.data();
   entry(next_).purpose = purpose;
+  entry(next_).signalled = false;
   return next.request;
+}
+
+// `request` is the newest one.
+void SendQueue::signal(ibv_send_wr& request) {
+  request.send_flags |= IBV_SEND_SIGNALED;
+  entry(request.wr_id >> 1U).signalled = true;
+  unsignalled_ = 0;
+  unsignalled_hold_memory_ = false;
 }
 
 void SendQueue::finish(ibv_send_wr& request) {
   const Entry& added = entry(next_++);
   unsignalled_hold_memory_ = unsignalled_hold_memory_ || added.slot != nullptr;
-  if (added.purpose != Purpose::none || ++unsignalled_ >= depth() / 2) {
-    request.send_flags |= IBV_SEND_SIGNALED;
-    unsignalled_ = 0;
-    unsignalled_hold_memory_ = false;
+  if (added.purpose != Purpose::none || ++unsignalled_ >= depth() / 2 ||
+      added.held.size() >= kSignalledTransferBytes) {
+    signal(request);
   }
   RequestChain& chain = context_.chain();
   if (chain.length > 0) {
@@ -95,19 +107,28 @@ void SendQueue::post_chain() {
   RequestChain& chain = context_.chain();
   const size_t length = std::exchange(chain.length, 0);
   // Without a completion, the memory would be held, or a bind would wait, until the next send.
-  if (std::exchange(unsignalled_hold_memory_, false) || binds_need_empty_queue_) {
-    chain.requests[length - 1].request.send_flags |= IBV_SEND_SIGNALED;
-    unsignalled_ = 0;
+  // And a lone request, such as a heartbeat, would have to be followed by a probe.
+  if (unsignalled_hold_memory_ || signals_every_chain_ || !timer_set_) {
+    signal(chain.requests[length - 1].request);
   }
   if (state_ != State::running) {
     return;
   }
+  if (!timer_set_) {
+    timer_set_ = true;
+    deadline_.restart(oldest_);
+    timer_->set(context_.worker().now() + deadline_.interval());
+  }
   ibv_send_wr* refused = nullptr;
   if (const int number = ibv_post_send(pair_.get(), &chain.requests[0].request, &refused)) {
-    error_ = context_.device().error(number, "ibv_post_send");
-    state_ = State::stopped;
-    wake_.schedule();
+    fail(context_.device().error(number, "ibv_post_send"));
   }
+}
+
+void SendQueue::fail(Error error) {
+  error_ = std::move(error);
+  state_ = State::stopped;
+  wake_.schedule();
 }
 
 void SendQueue::post_draft(ibv_wr_opcode opcode, size_t size, Purpose purpose, RemoteToken remote) {
@@ -144,11 +165,8 @@ void SendQueue::transfer(ibv_wr_opcode opcode, Pinned local, RemoteToken remote,
   finish(request);
 }
 
-bool SendQueue::may_bind() {
-  if (!context_.device().repeats_binds()) {
-    return true;
-  }
-  if (!std::exchange(binds_need_empty_queue_, true)) {
+bool SendQueue::await_empty() {
+  if (!std::exchange(signals_every_chain_, true)) {
     wake_.schedule();
   }
   return oldest_ == next_;
@@ -166,6 +184,56 @@ void SendQueue::invalidate(uint32_t key, Purpose purpose) {
   ibv_send_wr& request = begin(IBV_WR_LOCAL_INV, purpose);
   request.invalidate_rkey = key;
   finish(request);
+}
+
+// A dead path
+
+void SendQueue::check_progress() {
+  if (state_ == State::running && oldest_ != next_) {
+    context_.completions().catch_up();  // A completion that nobody has polled is progress too.
+  }
+  if (state_ != State::running || oldest_ == next_) {
+    timer_set_ = false;
+    return;
+  }
+  timer_->set(context_.worker().now() + deadline_.interval());
+  const Duration stalled = deadline_.check(oldest_);
+  if (stalled == Duration()) {
+    return;
+  }
+  const std::optional<uint64_t> bytes = bytes_before_next_completion();
+  if (!bytes) {
+    probe_path();
+  } else if (deadline_.has_passed(*bytes)) {
+    fail({Errc::unreachable,
+          fmt::format("nothing sent through {} was acknowledged for {:.1f} s; check the fabric, "
+                      "the MTUs and any firewall, or raise ms_async_rdma_ack_timeout",
+                      context_.device().name(), std::chrono::duration<double>(stalled).count())});
+  }
+}
+
+// Empty if no completion is due.
+std::optional<uint64_t> SendQueue::bytes_before_next_completion() {
+  uint64_t bytes = 0;
+  for (uint64_t number = oldest_; number < next_; ++number) {
+    const Entry& request = entry(number);
+    bytes += request.held.size() + (request.slot != nullptr ? context_.settings().buffer_bytes : 0);
+    if (request.signalled) {
+      return bytes;
+    }
+  }
+  return std::nullopt;
+}
+
+// Unsignalled requests look the same whether they arrived or not. An empty WRITE behind them gets
+// an answer from the peer's device, and needs no key, no credit and no receive buffer. It fits,
+// since at most half of the queue is unsignalled.
+void SendQueue::probe_path() {
+  ibv_send_wr& request = begin(IBV_WR_RDMA_WRITE, Purpose::none);
+  finish(request);
+  signal(request);
+  flush();
+  deadline_.restart(oldest_);
 }
 
 // Completion

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "msg/async/RemoteMemory.h"
+#include "msg/async/rdma/queues/PathDeadline.h"
 #include "msg/async/rdma/queues/QueuePair.h"
 
 namespace msgr::rdma {
@@ -15,6 +16,8 @@ inline constexpr size_t kMinDirectBytes = 2048;
 /// Posts one queue pair's work requests in chains, asks for few completions, and holds each
 /// request's memory until it is known to be done. All queue pairs of a device context share one
 /// chain, so whoever adds requests must call flush() before any other code runs.
+///
+/// It fails with Errc::unreachable if its requests stop completing; see PathDeadline.
 class SendQueue final : private SendBuffers::Requester {
  public:
   /// What a request is for, which retire() returns. All but `none` get a completion of their own.
@@ -22,7 +25,11 @@ class SendQueue final : private SendBuffers::Requester {
 
   /// `wake` is scheduled when a send buffer has come, and on failure.
   SendQueue(DeviceContext& context, QueuePair& pair, Deferred& wake)
-      : context_(context), pair_(pair), wake_(wake) {}
+      : context_(context),
+        pair_(pair),
+        wake_(wake),
+        deadline_(context.settings().ack_timeout),
+        timer_(context.worker().make_timer([this] { check_progress(); })) {}
 
   void start() { entries_.resize(pair_.depth()); }
   /// No request is accepted from now on.
@@ -57,10 +64,13 @@ class SendQueue final : private SendBuffers::Requester {
   void send_gathered(size_t size, size_t offset, Pinned inserted);
   /// `opcode` is RDMA READ or WRITE.
   void transfer(ibv_wr_opcode opcode, Pinned local, RemoteToken remote, Purpose purpose);
+  /// Whether every request has completed. If not, ask again after the next completion: from the
+  /// first call on, every chain ends with a signalled request.
+  bool await_empty();
   /// If false, ask again after the next completion.
-  bool may_bind();
-  /// Whether a bind waits for a completion that only one more request will bring.
-  bool needs_a_request() const { return binds_need_empty_queue_ && unsignalled_ > 0; }
+  bool may_bind() { return !context_.device().repeats_binds() || await_empty(); }
+  /// Whether await_empty() waits for a completion that only one more request will bring.
+  bool needs_a_request() const { return signals_every_chain_ && unsignalled_ > 0; }
   void bind(ibv_mw* window, uint32_t key, const Pinned& memory, unsigned access, Purpose purpose);
   void invalidate(uint32_t key, Purpose purpose);
   void flush() {
@@ -84,6 +94,7 @@ class SendQueue final : private SendBuffers::Requester {
     Slot* slot = nullptr;
     Buffer held{};
     Purpose purpose = Purpose::none;
+    bool signalled = false;
   };
 
   bool reserve_slot();
@@ -91,16 +102,24 @@ class SendQueue final : private SendBuffers::Requester {
   Entry& entry(uint64_t number) { return entries_[number % entries_.size()]; }
   ibv_send_wr& begin(ibv_wr_opcode opcode, Purpose purpose);
   void finish(ibv_send_wr& request);
+  void signal(ibv_send_wr& request);
   void post_chain();
+  void fail(Error error);
+  void check_progress();
+  std::optional<uint64_t> bytes_before_next_completion();
+  void probe_path();
   void release(Entry& entry);
 
   DeviceContext& context_;
   QueuePair& pair_;
   Deferred& wake_;
+  PathDeadline deadline_;
+  std::unique_ptr<Timer> timer_;
+  bool timer_set_ = false;
   Error error_;
   State state_ = State::running;
   bool waiting_ = false;
-  bool binds_need_empty_queue_ = false;  // From the first bind on, so others do not pay for it.
+  bool signals_every_chain_ = false;  // Only where await_empty() is used, since it costs.
   Slot* spare_ = nullptr;
   std::vector<Entry> entries_;
   uint64_t oldest_ = 0;
