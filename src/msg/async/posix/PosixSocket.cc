@@ -81,6 +81,14 @@ PosixSocket::PosixSocket(std::shared_ptr<TcpContext> tcp, Worker& worker, Socket
 
 SocketInfo PosixSocket::info() const { return {.stack = "posix", .local = local_, .peer = peer_}; }
 
+// From here on the session's heartbeats judge the peer. A socket that never gets a session, such as
+// another stack's silent side channel, keeps TCP's keepalives.
+void PosixSocket::on_session_ready(const SessionHints& /*hints*/) {
+  if (handle_) {
+    handle_.set_option(SOL_SOCKET, SO_KEEPALIVE, 0);
+  }
+}
+
 // Opening
 
 void PosixSocket::start(SocketEvents& events) {

@@ -25,6 +25,7 @@ class PosixSocket final : public ConnectedSocket, private Poller {
   void shutdown() override;
   void close() override;
   SocketInfo info() const override;
+  void on_session_ready(const SessionHints& hints) override;
 
  private:
   enum class State : uint8_t { dialling, accepted, open, closed };

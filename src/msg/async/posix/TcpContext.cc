@@ -7,6 +7,21 @@
 #include "msg/os/SystemError.h"
 
 namespace msgr {
+namespace {
+
+// A silent host is given up after a minute, as with the default heartbeats.
+constexpr int kKeepAliveIdleSeconds = 30;
+constexpr int kKeepAliveIntervalSeconds = 5;
+constexpr int kKeepAliveProbes = 6;
+
+bool keep_alive(const SocketHandle& handle) {
+  return handle.set_option(IPPROTO_TCP, TCP_KEEPIDLE, kKeepAliveIdleSeconds) &&
+         handle.set_option(IPPROTO_TCP, TCP_KEEPINTVL, kKeepAliveIntervalSeconds) &&
+         handle.set_option(IPPROTO_TCP, TCP_KEEPCNT, kKeepAliveProbes) &&
+         handle.set_option(SOL_SOCKET, SO_KEEPALIVE, 1);
+}
+
+}  // namespace
 
 TcpContext::TcpContext(const StackContext& context)
     : log(context.log),
@@ -28,7 +43,8 @@ Result<SocketHandle> TcpContext::open(const SocketAddress& address, std::string_
     return value == 0 || handle.set_option(level, name, value);
   };
   // An IPv6 socket takes IP_TOS for the IPv4 peers that it reaches by a mapped address.
-  if (!handle || !set_unless_zero(IPPROTO_TCP, TCP_NODELAY, no_delay_ ? 1 : 0) ||
+  if (!handle || !keep_alive(handle) ||
+      !set_unless_zero(IPPROTO_TCP, TCP_NODELAY, no_delay_ ? 1 : 0) ||
       !set_unless_zero(SOL_SOCKET, SO_RCVBUF, receive_buffer_bytes_) ||
       !set_unless_zero(IPPROTO_TCP, TCP_NOTSENT_LOWAT, least_unsent_bytes) ||
       !set_unless_zero(IPPROTO_IP, IP_TOS, traffic_class_) ||

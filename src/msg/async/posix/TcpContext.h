@@ -26,8 +26,8 @@ class TcpContext {
 
   explicit TcpContext(const StackContext& context);
 
-  /// A non-blocking socket of that address's family, with the `ms_tcp_*` options set. Accepted
-  /// sockets inherit them. `action` begins the message of an error.
+  /// A non-blocking socket of that address's family, with the `ms_tcp_*` options set and TCP
+  /// keepalives on. Accepted sockets inherit both. `action` begins the message of an error.
   Result<SocketHandle> open(const SocketAddress& address, std::string_view action) const;
 
   TcpCommons& commons_of(const Worker& worker);

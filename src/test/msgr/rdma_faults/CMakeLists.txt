@@ -3,7 +3,7 @@ target_link_libraries(msgr_test_load PUBLIC msgr_test_fixture msgr_test_process)
 
 # The tests that need no injected fault run on both kinds of device.
 add_library(test_rdma_faults_objects OBJECT
-  CreditFlowTest.cc PathProbeTest.cc PinnedMemoryTest.cc ProcessTest.cc
+  CreditFlowTest.cc KeepAliveTest.cc PathProbeTest.cc PinnedMemoryTest.cc ProcessTest.cc
   RdmaTest.cc)
 target_link_libraries(test_rdma_faults_objects PUBLIC msgr_test_load GTest::gtest GTest::gtest_main)
 

@@ -9,7 +9,8 @@
 namespace msgr::rdma {
 
 /// The TCP connection that carries the set-up records, and never any payload. It then stays open,
-/// so that the peer's kernel reports the death of its process.
+/// so that the peer's kernel reports the death of its process. TCP's keepalives, which are on for
+/// every socket without a session, keep middleboxes from dropping it and reveal a dead host.
 class SideChannel final : private SocketEvents {
  public:
   /// None of these may destroy the channel.
