@@ -33,7 +33,7 @@ msgr_test(rdma_stack_standin LABEL standin STACK async+rdma COMMAND msgr_rdma_te
 
 # What needs no device, or one that misbehaves on demand.
 add_executable(msgr_rdma_model_tests
-  EndpointStateTest.cc FlowControlTest.cc PolicyTest.cc StrictDeviceTest.cc)
+  EndpointStateTest.cc FlowControlTest.cc PolicyTest.cc QueuePairTest.cc StrictDeviceTest.cc)
 target_link_libraries(msgr_rdma_model_tests PRIVATE
   msgr_rdma_rig msgr_verbs_standin_checks msgr_verbs_standin GTest::gtest_main)
 msgr_test(rdma_model LABEL standin STACK async+rdma COMMAND msgr_rdma_model_tests)

@@ -246,7 +246,7 @@ Error CmConnection::move_to(std::initializer_list<ibv_qp_state> states) {
       return error;
     }
     // Each of these counts only where the mask names it.
-    attributes.qp_access_flags = IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE;
+    attributes.qp_access_flags = pair_.remote_access();
     attributes.path_mtu = std::min(attributes.path_mtu, terms_.mtu);
     attributes.max_rd_atomic = attributes.max_dest_rd_atomic = terms_.read_depth;
     attributes.min_rnr_timer = kRnrTimer;
@@ -266,7 +266,7 @@ rdma_conn_param CmConnection::parameters() const {
           .flow_control = 0,
           .retry_count = kRetries,
           .rnr_retry_count = kRnrRetries,
-          .srq = static_cast<uint8_t>(context_.srq() != nullptr),
+          .srq = static_cast<uint8_t>(pair_.uses_srq()),
           .qp_num = pair_.number()};
 }
 

@@ -23,34 +23,50 @@ bool may_mean_too_much_inline(int number) {
 unsigned gather_entries_for_inline(const ibv_device_attr& limits, unsigned bytes) {
   constexpr uint32_t kHnsVendor = 0x19e5;
   const unsigned entries = (bytes + sizeof(ibv_sge) - 1) / sizeof(ibv_sge) + 2;
-  return limits.vendor_id == kHnsVendor ? std::min<unsigned>(entries, limits.max_sge) : 0;
+  const bool needs_room = limits.vendor_id == kHnsVendor && bytes > 0;
+  return needs_room ? std::min<unsigned>(entries, limits.max_sge) : 0;
 }
 
 }  // namespace
 
-Error QueuePair::create() {
+ibv_qp_cap QueuePair::wanted_capacity() const {
+  const auto most = static_cast<uint32_t>(context_.device().limits().max_qp_wr);
+  if (use_ != Use::stream) {
+    // erdma refuses a queue of no entries.
+    const uint32_t depth = std::min(kBulkDepth, most);
+    return {.max_send_wr = use_ == Use::bulk_send ? depth : 1,
+            .max_recv_wr = use_ == Use::bulk_receive ? depth : 1,
+            .max_send_sge = 1,
+            .max_recv_sge = 1,
+            .max_inline_data = 0};
+  }
+  const uint32_t receive_depth = uses_srq() ? 0 : kMaxWindow;
+  return {.max_send_wr = std::min<uint32_t>(context_.settings().send_queue_depth, most),
+          .max_recv_wr = receive_depth,
+          .max_send_sge = can_gather() ? kMaxGatherPieces : 1,
+          .max_recv_sge = std::min(receive_depth, 1U),
+          .max_inline_data = kMaxInlineBytes};
+}
+
+Error QueuePair::create(Use use) {
   Device& device = context_.device();
-  depth_ = std::min<unsigned>(context_.settings().send_queue_depth, device.limits().max_qp_wr);
-  const unsigned receive_depth = context_.srq() != nullptr ? 0 : kMaxWindow;
-  const Result<ibv_cq*> completions = context_.completions().reserve(depth_ + receive_depth);
+  use_ = use;
+  ibv_qp_init_attr wanted{};
+  wanted.cap = wanted_capacity();
+  const size_t room = size_t{wanted.cap.max_send_wr} + wanted.cap.max_recv_wr;
+  const Result<ibv_cq*> completions = context_.completions().reserve(room);
   if (!completions) {
     return completions.error();
   }
   completions_ = *completions;
-  completion_room_ = depth_ + receive_depth;
+  completion_room_ = room;
   serial_ = device.next_serial();
 
-  ibv_qp_init_attr wanted{};
   wanted.qp_context = reinterpret_cast<void*>(serial_);
   wanted.qp_type = IBV_QPT_RC;
   wanted.send_cq = completions_;
-  wanted.recv_cq = context_.srq() != nullptr ? context_.srq_completions() : completions_;
-  wanted.srq = context_.srq();
-  wanted.cap = {.max_send_wr = depth_,
-                .max_recv_wr = receive_depth,
-                .max_send_sge = can_gather() ? kMaxGatherPieces : 1,
-                .max_recv_sge = std::min(receive_depth, 1U),
-                .max_inline_data = kMaxInlineBytes};
+  wanted.recv_cq = uses_srq() ? context_.srq_completions() : completions_;
+  wanted.srq = uses_srq() ? context_.srq() : nullptr;
   if (Error error = create_with_most_inline(wanted)) {
     return error;
   }
@@ -61,7 +77,7 @@ Error QueuePair::create() {
   init.qp_state = IBV_QPS_INIT;
   init.port_num = route_.port;
   init.pkey_index = route_.partition_index;
-  init.qp_access_flags = IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE;
+  init.qp_access_flags = remote_access();
   return modify(init, IBV_QP_STATE | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS |
                           (device.is_iwarp() ? 0 : IBV_QP_PKEY_INDEX));
 }
@@ -83,7 +99,8 @@ Error QueuePair::create_with_most_inline(const ibv_qp_init_attr& wanted) {
     if (pair_) {
       // hns may grant less than was asked for, and mlx5 more than a RequestChain has room for.
       inline_bytes_ = std::min(bytes, granted.cap.max_inline_data);
-      depth_ = std::min(depth_, granted.cap.max_send_wr);
+      depth_ = std::min(wanted.cap.max_send_wr, granted.cap.max_send_wr);
+      receive_depth_ = std::min(wanted.cap.max_recv_wr, granted.cap.max_recv_wr);
       return {};
     }
     if (!may_mean_too_much_inline(number)) {
@@ -164,7 +181,7 @@ Error QueuePair::connect(const Terms& terms, const QueuePairHello& own,
 
 bool QueuePair::stop() {
   stopped_ = true;
-  const bool may_hold_buffers = receiving_ == Receiving::possible && context_.srq() != nullptr;
+  const bool may_hold_buffers = receiving_ == Receiving::possible && uses_srq();
   ibv_qp_attr attributes{};
   attributes.qp_state = IBV_QPS_ERR;
   return !modify(attributes, IBV_QP_STATE) && may_hold_buffers;

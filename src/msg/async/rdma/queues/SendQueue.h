@@ -31,7 +31,10 @@ class SendQueue final : private SendBuffers::Requester {
         deadline_(context.settings().ack_timeout),
         timer_(context.worker().make_timer([this] { check_progress(); })) {}
 
-  void start() { entries_.resize(pair_.depth()); }
+  void start() {
+    entries_.resize(pair_.depth());
+    signals_every_chain_ = pair_.remote_access() == 0;  // The peer would refuse probe_path().
+  }
   /// No request is accepted from now on.
   void stop();
   /// Stops, and ignores completions from now on: after a failed one, they prove nothing.
@@ -119,7 +122,7 @@ class SendQueue final : private SendBuffers::Requester {
   Error error_;
   State state_ = State::running;
   bool waiting_ = false;
-  bool signals_every_chain_ = false;  // Only where await_empty() is used, since it costs.
+  bool signals_every_chain_ = false;  // Only where it is needed, since it costs.
   Slot* spare_ = nullptr;
   std::vector<Entry> entries_;
   uint64_t oldest_ = 0;
