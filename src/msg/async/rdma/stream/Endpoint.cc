@@ -269,6 +269,9 @@ bool Endpoint::read_message(const Header& header, Bytes body) {
   if (header.has(Header::staging_permit)) {
     offered_.on_staging_permit();
   }
+  if (header.has(Header::end_received)) {
+    outbound_.on_end_arrived();
+  }
   PullOffer offer;
   switch (header.kind) {
     case Header::Kind::feedback:
@@ -276,6 +279,10 @@ bool Endpoint::read_message(const Header& header, Bytes body) {
       return true;
     case Header::Kind::end:
       inbound_.accept_end();
+      if (context_->device().is_iwarp()) {
+        flow_.raise(Header::end_received);
+        flow_.hurry();
+      }
       return true;
     case Header::Kind::offer:
       if (!terms_.pulls || body.size() < sizeof offer) {
@@ -296,7 +303,10 @@ void Endpoint::on_request_done(uint64_t request_id) {
     case SendQueue::Purpose::none:
       break;
     case SendQueue::Purpose::end:
-      outbound_.on_end_arrived();
+      // On iWARP a completion says only that our own TCP has the bytes, so the peer must answer.
+      if (!context_->device().is_iwarp()) {
+        outbound_.on_end_arrived();
+      }
       break;
     case SendQueue::Purpose::pull:
       inbound_.on_pulled();

@@ -22,7 +22,7 @@ class Outbound {
   void shutdown() { end_ = is_shut_down() ? end_ : End::due; }
   bool is_shut_down() const { return end_ != End::not_due; }
   /// The `end` message has reached the peer.
-  void on_end_arrived() { end_ = End::arrived; }
+  void on_end_arrived() { end_ = end_ == End::sent ? End::arrived : end_; }
   bool has_end_arrived() const { return end_ == End::arrived; }
 
   /// Returns false if it must be tried again.

@@ -97,6 +97,7 @@ struct Header {
     answer = 4,           ///< Send me any message.
     staging_request = 8,  ///< I have bytes that I must copy to pinned memory to offer them.
     staging_permit = 16,  ///< I am reading: copy and offer them.
+    end_received = 128,   ///< Your `end` has reached me. Sent on iWARP alone.
   };
 
   Kind kind = Kind::feedback;
