@@ -40,8 +40,12 @@ class VerbsStandIn : public testing::Test {
     EXPECT_EQ(counters().pinned_bytes + counters().queue_bytes, 0U);
   }
 
-  ibv_qp* make_qp() {
+  ibv_qp* make_qp(bool shares_receives = true) {
     ibv_qp_init_attr init{nullptr, cq, cq, srq, {kDepth, 0, 1, 0, 16}, IBV_QPT_RC, 0};
+    if (!shares_receives) {
+      init.srq = nullptr;
+      init.cap.max_recv_wr = init.cap.max_recv_sge = 1;
+    }
     ibv_qp* qp = ibv_create_qp(pd, &init);
     ibv_qp_attr attr = attributes(IBV_QPS_INIT, qp);
     ibv_modify_qp(qp, &attr, IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS);
@@ -195,6 +199,41 @@ TEST_F(VerbsStandIn, CountsAReceiverThatIsNotReady) {
   send();
   EXPECT_EQ(drain().at(0).status, IBV_WC_RNR_RETRY_EXC_ERR);
   EXPECT_EQ(take_rnr_events(), 1U);
+}
+
+TEST_F(VerbsStandIn, AQpWithItsOwnReceivesTakesALargeSendAndLeavesTheSrqAlone) {
+  constexpr uint32_t kBytes = 1 << 20;
+  std::string large = std::string(kBytes, 'x') + std::string(kBytes, '-');
+  ibv_mr* region = ibv_reg_mr(pd, large.data(), large.size(), unsigned{IBV_ACCESS_LOCAL_WRITE});
+  const ibv_sge from{reinterpret_cast<uint64_t>(large.data()), kBytes, region->lkey};
+  ibv_qp* sender = make_qp(false);
+  ibv_qp* receiver = make_qp(false);
+  connect(sender, receiver);
+  connect(receiver, sender);
+  receive(16);
+  ibv_sge to{from.addr + kBytes, kBytes, region->lkey};
+  ibv_recv_wr wr{0, nullptr, &to, 1}, *bad = nullptr;
+  ASSERT_EQ(ibv_post_recv(receiver, &wr, &bad), 0);
+  post(sender, IBV_WR_SEND, from, 0);
+  EXPECT_EQ(drain().at(0).byte_len, kBytes);
+  EXPECT_EQ(large.find_first_not_of('x'), std::string::npos);
+
+  post(sender, IBV_WR_SEND, slice(0), 0);
+  EXPECT_EQ(drain().at(0).status, IBV_WC_RNR_RETRY_EXC_ERR);
+  EXPECT_EQ(take_rnr_events(), 1U);
+  EXPECT_EQ(counters().srq_posted, 1U);
+}
+
+TEST_F(VerbsStandIn, FailsBothEndsOfASendThatIsLargerThanItsReceive) {
+  receive(16);
+  post(near, IBV_WR_SEND, slice(0, 9), 0);
+  EXPECT_TRUE(caught(Breach::out_of_bounds));
+  const auto completions = drain();
+  EXPECT_EQ(completions.at(0).status, IBV_WC_LOC_LEN_ERR);
+  EXPECT_EQ(completions.at(1).status, IBV_WC_REM_INV_REQ_ERR);
+  for (const QpInfo& qp : queue_pairs()) {
+    EXPECT_EQ(qp.attr.qp_state, IBV_QPS_ERR);
+  }
 }
 
 TEST_F(VerbsStandIn, CatchesBuffersTouchedWhilePosted) {
