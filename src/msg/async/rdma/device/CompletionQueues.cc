@@ -1,5 +1,7 @@
 #include "msg/async/rdma/device/CompletionQueues.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <array>
 #include <bit>
@@ -16,7 +18,10 @@ CompletionQueues::~CompletionQueues() {
   queues_.clear();
 }
 
-Error CompletionQueues::start(Worker& worker) {
+Error CompletionQueues::start(Worker& worker, size_t worker_index) {
+  // The offset keeps the processes of one host from all crowding onto the first vectors.
+  const auto vectors = static_cast<size_t>(std::max(device_.context()->num_comp_vectors, 1));
+  vector_ = static_cast<int>((static_cast<size_t>(getpid()) + worker_index) % vectors);
   channel_.reset(ibv_create_comp_channel(device_.context()));
   if (!channel_) {
     return device_.error(errno, "ibv_create_comp_channel");
@@ -44,9 +49,8 @@ Result<ibv_cq*> CompletionQueues::reserve(size_t entries) {
     return Error(Errc::no_resources, "the CQs of " + device_.name() +
                                          " are too small; lower ms_async_rdma_send_queue_len");
   }
-  const auto vector = static_cast<int>(serial_ % std::max(device_.context()->num_comp_vectors, 1));
   Owned<ibv_cq> queue(ibv_create_cq(device_.context(), static_cast<int>(capacity),
-                                    reinterpret_cast<void*>(serial_), channel_.get(), vector));
+                                    reinterpret_cast<void*>(serial_), channel_.get(), vector_));
   if (!queue) {
     return device_.error(errno, "ibv_create_cq");
   }

@@ -28,7 +28,8 @@ class CompletionQueues final : public Poller {
       : device_(device), serial_(serial), handler_(handler) {}
   ~CompletionQueues() override;
 
-  Error start(Worker& worker);
+  /// `worker_index` picks the completion vector, and so the interrupt.
+  Error start(Worker& worker, size_t worker_index);
 
   Result<ibv_cq*> reserve(size_t entries);
   void release(ibv_cq* queue, size_t entries);
@@ -53,6 +54,7 @@ class CompletionQueues final : public Poller {
   Device& device_;
   uint64_t serial_;
   Handler& handler_;
+  int vector_ = 0;
   bool has_event_ = false;  // The channel has an event to read.
   bool failed_ = false;
   Owned<ibv_comp_channel> channel_;

@@ -79,7 +79,7 @@ Error DeviceContext::start(const std::shared_ptr<DeviceContext>& self) {
   }
 
   completions_.emplace(*device_, serial_, static_cast<Handler&>(*this));
-  if (Error error = completions_->start(worker_)) {
+  if (Error error = completions_->start(worker_, stack_.worker_indexes.at(&worker_))) {
     return error;
   }
   if (Error error = send_pool_->reserve(1)) {
