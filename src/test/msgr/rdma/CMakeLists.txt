@@ -1,14 +1,13 @@
 # contract_run(NAME STACK OPTIONS LABEL...): the stack contract, once for each label.
 function(contract_run name stack options)
   if("rdma" IN_LIST ARGN)
-    # One run of RemoteMemory on a device is enough. Soft-RoCE checks the bounds of a region but not
-    # those of a window within it, so that case is left to the stand-in.
-    set(left_out RemoteMemoryContract.*)
+    # One run of RemoteMemory on a device is enough.
+    set(filter -RemoteMemoryContract.*)
     if(name STREQUAL "rdma")
-      set(left_out *NotEvenWithinTheSameRegistration*)
+      set(filter *)
     endif()
     msgr_test(stack_contract_${name} LABEL rdma STACK ${stack} OPTIONS "${options}"
-      COMMAND msgr_stack_tests --gtest_filter=-${left_out})
+      COMMAND msgr_stack_tests --gtest_filter=${filter})
   endif()
   if("standin" IN_LIST ARGN)
     msgr_test(stack_contract_${name}_standin LABEL standin STACK ${stack} OPTIONS "${options}"

@@ -53,6 +53,7 @@ DeviceContext::~DeviceContext() {
   completions_.reset();
   receive_pool_.reset();
   send_pool_.reset();
+  windows_.clear();
   device_->unsubscribe(serial_);
 }
 
@@ -110,6 +111,13 @@ std::optional<Pinned> DeviceContext::allocate_pinned(size_t size) {
   Buffer block = stack_.memory.allocate(size);
   ibv_mr* region = pin(block);
   return region != nullptr ? std::optional(Pinned{std::move(block), region}) : std::nullopt;
+}
+
+void DeviceContext::remove(uint32_t queue_pair) {
+  handlers_.erase(queue_pair);
+  if (handlers_.empty()) {
+    windows_.clear();
+  }
 }
 
 void DeviceContext::on_completions(std::span<const ibv_wc> completions) {
@@ -172,6 +180,7 @@ void DeviceContext::tick() {
     --turn;
   }
   send_buffers_.tick();
+  windows_.trim();
 }
 
 }  // namespace msgr::rdma

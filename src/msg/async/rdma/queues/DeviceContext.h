@@ -8,6 +8,7 @@
 #include "msg/async/rdma/device/CompletionQueues.h"
 #include "msg/async/rdma/memory/CreditBudget.h"
 #include "msg/async/rdma/memory/SendBuffers.h"
+#include "msg/async/rdma/memory/WindowPool.h"
 #include "msg/async/rdma/queues/StackState.h"
 
 namespace msgr::rdma {
@@ -59,6 +60,7 @@ class DeviceContext final : private CompletionQueues::Handler {
   CreditBudget& budget() { return budget_; }
   SlotPool& receive_pool() { return *receive_pool_; }
   SendBuffers& send_buffers() { return send_buffers_; }
+  WindowPool& windows() { return windows_; }
   RequestChain& chain() { return chain_; }
 
   // Null without an SRQ.
@@ -79,7 +81,7 @@ class DeviceContext final : private CompletionQueues::Handler {
   void add(uint32_t queue_pair, std::shared_ptr<QueuePairHandler> handler) {
     handlers_[queue_pair] = std::move(handler);
   }
-  void remove(uint32_t queue_pair) { handlers_.erase(queue_pair); }
+  void remove(uint32_t queue_pair);
   bool has_queue_pairs() const { return !handlers_.empty(); }
 
   /// Fails every queue pair. No new one may be added.
@@ -112,6 +114,7 @@ class DeviceContext final : private CompletionQueues::Handler {
   std::optional<SlotPool> send_pool_;
   SendBuffers send_buffers_;
   CreditBudget budget_;
+  WindowPool windows_{*device_, worker_};
   std::optional<CompletionQueues> completions_;
   Owned<ibv_srq> srq_;
   ibv_cq* srq_completions_ = nullptr;

@@ -2,6 +2,8 @@
 
 #include <cstring>
 
+#include "msg/async/rdma/memory/KeyHistory.h"
+
 namespace msgr::rdma {
 namespace {
 
@@ -26,13 +28,13 @@ void OfferedMemory::on_staging_permit() {
   waiting_ = false;
 }
 
-bool OfferedMemory::find_window() {
-  if (idle_windows_.empty()) {
-    if (ibv_mw* window = ibv_alloc_mw(context_.device().domain(), IBV_MW_TYPE_2)) {
-      idle_windows_.emplace_back(window);
-    }
+// Nothing would wake the stream after a refill, so an offer that outruns the pool allocates.
+Owned<ibv_mw> OfferedMemory::find_window() {
+  Owned<ibv_mw> window = context_.windows().take();
+  if (!window) {
+    window.reset(ibv_alloc_mw(context_.device().domain(), IBV_MW_TYPE_2));
   }
-  return !idle_windows_.empty();
+  return window;
 }
 
 OfferedMemory::Outcome OfferedMemory::offer_front(const Buffer& piece, PullOffer& offer) {
@@ -49,7 +51,8 @@ OfferedMemory::Outcome OfferedMemory::offer_front(const Buffer& piece, PullOffer
   }
   std::optional<Pinned> source =
       staged ? context_.allocate_pinned(size) : Pinned{piece.slice(0, size), region};
-  if (!source || !find_window()) {
+  Owned<ibv_mw> window = source ? find_window() : nullptr;
+  if (!window) {
     return Outcome::send_instead;
   }
   if (staged) {
@@ -62,9 +65,7 @@ OfferedMemory::Outcome OfferedMemory::offer_front(const Buffer& piece, PullOffer
     staging_requested_ = true;
   }
 
-  Owned<ibv_mw> window = std::move(idle_windows_.back());
-  idle_windows_.pop_back();
-  offer = {address_of(source->buffer.data()), ibv_inc_rkey(window->rkey),
+  offer = {address_of(source->buffer.data()), KeyHistory::next_offer_key(window->rkey),
            static_cast<uint32_t>(size)};
   queue_.bind(window.get(), offer.key, *source, IBV_ACCESS_REMOTE_READ, SendQueue::Purpose::none);
   offered_bytes_ += size;
@@ -88,12 +89,11 @@ void OfferedMemory::on_invalidated() {
   offered_bytes_ -= done.memory.size();
   staged_bytes_ -= done.staged ? done.memory.size() : 0;
   done.window->rkey = done.key;  // For a window of type 2, that is the caller's job.
-  idle_windows_.push_back(std::move(done.window));
+  context_.windows().give_back(std::move(done.window));
   waiting_ = false;
 }
 
 void OfferedMemory::free_all_windows(std::vector<Buffer>& buffers) {
-  free_idle_windows();
   for (Offered& offered : std::exchange(offers_, {})) {
     buffers.push_back(std::move(offered.memory));
   }

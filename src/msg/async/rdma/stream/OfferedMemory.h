@@ -37,7 +37,8 @@ class OfferedMemory {
   }
   void on_invalidated();
 
-  void free_idle_windows() { idle_windows_.clear(); }
+  /// Idle windows are in the pool of the device context, which trims it.
+  void free_idle_windows() {}
   /// Only once the queue pair is stopped. Moves the offered memory to `buffers`.
   void free_all_windows(std::vector<Buffer>& buffers);
 
@@ -51,14 +52,13 @@ class OfferedMemory {
   };
 
   bool may_stage(size_t size);
-  bool find_window();
+  Owned<ibv_mw> find_window();
   void invalidate_finished();
 
   DeviceContext& context_;
   SendQueue& queue_;
   FlowControl& flow_;
   std::vector<Offered> offers_;
-  std::vector<Owned<ibv_mw>> idle_windows_;
   size_t invalidating_ = 0;  // How many of offers_, from the front, are being invalidated.
   size_t offered_bytes_ = 0;
   size_t staged_bytes_ = 0;

@@ -3,92 +3,13 @@
 #include <cstring>
 
 namespace msgr::rdma {
-namespace {
-
-/// Cards refuse to bind a longer window.
-constexpr size_t kMaxWindowBytes = size_t{1} << 31U;
-
-/// Soft-RoCE checks a packet's window, takes a reference to the region under it, and copies later.
-/// Only deregistering that region waits for the copy. It also checks no bounds but the region's.
-bool needs_own_region(const Device& device) {
-  return device.limits().vendor_id == Device::kSoftRoceVendor;
-}
-
-}  // namespace
-
-// Exposing
-
-Result<OneSided::ExposedRange> OneSided::prepare(Buffer memory, Access access) {
-  if (stopped_) {
-    return stopped_;
-  }
-  if (!context_.device().has_windows() || memory.empty() || memory.size() > kMaxWindowBytes) {
-    return Error(Errc::not_supported,
-                 context_.device().name() + " has no memory window of that size");
-  }
-  if (memory.registration() != nullptr && needs_own_region(context_.device())) {
-    memory = Registration::attach(std::move(memory));  // Releasing it deregisters the region.
-  }
-  ibv_mr* region = context_.pin(memory);
-  if (region == nullptr) {
-    return Error(memory.registration() != nullptr ? Errc::no_resources : Errc::not_supported,
-                 "the memory is not pinned; get it from allocate() or register_memory()");
-  }
-  ExposedRange exposure;
-  exposure.memory = {std::move(memory), region};
-  while (true) {
-    exposure.window.reset(ibv_alloc_mw(context_.device().domain(), IBV_MW_TYPE_2));
-    if (!exposure.window) {
-      return context_.device().error(errno, "ibv_alloc_mw");
-    }
-    if (const std::optional<uint32_t> key = keys_.next_key(exposure.window->rkey)) {
-      exposure.key = *key;
-      break;
-    }
-    spent_windows_.push_back(std::move(exposure.window));
-  }
-  while (spent_windows_.size() > KeyHistory::kSpentWindows) {
-    spent_windows_.pop_front();
-  }
-  exposure.access = (allows(access, Access::read) ? IBV_ACCESS_REMOTE_READ : 0) |
-                    (allows(access, Access::write) ? IBV_ACCESS_REMOTE_WRITE : 0);
-  return exposure;
-}
 
 void OneSided::expose(Buffer memory, Access access, Callback<void(Result<RemoteToken>)> done) {
-  Result<ExposedRange> exposure = prepare(std::move(memory), access);
-  if (!exposure) {
-    context_.worker().post([done = std::move(done), error = exposure.error()] { done(error); });
-    return;
+  if (stopped_) {
+    context_.worker().post([done = std::move(done), error = stopped_] { done(error); });
+  } else {
+    exposures_.expose(std::move(memory), access, std::move(done));
   }
-  exposure->done = std::move(done);
-  unbound_.push_back(*std::move(exposure));
-  wake_.schedule();
-}
-
-void OneSided::on_exposed() {
-  ExposedRange exposure = std::move(binding_.front());
-  binding_.pop_front();
-  exposure.window->rkey = exposure.key;
-  const RemoteToken token{address_of(exposure.memory.buffer.data()), exposure.key};
-  const auto done = std::move(exposure.done);
-  exposed_.emplace(token.key, std::move(exposure));
-  done(token);
-}
-
-// Freeing the window shuts the peer out at once, even if the send queue is stuck.
-void OneSided::revoke(RemoteToken token, Task done) {
-  const auto found = exposed_.find(token.key);
-  if (found != exposed_.end()) {
-    if (!found->second.window || !destroy(found->second.window)) {
-      error_ = {Errc::device_failed, "ibv_dealloc_mw failed on " + context_.device().name()};
-      wake_.schedule();
-      when_released(std::move(done));
-      return;
-    }
-    exposed_.erase(found);
-  }
-  context_.worker().post(std::move(done));
 }
 
 void OneSided::when_released(Task done) {
@@ -124,15 +45,13 @@ void OneSided::start(Transfer transfer) {
 
 // Half of the send queue stays free for the stream.
 void OneSided::post_waiting() {
-  const auto has_room = [this] {
-    return queue_.room() > 0 && binding_.size() + posted_.size() < queue_.depth() / 2;
+  const size_t limit = queue_.depth() / 2;
+  exposures_.post(limit - posted_.size());
+  const auto has_room = [&] {
+    return queue_.room() > 0 && exposures_.posted() + posted_.size() < limit;
   };
-  while (!unbound_.empty() && has_room() && queue_.may_bind()) {
-    const ExposedRange& next = unbound_.front();
-    queue_.bind(next.window.get(), next.key, next.memory, next.access, SendQueue::Purpose::expose);
-    binding_.splice(binding_.end(), unbound_, unbound_.begin());
-  }
-  while (unbound_.empty() && !unposted_.empty() && has_room() && post_part(unposted_.front())) {
+  while (!exposures_.has_unbound() && !unposted_.empty() && has_room() &&
+         post_part(unposted_.front())) {
     if (unposted_.front().local.empty()) {
       posted_.back().done = std::move(unposted_.front().done);
       unposted_.pop_front();
@@ -197,28 +116,9 @@ void OneSided::on_transferred() {
 
 // Ending
 
-bool OneSided::is_idle() const {
-  return unbound_.empty() && binding_.empty() && exposed_.empty() && unposted_.empty() &&
-         posted_.empty();
-}
-
-void OneSided::free_all_windows(std::vector<Buffer>& buffers) {
-  spent_windows_.clear();
-  binding_.splice(binding_.end(), unbound_);
-  for (ExposedRange& exposure : binding_) {
-    exposure.window.reset();
-    buffers.push_back(std::move(exposure.memory.buffer));
-  }
-  for (auto& [key, exposure] : std::exchange(exposed_, {})) {
-    buffers.push_back(std::move(exposure.memory.buffer));
-  }
-}
-
 void OneSided::finish() {
   released_ = true;
-  for (const ExposedRange& exposure : std::exchange(binding_, {})) {
-    exposure.done(stopped_);
-  }
+  exposures_.finish(stopped_);
   for (const Part& part : std::exchange(posted_, {})) {
     if (part.done) {
       part.done(stopped_);
