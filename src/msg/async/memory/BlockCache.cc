@@ -21,11 +21,6 @@ constexpr size_t kBlockOverheadBytes = kPageBytes + 384;
 /// Four sizes for each doubling, so that at most a fifth of a block is wasted.
 size_t size_step(size_t size) { return std::max(kPageBytes, std::bit_ceil(size) / 8); }
 
-size_t capacity_for(size_t size) {
-  const size_t step = size_step(size);
-  return (size + step - 1) & ~(step - 1);
-}
-
 size_t size_class_of(size_t capacity) {
   const auto shift = static_cast<unsigned>(std::countr_zero(size_step(capacity)));
   return size_t{4} * (shift - std::countr_zero(kPageBytes)) + (capacity >> shift) - 1;
@@ -90,7 +85,12 @@ BlockCache::~BlockCache() {
   unlink();
 }
 
-Buffer BlockCache::allocate(size_t size) {
+size_t BlockCache::capacity_for(size_t size) {
+  const size_t step = size_step(size);
+  return (size + step - 1) & ~(step - 1);
+}
+
+Buffer BlockCache::allocate(size_t size, std::optional<Stock>* on_first_use) {
   if (size > PTRDIFF_MAX / 2) {
     throw std::bad_alloc();
   }
@@ -103,6 +103,8 @@ Buffer BlockCache::allocate(size_t size) {
       idle.pop_front();
       idle_bytes_ -= capacity;
       lent_bytes_ += capacity;
+      --stocks_[size_class_of(capacity)].idle;
+      ++stocks_[size_class_of(capacity)].lent;
     }
   }
   if (!block) {
@@ -114,10 +116,35 @@ Buffer BlockCache::allocate(size_t size) {
   if (!block) {
     throw std::bad_alloc();
   }
+  if (!std::exchange(block->was_lent, true) && on_first_use != nullptr) {
+    const std::lock_guard lock(mutex_);
+    *on_first_use = stocks_[size_class_of(capacity)];
+  }
   block->references.store(1, std::memory_order_relaxed);
   BufferAccess::set_footprint(*block, size, capacity - size + kBlockOverheadBytes);
   const MutableBytes bytes = block->memory.bytes().first(size);
   return BufferAccess::adopt(block.release(), bytes);
+}
+
+bool BlockCache::add_idle(size_t size, const Callback<bool(const Buffer&)>& prepare) {
+  const size_t capacity = capacity_for(size);
+  std::unique_ptr<Block> block = make_block(capacity);
+  if (!block) {
+    return false;
+  }
+  const bool prepared = prepare(block->memory);
+  const std::lock_guard lock(mutex_);
+  count_as_returned(capacity);
+  if (!prepared || idle_bytes_ + capacity > idle_limit_bytes_) {
+    return false;
+  }
+  keep_idle(std::move(block));
+  return true;
+}
+
+bool BlockCache::has_idle() {
+  const std::lock_guard lock(mutex_);
+  return idle_bytes_ > 0;
 }
 
 /// Null if there is no room. Large blocks leave some memory to other uses, or peers that announce
@@ -139,6 +166,7 @@ std::unique_ptr<BlockCache::Block> BlockCache::make_block(size_t capacity) {
   auto block = std::make_unique<Block>(std::move(pages), weak_from_this());
   lock.lock();
   lent_bytes_ += capacity;
+  ++stocks_[size_class_of(capacity)].lent;
   return block;
 }
 
@@ -146,7 +174,7 @@ void BlockCache::take_back(std::unique_ptr<Block> block) {
   FreeList evicted;
   const std::lock_guard lock(mutex_);
   const size_t capacity = block->memory.size();
-  lent_bytes_ -= capacity;
+  count_as_returned(capacity);
   if (capacity > idle_limit_bytes_) {
     evicted.push_front(*block.release());
     return;
@@ -155,8 +183,19 @@ void BlockCache::take_back(std::unique_ptr<Block> block) {
   if (idle_bytes_ + capacity > idle_limit_bytes_) {
     evict_idle_before(UINT64_MAX, evicted);
   }
+  keep_idle(std::move(block));
+}
+
+void BlockCache::count_as_returned(size_t capacity) {
+  lent_bytes_ -= capacity;
+  --stocks_[size_class_of(capacity)].lent;
+}
+
+void BlockCache::keep_idle(std::unique_ptr<Block> block) {
+  const size_t capacity = block->memory.size();
   block->idle_since = epoch_;
   idle_bytes_ += capacity;
+  ++stocks_[size_class_of(capacity)].idle;
   free_lists_[size_class_of(capacity)].push_front(*block.release());
 }
 
@@ -165,6 +204,7 @@ void BlockCache::evict_idle_before(uint64_t epoch, FreeList& evicted) {
     idle.remove_and_dispose_if([&](const Block& block) { return block.idle_since < epoch; },
                                [&](Block* block) {
                                  idle_bytes_ -= block->memory.size();
+                                 --stocks_[size_class_of(block->memory.size())].idle;
                                  evicted.push_front(*block);
                                });
   }

@@ -5,8 +5,10 @@
 #include <boost/intrusive/slist.hpp>
 #include <memory>
 #include <mutex>
+#include <optional>
 
 #include "msg/Buffer.h"
+#include "msg/Callback.h"
 
 namespace msgr {
 
@@ -22,8 +24,21 @@ class BlockCache : public std::enable_shared_from_this<BlockCache>,
   BlockCache();
   ~BlockCache();
 
-  /// `size` is not 0. The result may outlive the cache. Throws std::bad_alloc.
-  Buffer allocate(size_t size);
+  /// The blocks of one size.
+  struct Stock {
+    size_t lent = 0;
+    size_t idle = 0;
+  };
+
+  /// The size of the block that allocate() takes for `size`.
+  static size_t capacity_for(size_t size);
+
+  /// `size` is not 0. The result may outlive the cache. If the block has never been lent before,
+  /// demand is rising, and `on_first_use` is set to the stock of its size. Throws std::bad_alloc.
+  Buffer allocate(size_t size, std::optional<Stock>* on_first_use = nullptr);
+  /// Adds an idle block, if there is room and `prepare` accepts it. Returns whether it did.
+  bool add_idle(size_t size, const Callback<bool(const Buffer&)>& prepare);
+  bool has_idle();
 
   /// Frees the blocks that have stayed idle through the last two intervals between calls.
   void age();
@@ -45,6 +60,7 @@ class BlockCache : public std::enable_shared_from_this<BlockCache>,
     Buffer memory;
     std::weak_ptr<BlockCache> home;
     uint64_t idle_since = 0;  // A value of `epoch_`.
+    bool was_lent = false;
   };
   /// Owns idle blocks, newest first. It never allocates, since blocks come back in destructors.
   struct FreeList : boost::intrusive::slist<Block, boost::intrusive::linear<true>,
@@ -57,12 +73,15 @@ class BlockCache : public std::enable_shared_from_this<BlockCache>,
 
   std::unique_ptr<Block> make_block(size_t capacity);
   void take_back(std::unique_ptr<Block> block);
+  void count_as_returned(size_t capacity);
+  void keep_idle(std::unique_ptr<Block> block);
   /// The caller frees them, once it has let go of the lock.
   void evict_idle_before(uint64_t epoch, FreeList& evicted);
 
   std::atomic<bool> aged_by_owner_ = false;
   std::mutex mutex_;
   std::array<FreeList, kSizeClasses> free_lists_;
+  std::array<Stock, kSizeClasses> stocks_;
   size_t idle_bytes_ = 0;
   size_t lent_bytes_ = 0;
   size_t idle_limit_bytes_ = kDefaultIdleBytes;

@@ -96,8 +96,11 @@ TEST_F(RdmaMemory, MemoryMappedAgainAtOneAddressSendsItsNewBytes) {
 
 TEST_F(RdmaMemory, ConnectAndCloseCyclesLeaveEverythingWhereItStarted) {
   constexpr int kAtOnce = 10;
+  const uint64_t objects = gauges::objects();
   Node server(lossy_server());
   Node client;
+  await([&] { return gauges::objects() == objects; });  // Idle messengers close their devices.
+  await_still(open_descriptors);
   const size_t descriptors = open_descriptors();
   const uint64_t pinned_bytes = gauges::pinned_bytes();
   for (int done = 0; done < gauges::churn_cycles(); done += kAtOnce) {

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <fstream>
 
 namespace msgr::rdma {
 namespace {
@@ -35,6 +36,12 @@ bool can_allocate_window(ibv_pd* domain) {
   return Owned<ibv_mw>(ibv_alloc_mw(domain, IBV_MW_TYPE_2)) != nullptr;
 }
 
+std::optional<unsigned> read_numa_node(const std::string& sysfs_path) {
+  int node = -1;
+  std::ifstream file(sysfs_path + "/device/numa_node");
+  return file >> node && node >= 0 ? std::optional<unsigned>(node) : std::nullopt;
+}
+
 }  // namespace
 
 Result<std::shared_ptr<Device>> Device::open(ibv_device* device) {
@@ -42,6 +49,7 @@ Result<std::shared_ptr<Device>> Device::open(ibv_device* device) {
   self->name_ = ibv_get_device_name(device);
   self->sysfs_path_ = device->ibdev_path;
   self->iwarp_ = device->transport_type == IBV_TRANSPORT_IWARP;
+  self->numa_node_ = read_numa_node(self->sysfs_path_);
   self->process_ = getpid();
   if (!self->iwarp_ && device->transport_type != IBV_TRANSPORT_IB) {
     return Error(Errc::not_supported, self->name_ + " has no reliable connected queue pairs");
@@ -71,18 +79,56 @@ Device::~Device() {
 
 // A forked child shares the parent's kernel objects, so it must not destroy any.
 void Device::close() {
-  if (context_ != nullptr && getpid() == process_) {
-    if (domain_ != nullptr) {
-      ibv_dealloc_pd(std::exchange(domain_, nullptr));
-    }
-    ibv_close_device(std::exchange(context_, nullptr));
+  closed_ = true;
+  if (context_ == nullptr || getpid() != process_) {
+    return;
   }
+  // What a failed device refuses to free, the kernel frees with the context.
+  for (const auto& [region, receipt] : regions_) {
+    ibv_dereg_mr(region);
+  }
+  if (domain_ != nullptr) {
+    ibv_dealloc_pd(std::exchange(domain_, nullptr));
+  }
+  ibv_close_device(std::exchange(context_, nullptr));
+  regions_.clear();
 }
 
 void Device::close_if_failed() {
   const std::lock_guard lock(mutex_);
-  if (failed_ && subscribers_.empty() && registering_ == 0 && !has_background_work()) {
+  if (failed_ && !has_users() && !has_background_work()) {
     close();
+  }
+}
+
+bool Device::is_busy() {
+  if (getpid() != process_ || has_background_work()) {
+    return true;
+  }
+  const std::lock_guard lock(mutex_);
+  return has_users();
+}
+
+void Device::close_if_unused() {
+  if (closed_) {
+    return;
+  }
+  {
+    const std::lock_guard lock(mutex_);
+    if (has_users() || has_background_work()) {
+      return;
+    }
+    closed_ = true;
+  }
+  run_in_background([this] { close_now_if_unused(); });
+}
+
+void Device::close_now_if_unused() {
+  if (getpid() == process_) {
+    const std::lock_guard lock(mutex_);
+    if (!has_users()) {
+      close();
+    }
   }
 }
 
@@ -98,19 +144,25 @@ Error Device::error(int number, std::string_view verb) {
   return verbs_error(number, verb, name_);
 }
 
-ibv_mr* Device::register_memory(MutableBytes memory) {
+ibv_mr* Device::register_memory(MutableBytes memory, Ordering ordering,
+                                std::shared_ptr<void> receipt) {
   std::unique_lock lock(mutex_);
-  if (failed_) {
+  if (failed_ || closed_) {
     errno = EIO;
     return nullptr;
   }
   ++registering_;
   lock.unlock();
-  const unsigned access = IBV_ACCESS_LOCAL_WRITE | (has_windows() ? IBV_ACCESS_MW_BIND : 0);
+  // Relaxed ordering is among the flags that a kernel or driver ignores if it lacks them.
+  const unsigned access = IBV_ACCESS_LOCAL_WRITE | (has_windows() ? IBV_ACCESS_MW_BIND : 0) |
+                          (ordering == Ordering::relaxed ? IBV_ACCESS_RELAXED_ORDERING : 0);
   ibv_mr* region = ibv_reg_mr(domain_, memory.data(), memory.size(), access);
   const int number = errno;
   lock.lock();
   --registering_;
+  if (region != nullptr) {
+    regions_.emplace(region, std::move(receipt));
+  }
   errno = number;
   return region;
 }
@@ -120,18 +172,21 @@ void Device::deregister(ibv_mr* region) {
     return;
   }
   std::unique_lock lock(mutex_);
-  if (context_ != nullptr) {
-    ++registering_;
-    lock.unlock();
-    ibv_dereg_mr(region);
-    lock.lock();
-    --registering_;
+  if (closed_) {
+    close();  // The caller is about to free the memory, and the device's thread may be late.
+    return;
   }
+  const auto entry = regions_.extract(region);
+  ++registering_;
+  lock.unlock();
+  ibv_dereg_mr(region);
+  lock.lock();
+  --registering_;
 }
 
 bool Device::subscribe(uint64_t serial, Subscriber subscriber) {
   const std::lock_guard lock(mutex_);
-  return !failed_ && subscribers_.emplace(serial, std::move(subscriber)).second;
+  return !failed_ && !closed_ && subscribers_.emplace(serial, std::move(subscriber)).second;
 }
 
 void Device::unsubscribe(uint64_t serial) {

@@ -3,6 +3,7 @@
 #include <sys/types.h>
 
 #include <atomic>
+#include <climits>
 #include <functional>
 #include <map>
 #include <memory>
@@ -30,6 +31,10 @@ class Device {
   /// Called on any thread, with the device locked.
   using Subscriber = std::function<void(const DeviceEvent&)>;
 
+  /// With relaxed ordering, the device's writes to a region may reach memory in any order. All
+  /// those that a completion reports have arrived before it.
+  enum class Ordering { strict, relaxed };
+
   static constexpr uint32_t kSoftRoceVendor = 0xffffff;
 
   static Result<std::shared_ptr<Device>> open(ibv_device* device);
@@ -50,6 +55,11 @@ class Device {
   /// Not on iWARP, where the destination of every READ would have to allow remote writes.
   bool can_pull() const { return !iwarp_ && read_depth() > 0; }
   uint8_t read_depth() const;
+  /// The NUMA node that the card is attached to, if the kernel knows.
+  std::optional<unsigned> numa_node() const { return numa_node_; }
+  /// The most inline bytes worth asking for. QueuePair lowers it when the device refuses more.
+  unsigned inline_limit() const { return inline_limit_; }
+  void set_inline_limit(unsigned bytes) { inline_limit_ = bytes; }
 
   /// Valid while the caller is a subscriber, or holds the lock of the DeviceList.
   ibv_context* context() const { return context_; }
@@ -60,7 +70,10 @@ class Device {
   Error error(int number, std::string_view verb);
 
   /// Local access only: a peer reaches memory through windows. Sets errno if it returns null.
-  ibv_mr* register_memory(MutableBytes memory);
+  /// `receipt` is kept for as long as the memory is pinned.
+  ibv_mr* register_memory(MutableBytes memory, Ordering ordering = Ordering::strict,
+                          std::shared_ptr<void> receipt = {});
+  /// A region that closing the device has freed is passed over.
   void deregister(ibv_mr* region);
 
   /// Runs and destroys `task` on the device's thread; see also SlowCommands. If the device is open
@@ -68,7 +81,7 @@ class Device {
   void run_in_background(Task task) { thread_->post(std::move(task)); }
   bool has_background_work() const { return !thread_->is_idle(); }
 
-  /// Returns false, and does nothing, if the device has failed.
+  /// Returns false, and does nothing, if the device has failed or is closed.
   [[nodiscard]] bool subscribe(uint64_t serial, Subscriber subscriber);
   void unsubscribe(uint64_t serial);
   /// Hands the events that are waiting to every subscriber.
@@ -85,8 +98,17 @@ class Device {
   /// driver cannot remove the device while it is open.
   void close_if_failed();
 
+  /// Whether it has a subscriber, or a command under way.
+  bool is_busy();
+  /// Unless it is busy, refuses any further use, and has its thread unpin all memory and close it.
+  void close_if_unused();
+  /// The same on the caller's thread. Tasks that are left on the device's thread must not need it.
+  void close_now_if_unused();
+  bool is_closed() const { return closed_; }
+
  private:
   Device() = default;
+  bool has_users() const { return !subscribers_.empty() || registering_ > 0; }
   void close();
   void announce(const DeviceEvent& event);
 
@@ -95,16 +117,20 @@ class Device {
   ibv_device_attr limits_{};
   bool iwarp_ = false;
   bool has_windows_ = false;
+  std::optional<unsigned> numa_node_;
   pid_t process_ = 0;
+  std::atomic<unsigned> inline_limit_ = UINT_MAX;
   std::atomic<uint64_t> serial_ = 0;
   std::atomic<bool> changed_ = false;
   std::atomic<bool> failed_ = false;
+  std::atomic<bool> closed_ = false;  // Or about to be.
 
   std::mutex mutex_;
   ibv_context* context_ = nullptr;
   ibv_pd* domain_ = nullptr;
   unsigned registering_ = 0;  // Calls under way, which take too long to hold the lock for.
   std::map<uint64_t, Subscriber> subscribers_;
+  std::map<ibv_mr*, std::shared_ptr<void>> regions_;  // With their receipts.
 
   std::optional<DeviceThread> thread_{std::in_place};
 };

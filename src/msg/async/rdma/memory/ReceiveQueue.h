@@ -22,7 +22,7 @@ class ReceiveQueue {
 
   /// Promises that many more buffers, and posts any that are missing. A failure promises none.
   Error promise(size_t slots);
-  /// The same for a loan, where a shortage is no error.
+  /// The same for a loan. It never waits for the pool to grow, so it may succeed a little later.
   bool try_promise(size_t slots) { return pool_.try_reserve(missing(slots)) && !promise(slots); }
   void withdraw(size_t slots) { promised_ -= slots; }
 

@@ -16,7 +16,11 @@ class SendBuffers {
     virtual void on_slot(Slot* slot) = 0;
   };
 
-  explicit SendBuffers(SlotPool& pool) : pool_(pool) {}
+  explicit SendBuffers(SlotPool& pool) : pool_(pool) {
+    pool_.on_growth([this] { serve_line(); });
+  }
+  SendBuffers(const SendBuffers&) = delete;
+  SendBuffers& operator=(const SendBuffers&) = delete;
 
   /// If it returns null, `requester` has joined the line, and gets a slot through on_slot().
   Slot* take(Requester& requester) {
@@ -42,12 +46,16 @@ class SendBuffers {
   /// Trims the pool, or lets it try to grow again.
   void tick() {
     pool_.trim();
+    serve_line();
+  }
+
+ private:
+  void serve_line() {
     while (!line_.empty() && pool_.try_reserve(1)) {
       give_back(pool_.acquire());
     }
   }
 
- private:
   SlotPool& pool_;
   std::deque<Requester*> line_;
 };

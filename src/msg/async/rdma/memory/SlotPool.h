@@ -3,6 +3,7 @@
 #include <memory>
 #include <vector>
 
+#include "msg/async/rdma/device/SlowCommands.h"
 #include "msg/async/rdma/memory/PinnedMemory.h"
 
 namespace msgr::rdma {
@@ -14,17 +15,24 @@ struct Slot {
   size_t chunk = 0;
 };
 
-/// Slots of one size on one worker, pinned a chunk at a time. The earliest chunks are used first,
-/// so that the later ones fall idle and can be freed.
+/// Slots of one size, for the worker that makes the pool. The device's thread pins them a chunk at
+/// a time, before they run out, and the chunks grow with the pool. The earliest ones are used
+/// first, so that the later ones fall idle and can be freed.
 class SlotPool {
  public:
   SlotPool(PinnedMemory& memory, std::shared_ptr<Device> device, const RdmaSettings& settings,
            size_t max_slots);
+  SlotPool(const SlotPool&) = delete;
+  SlotPool& operator=(const SlotPool&) = delete;
+  ~SlotPool();
 
-  /// Grows until that many slots are free.
+  /// Makes that many slots free. If the pool has not grown in time, the worker waits for it.
   Error reserve(size_t slots);
-  /// The same for a caller that can do without. After a failure, it grows only after trim().
+  /// For a caller that can do without: it never waits. If it returns false, the pool starts to
+  /// grow, but after a failure only once trim() has been called.
   bool try_reserve(size_t slots);
+  /// `task` is called, in a turn of its own, after the pool has grown in the background.
+  void on_growth(Task task) { on_growth_ = std::move(task); }
   /// Only after a reservation or a release().
   Slot* acquire();
   void release(Slot* slot);
@@ -34,21 +42,21 @@ class SlotPool {
 
   size_t slot_bytes() const { return slot_bytes_; }
   size_t max_slots() const { return max_slots_; }
-  /// Whether a chunk could be freed if no more than `slots` were in use, packed together.
+  /// Whether a chunk would fall idle if no more than `slots` were in use, packed together.
   bool could_shrink_to(size_t slots) const;
 
  private:
-  struct Chunk {
-    Buffer memory;
-    std::unique_ptr<Region> region;
-    std::vector<Slot> slots;
-    std::vector<Slot*> free;
-  };
+  struct Chunk;
+  class Growth;
 
-  Error add_chunk();
+  size_t with_headroom(size_t slots) const;
+  std::shared_ptr<Growth> plan_growth(size_t slots) const;
+  void grow_in_background(size_t slots);
+  void finish_growth();
 
   PinnedMemory& memory_;
   std::shared_ptr<Device> device_;
+  SlowCommands commands_;
   size_t slot_bytes_;
   size_t max_slots_;
   bool huge_pages_;
@@ -57,7 +65,9 @@ class SlotPool {
   size_t capacity_ = 0;
   size_t in_use_ = 0;
   size_t peak_in_use_ = 0;
-  bool growth_failed_ = false;
+  std::shared_ptr<Growth> growth_;  // Null unless a chunk is on its way.
+  Error growth_failure_;
+  Task on_growth_;
 };
 
 }  // namespace msgr::rdma

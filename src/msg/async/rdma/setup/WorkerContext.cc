@@ -4,6 +4,12 @@
 
 namespace msgr::rdma {
 
+WorkerContext::WorkerContext(StackState& stack, Worker& worker) : stack_(stack), worker_(worker) {
+  if (stack_.memory.add_worker(worker_)) {
+    idle_closer_.emplace(stack_.devices, worker_);
+  }
+}
+
 Result<std::shared_ptr<DeviceContext>> WorkerContext::device_context_for(
     const std::shared_ptr<Device>& device) {
   for (DeviceInUse& entry : devices_) {
@@ -16,11 +22,13 @@ Result<std::shared_ptr<DeviceContext>> WorkerContext::device_context_for(
       DeviceContext::create(stack_, worker_, tallies_, device);
   if (device_context) {
     devices_.push_back({device, *device_context});
-    if (!ticker_) {
-      stack_.memory.start_ticking();
-      ticker_ = worker_.make_timer([this] { tick(); });
-      ticker_->set(worker_.now() + kTickInterval);
-    }
+    stack_.memory.start_using(device);
+  } else if (std::ranges::find(retired_, device) == retired_.end()) {
+    retired_.push_back(device);
+  }
+  if (!ticker_) {
+    ticker_ = worker_.make_timer([this] { tick(); });
+    ticker_->set(worker_.now() + kTickInterval);
   }
   return device_context;
 }
@@ -33,6 +41,11 @@ Result<std::shared_ptr<Endpoint>> WorkerContext::create_endpoint(const SocketAdd
     return route.error();
   }
   Result<std::shared_ptr<DeviceContext>> device_context = device_context_for(route->device);
+  if (!device_context && route->device->is_closed() && !route->device->has_failed()) {
+    // This thread was held up for so long that the device counted as idle.
+    route = stack_.devices.route_for(local, fabric);
+    device_context = route ? device_context_for(route->device) : route.error();
+  }
   if (!device_context) {
     return device_context.error();
   }
@@ -41,6 +54,7 @@ Result<std::shared_ptr<Endpoint>> WorkerContext::create_endpoint(const SocketAdd
 
 void WorkerContext::retire(DeviceInUse& entry) {
   entry.context.reset();
+  stack_.memory.stop_using(entry.device);
   retired_.push_back(std::move(entry.device));
 }
 
@@ -62,20 +76,16 @@ void WorkerContext::tick() {
   stack_.devices.close_failed();
   stack_.memory.tick(worker_.now());
   if (devices_.empty() && retired_.empty()) {
-    stop_ticking();
+    ticker_.reset();
   } else {
     ticker_->set(worker_.now() + kTickInterval);
   }
 }
 
-void WorkerContext::stop_ticking() {
-  if (ticker_) {
-    stack_.memory.stop_ticking();
-    ticker_.reset();
-  }
-}
-
 void WorkerContext::drain(Task done) {
+  if (idle_closer_) {
+    idle_closer_->stop();
+  }
   on_drained_ = std::move(done);
   drain_timer_ = worker_.make_timer([this] { continue_drain(); });
   drain_timer_->set(worker_.now());
@@ -93,7 +103,7 @@ void WorkerContext::continue_drain() {
     drain_timer_->set(worker_.now() + std::chrono::milliseconds(2));
     return;
   }
-  stop_ticking();
+  ticker_.reset();
   worker_.post(std::move(on_drained_));
   drain_timer_.reset();
 }

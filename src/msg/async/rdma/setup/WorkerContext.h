@@ -1,8 +1,10 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <vector>
 
+#include "msg/async/rdma/setup/IdleCloser.h"
 #include "msg/async/rdma/stream/Endpoint.h"
 
 namespace msgr::rdma {
@@ -11,7 +13,7 @@ namespace msgr::rdma {
 /// it a while after the last endpoint has gone. Other threads may only call tallies().
 class WorkerContext {
  public:
-  WorkerContext(StackState& stack, Worker& worker) : stack_(stack), worker_(worker) {}
+  WorkerContext(StackState& stack, Worker& worker);
 
   WorkerTallies& tallies() { return tallies_; }
 
@@ -34,12 +36,12 @@ class WorkerContext {
   void retire(DeviceInUse& entry);
   void forget_retired();
   void tick();
-  void stop_ticking();
   void continue_drain();
 
   StackState& stack_;
   Worker& worker_;
   WorkerTallies tallies_;
+  std::optional<IdleCloser> idle_closer_;  // On the first worker only.
   std::vector<DeviceInUse> devices_;
   /// Devices whose threads may still be freeing what a dropped DeviceContext held.
   std::vector<std::shared_ptr<Device>> retired_;
