@@ -91,7 +91,9 @@ bool Config::get_bool(std::string_view name) const {
 }
 
 uint64_t Config::get_uint(std::string_view name) const {
-  return *parse_size(typed_value(*this, name, {Option::Type::integer, Option::Type::size}));
+  const std::string value = typed_value(*this, name, {Option::Type::integer, Option::Type::size});
+  const Result<uint64_t> number = parse_size(value);
+  return number ? *number : number_for_word(known_option(table_, name).name, value).value();
 }
 
 Duration Config::get_duration(std::string_view name) const {

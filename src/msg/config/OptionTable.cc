@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <optional>
 
@@ -13,6 +14,25 @@
 
 namespace msgr {
 namespace {
+
+struct NumberWord {
+  std::string_view option;
+  std::string_view word;
+  uint64_t number;
+};
+
+constexpr auto kNumberWords = std::to_array<NumberWord>(
+    {{"ms_async_rdma_roce_ver", "v1", 1}, {"ms_async_rdma_roce_ver", "v2", 2}});
+
+std::string other_spellings(const Option& option) {
+  std::string text;
+  for (const NumberWord& row : kNumberWords) {
+    if (row.option == option.name) {
+      text += fmt::format(", or {}", row.word);
+    }
+  }
+  return text;
+}
 
 /// The value as a number in the unit of the option's range, if it is one.
 std::optional<double> magnitude(const Option& option, std::string_view value) {
@@ -116,7 +136,7 @@ std::string Option::allowed() const {
     case Type::boolean:
       return "true or false";
     case Type::integer:
-      return "a whole number" + range_in_words(*this);
+      return "a whole number" + range_in_words(*this) + other_spellings(*this);
     case Type::size:
       return "a size" + range_in_words(*this);
     case Type::duration:
@@ -129,7 +149,17 @@ std::string Option::allowed() const {
   return choices.empty() ? "text" : fmt::format("one of: {}", choices);
 }
 
+std::optional<uint64_t> number_for_word(std::string_view option, std::string_view word) {
+  const auto* found = std::ranges::find_if(kNumberWords, [&](const NumberWord& row) {
+    return row.option == option && row.word == word;
+  });
+  return found != kNumberWords.end() ? std::optional(found->number) : std::nullopt;
+}
+
 Result<std::string> checked_value(const Option& option, std::string_view value) {
+  if (std::string word = lower_case(trimmed(value)); number_for_word(option.name, word)) {
+    return word;
+  }
   std::string text =
       option.choices.empty() ? std::string(trimmed(value)) : lower_case(trimmed(value));
   if (is_allowed(option, text)) {

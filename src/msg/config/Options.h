@@ -1,6 +1,8 @@
 #pragma once
 
 #include <array>
+#include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -14,6 +16,9 @@ std::span<const Option> builtin_options();
 
 /// `value` as a Config stores it, or an error that says what the option allows.
 Result<std::string> checked_value(const Option& option, std::string_view value);
+
+/// The number that `word` stands for, if the option is a whole number that has such a word.
+std::optional<uint64_t> number_for_word(std::string_view option, std::string_view word);
 
 /// The options that auth_supported sets.
 inline constexpr std::array<std::string_view, 3> kMethodOptions = {
