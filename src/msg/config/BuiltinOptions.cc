@@ -158,7 +158,11 @@ std::span<const Option> builtin_options() {
        "If set, use the GID with this value, whatever the connection's IP address. Write it as an IP "
        "address."},
       {"ms_async_rdma_roce_ver", integer, "0",
-       "Use only this version of RoCE; 0 means 2 where the port has it, else 1.", 0, 2},
+       "The version of RoCE. 0 prefers v2; v1 allows only v1; v2 or 2 allows only v2. 1 prefers v1 and "
+       "warns if it finds it, since 1 means v2 in Ceph.", 0, 2},
+      {"ms_async_rdma_pkey", text, "",
+       "The InfiniBand partition, such as 0x8042. Empty takes that of the IPoIB interface with the "
+       "connection's address, or else the port's first. librdmacm always takes the interface's."},
       {"ms_async_rdma_sl", integer, "0", "The service level, which RoCE v1 maps to a priority.", 0, 15},
       {"ms_async_rdma_dscp", integer, "0",
        "The traffic class byte, as in Ceph: four times the DSCP code point.", 0, 255},

@@ -7,6 +7,41 @@
 #include "msg/async/rdma/device/Netlink.h"
 
 namespace msgr::rdma {
+namespace {
+
+bool allows_version(RoceChoice choice, const Port& port, const Route& route) {
+  const bool is_v1 = route.fabric == Fabric::roce_v1;
+  switch (choice) {
+    case RoceChoice::only_v1:
+      return is_v1;
+    case RoceChoice::only_v2:
+      return !is_v1;
+    case RoceChoice::prefer_v1:
+      return is_v1 || std::ranges::count(port.routes, Fabric::roce_v1, &Route::fabric) == 0;
+    case RoceChoice::prefer_v2:
+      break;
+  }
+  return true;
+}
+
+/// Under an RDMA cgroup a device may open, and then refuse all that a connection needs.
+Error try_a_queue(Device& device) {
+  errno = 0;
+  const Owned<ibv_cq> queue(ibv_create_cq(device.context(), 1, nullptr, nullptr, 0));
+  return queue ? Error() : device.error(errno, "ibv_create_cq");
+}
+
+Problem device_problem(const Error& error) {
+  const std::string& text = error.message();
+  if (error.code() == Errc::not_supported) {
+    return {text, "use a RoCE, InfiniBand or iWARP device, or TCP on this one"};
+  }
+  // verbs_error() puts the remedy after a semicolon.
+  const size_t end = text.find("; ");
+  return {text.substr(0, end), end != text.npos ? text.substr(end + 2) : "see the kernel's log"};
+}
+
+}  // namespace
 
 bool DeviceList::refresh_if_changed() {
   asked_ = true;
@@ -31,8 +66,7 @@ void DeviceList::refresh() {
       if (!interfaces) {
         interfaces.emplace(read_interfaces());
       }
-      Result<std::vector<Port>> ports =
-          query_ports(entry.device, *interfaces ? **interfaces : Interfaces());
+      Result<std::vector<Port>> ports = query_ports(entry.device, *interfaces, filter_.partition);
       entry.error = ports.error();
       entry.ports = ports ? *std::move(ports) : std::vector<Port>();
     }
@@ -53,6 +87,7 @@ void DeviceList::refresh() {
     on_opening_();
   }
   std::for_each(entries_.begin() + known, entries_.end(), ask);
+  warn_of_roce_v1();
 }
 
 void DeviceList::add_new_devices() {
@@ -108,24 +143,39 @@ std::optional<std::vector<std::shared_ptr<Device>>> DeviceList::release_if_idle(
   return devices;
 }
 
-bool DeviceList::allows(const Route& route) const {
+bool DeviceList::allows(const Port& port, const Route& route) const {
   return (filter_.port == 0 || route.port == filter_.port) &&
          (!filter_.gid_index || route.gid_index == *filter_.gid_index) &&
          (!filter_.gid || route.gid == to_gid(*filter_.gid)) &&
-         (filter_.roce_version == 0 || !is_roce(route.fabric) ||
-          (route.fabric == Fabric::roce_v2) == (filter_.roce_version == 2));
+         (!is_roce(route.fabric) || allows_version(filter_.roce, port, route));
 }
 
 bool DeviceList::is_usable(const Route& route) const {
-  return !route.is_link_local() || filter_.names_gid();
+  return route.is_addressable() || filter_.names_gid();
+}
+
+void DeviceList::warn_of_roce_v1() {
+  if (filter_.roce != RoceChoice::prefer_v1 || !log_) {
+    return;
+  }
+  const std::vector<Route> routes = allowed_routes();
+  if (const auto v1 = std::ranges::find(routes, Fabric::roce_v1, &Route::fabric);
+      v1 != routes.end()) {
+    log_->write(LogLevel::warning,
+                fmt::format("ms_async_rdma_roce_ver = 1 selects RoCE v1 on {}, whereas in Ceph 1 "
+                            "means v2; write v1 or v2 to say which is meant",
+                            v1->name()));
+    log_.reset();
+  }
 }
 
 std::vector<Route> DeviceList::allowed_routes() const {
   std::vector<Route> routes;
   for (const Entry& entry : entries_) {
     for (const Port& port : entry.ports) {
-      std::ranges::copy_if(port.routes, std::back_inserter(routes),
-                           [&](const Route& route) { return port.is_active() && allows(route); });
+      std::ranges::copy_if(port.routes, std::back_inserter(routes), [&](const Route& route) {
+        return port.is_active() && allows(port, route);
+      });
     }
   }
   return routes;
@@ -211,24 +261,31 @@ Problem DeviceList::why_none() const {
             "through scripts/rdma-vm"};
   }
   std::vector<std::string> causes;
-  std::string remedy = "see `msgr devices`";
+  std::vector<std::string> remedies;
+  const auto add = [&](std::string cause, const std::string& remedy) {
+    causes.push_back(std::move(cause));
+    if (std::ranges::find(remedies, remedy) == remedies.end()) {
+      remedies.push_back(remedy);
+    }
+  };
   for (const Entry& entry : entries_) {
     if (entry.error) {
-      causes.push_back(entry.error.message());
+      const Problem problem = device_problem(entry.error);
+      add(problem.cause, problem.remedy);
     }
     for (const Port& port : entry.ports) {
       const std::string name = fmt::format("{} port {}", entry.name, port.number);
       if (const Problem problem = diagnose(port)) {
-        causes.push_back(name + ": " + problem.cause);
-        remedy = problem.remedy;
+        add(name + ": " + problem.cause, problem.remedy);
       } else if (std::ranges::none_of(port.routes,
-                                      [this](const Route& route) { return allows(route); })) {
-        causes.push_back(
-            name + " is ruled out by ms_async_rdma_port_num, _gid_idx, _local_gid or _roce_ver");
+                                      [&](const Route& route) { return allows(port, route); })) {
+        add(name + " is ruled out by ms_async_rdma_port_num, _gid_idx, _local_gid or _roce_ver",
+            "see `msgr devices`");
       }
     }
   }
-  return {fmt::to_string(fmt::join(causes, "; ")), remedy};
+  return {fmt::to_string(fmt::join(causes, "; ")),
+          remedies.empty() ? "see `msgr devices`" : fmt::to_string(fmt::join(remedies, "; or "))};
 }
 
 Error DeviceList::no_route_error(const std::string& what) const {
@@ -245,8 +302,17 @@ Error DeviceList::no_route_error(const std::string& what) const {
 }
 
 DeviceReport DeviceList::report() {
-  const bool usable = static_cast<bool>(usable_devices());
   const std::lock_guard lock(mutex_);
+  refresh();
+  for (Entry& entry : entries_) {
+    if (entry.device && !entry.error) {
+      entry.error = try_a_queue(*entry.device);
+    }
+  }
+  const bool usable = std::ranges::any_of(entries_, [](const Entry& entry) {
+    return !entry.error &&
+           std::ranges::any_of(entry.ports, [](const Port& port) { return !diagnose(port); });
+  });
   DeviceReport report{.problem = usable ? Problem() : why_none()};
   for (const Entry& entry : entries_) {
     DeviceInfo& info = report.devices.emplace_back();
@@ -255,8 +321,7 @@ DeviceReport DeviceList::report() {
     info.has_memory_windows = entry.device && entry.device->has_windows();
     std::ranges::transform(entry.ports, std::back_inserter(info.ports), describe);
     if (entry.error) {
-      info.problem = {entry.error.message(),
-                      "check that this user, or this container, may open /dev/infiniband/uverbs*"};
+      info.problem = device_problem(entry.error);
     }
   }
   return report;

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "msg/Devices.h"
+#include "msg/Log.h"
 #include "msg/async/rdma/device/Ports.h"
 #include "msg/async/rdma/device/RdmaSettings.h"
 
@@ -15,7 +16,8 @@ namespace msgr::rdma {
 /// when an address is not found. Thread-safe.
 class DeviceList {
  public:
-  explicit DeviceList(RouteFilter filter) : filter_(std::move(filter)) {}
+  explicit DeviceList(RouteFilter filter, std::optional<Logger> log = {})
+      : filter_(std::move(filter)), log_(std::move(log)) {}
 
   /// The route for a connection from `local`, on the peer's fabric if there is a choice.
   Result<Route> route_for(const SocketAddress& local, std::optional<Fabric> fabric = {});
@@ -48,7 +50,8 @@ class DeviceList {
   bool refresh_if_changed();
   void refresh();
   void add_new_devices();
-  bool allows(const Route& route) const;
+  void warn_of_roce_v1();
+  bool allows(const Port& port, const Route& route) const;
   bool is_usable(const Route& route) const;
   std::vector<Route> allowed_routes() const;
   std::optional<Route> best_route(const SocketAddress& local, std::optional<Fabric> fabric) const;
@@ -57,6 +60,7 @@ class DeviceList {
 
   const RouteFilter filter_;
   std::mutex mutex_;
+  std::optional<Logger> log_;  // Until it has had its one warning.
   std::optional<std::chrono::steady_clock::time_point> refreshed_;
   std::vector<Entry> entries_;
   Error listing_error_;

@@ -5,18 +5,58 @@
 
 #include <algorithm>
 #include <array>
+#include <charconv>
 
 #include "msg/Log.h"
 #include "msg/async/rdma/device/Verbs.h"
 
 namespace msgr::rdma {
+namespace {
+
+RoceChoice read_roce_choice(const Config& config) {
+  constexpr std::array kByNumber = {RoceChoice::prefer_v2, RoceChoice::prefer_v1,
+                                    RoceChoice::only_v2};
+  return config.get("ms_async_rdma_roce_ver") == "v1"
+             ? RoceChoice::only_v1
+             : kByNumber.at(config.get_uint("ms_async_rdma_roce_ver"));
+}
+
+Error read_partition(const Config& config, std::optional<uint16_t>& partition) {
+  const std::string text = config.get("ms_async_rdma_pkey");
+  if (text.empty()) {
+    return {};
+  }
+  const bool hexadecimal = text.starts_with("0x") || text.starts_with("0X");
+  const char* end = text.data() + text.size();
+  uint16_t key = 0;
+  const auto parsed =
+      std::from_chars(text.data() + (hexadecimal ? 2 : 0), end, key, hexadecimal ? 16 : 10);
+  if (parsed.ec != std::errc() || parsed.ptr != end || (key & 0x7fffU) == 0) {
+    return {Errc::invalid_argument,
+            fmt::format("ms_async_rdma_pkey cannot be '{}'; write a partition key from 0x0001 to "
+                        "0x7fff or from 0x8001 to 0xffff",
+                        printable(text))};
+  }
+  if (config.get_bool("ms_async_rdma_cm")) {
+    return {Errc::invalid_argument,
+            "ms_async_rdma_pkey cannot be set with ms_async_rdma_cm, since librdmacm takes the "
+            "partition of the IPoIB interface; use an address in that partition instead"};
+  }
+  partition = key;
+  return {};
+}
+
+}  // namespace
 
 Result<RdmaSettings> RdmaSettings::read(const Config& config) {
   const auto number = [&](const char* name) { return config.get_uint(name); };
   RdmaSettings settings;
   settings.filter.device = config.get("ms_async_rdma_device_name");
   settings.filter.port = number("ms_async_rdma_port_num");
-  settings.filter.roce_version = number("ms_async_rdma_roce_ver");
+  settings.filter.roce = read_roce_choice(config);
+  if (Error error = read_partition(config, settings.filter.partition)) {
+    return error;
+  }
   if (config.is_set("ms_async_rdma_gid_idx")) {
     settings.filter.gid_index = number("ms_async_rdma_gid_idx");
   }

@@ -8,13 +8,16 @@
 
 namespace msgr::rdma {
 
-/// The options that narrow the choice of device, port and GID.
+enum class RoceChoice { prefer_v2, prefer_v1, only_v1, only_v2 };
+
+/// The options that narrow the choice of device, port, GID and partition.
 struct RouteFilter {
   std::string device{};
   unsigned port = 0;
   std::optional<unsigned> gid_index{};
   std::optional<SocketAddress> gid{};
-  unsigned roce_version = 0;
+  RoceChoice roce = RoceChoice::prefer_v2;
+  std::optional<uint16_t> partition{};
 
   /// Whether the GID is chosen by hand, and not by a connection's IP address.
   bool names_gid() const { return gid_index || gid; }

@@ -18,7 +18,8 @@ Result<Terms> Terms::agree(const QueuePairHello& own, const QueuePairHello& peer
   if (((peer.partition ^ own.partition) & 0x7fffU) != 0) {
     return Error(Errc::unreachable,
                  fmt::format("the two ends are in the InfiniBand partitions {:#x} and "
-                             "{:#x}; use addresses of one IPoIB network",
+                             "{:#x}; use addresses of one IPoIB network, or the same "
+                             "ms_async_rdma_pkey at both ends",
                              own.partition, peer.partition));
   }
   // A peer must not aim our packets at a third host, nor make the kernel search for one.

@@ -3,6 +3,8 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <array>
 #include <cstdlib>
 #include <utility>
 
@@ -13,9 +15,10 @@ namespace {
 
 constexpr std::string_view kLookAtDevice = "see `msgr devices` and the kernel's log";
 
+// `verb` may have words around it.
 bool is_charged_to_cgroup(std::string_view verb) {
-  return verb == "ibv_open_device" || verb.starts_with("ibv_alloc_") ||
-         verb.starts_with("ibv_create_") || verb.starts_with("ibv_reg_");
+  return std::ranges::any_of(std::array{"ibv_open_device", "ibv_alloc_", "ibv_create_", "ibv_reg_"},
+                             [&](const char* name) { return verb.find(name) != verb.npos; });
 }
 
 }  // namespace

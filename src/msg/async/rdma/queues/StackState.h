@@ -13,7 +13,7 @@ namespace msgr::rdma {
 struct StackState {
   StackState(const StackContext& context, const RdmaSettings& options)
       : settings(options),
-        devices(options.filter),
+        devices(options.filter, context.log),
         memory(context.config, context.workers.size(), context.log) {
     for (const std::shared_ptr<Worker>& worker : context.workers) {
       worker_indexes.emplace(worker.get(), worker_indexes.size());
