@@ -1,5 +1,8 @@
 """Measures msgr and its peers side by side, in alternating runs, over TCP and then RDMA.
 
+RDMA is measured three ways: on one host (rdma), between two guests with a round trip of 50 ms
+(long-path), and on a guest's iWARP device (siw).
+
 It writes a table (.md), a plot (.svg) and every run's rate (.json) for each stack to build/bench.
 The exit status is 0 unless a run fails.
 """
@@ -16,10 +19,13 @@ from collections.abc import Callable, Collection
 from pathlib import Path
 
 import costs
+import other_host
 import report
 import scale
-from contenders import Contenders, RunFailed
-from rows import NAMES, NOTES, ROWS, Rates, Row
+from contenders import Contenders, RunFailed, StartServer, server
+from rows import NAMES, NOTES, ROWS, STACKS, CopiesByName, Rates, Row
+
+RUN_SECONDS = {"tcp": 0.8, "rdma": 2, "long-path": 8, "siw": 4}
 
 
 def names_from(allowed: Collection[str]) -> Callable[[str], list[str]]:
@@ -33,14 +39,16 @@ def names_from(allowed: Collection[str]) -> Callable[[str], list[str]]:
 def parse_arguments() -> argparse.Namespace:
     keys = list(dict.fromkeys(row.key for row in ROWS)) + ["scale", "costs"]
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__, allow_abbrev=False)
-    parser.add_argument("--stack", choices=["tcp", "rdma"], help="only this stack")
+    parser.add_argument("--stack", choices=list(STACKS), help="only this stack")
     parser.add_argument("--rows", type=names_from(keys), default=keys,
                         help=f"only some of {','.join(keys)}")
     parser.add_argument("--only", type=names_from(NAMES), default=list(NAMES), metavar="NAMES",
                         help=f"only some of {','.join(NAMES)}")
-    parser.add_argument("--runs", type=int, default=5, help="runs for each figure (default: 5)")
+    parser.add_argument("--runs", type=int,
+                        help="runs for each figure (default: 5, and 3 for long-path)")
     parser.add_argument("--seconds", type=float,
-                        help="the length of a run (default: 0.8 for TCP, 2 for RDMA)")
+                        help="the length of a run (default: " + ", ".join(
+                            f"{length} for {stack}" for stack, length in RUN_SECONDS.items()) + ")")
     parser.add_argument("--quick", action="store_true", help="one short run for each figure")
     for supplied in ("--programs", "--results"):
         parser.add_argument(supplied, type=Path, required=True, help=argparse.SUPPRESS)
@@ -48,7 +56,9 @@ def parse_arguments() -> argparse.Namespace:
     arguments = parser.parse_args()
 
     if arguments.seconds is None:
-        arguments.seconds = 0.2 if arguments.quick else 2 if arguments.stack == "rdma" else 0.8
+        arguments.seconds = 0.2 if arguments.quick else RUN_SECONDS[arguments.stack or "tcp"]
+    if arguments.runs is None:
+        arguments.runs = 3 if arguments.stack == "long-path" else 5
     if arguments.quick:
         arguments.runs = 1
     if arguments.runs < 1 or not 0 < arguments.seconds <= 30:
@@ -66,13 +76,19 @@ def parse_arguments() -> argparse.Namespace:
     return arguments
 
 
-def measure(row: Row, contenders: Contenders, arguments: argparse.Namespace) -> Rates:
+def measure(row: Row, contenders: Contenders,
+            arguments: argparse.Namespace) -> tuple[Rates, CopiesByName]:
     fewest = max(2 * row.work.depth, min(200, (16 << 20) // row.work.size))
     counts = {name: fewest for name in row.contenders if name in arguments.only}
     rates: Rates = {name: [] for name in counts}
-    # The first two turns only find out how many operations fill a run.
-    for turn in range(-2, arguments.runs):
+    copies: CopiesByName = {name: [] for name in counts}
+    # The turns before 0 only find out how many operations fill a run. With equal bytes, the fewest
+    # take long enough to tell.
+    for turn in range(-1 if row.equal_bytes else -2, arguments.runs):
+        if row.equal_bytes and turn == 0:
+            counts = {name: max(counts.values()) for name in counts}
         for name in list(counts)[::1 if turn % 2 else -1]:
+            contenders.copies.clear()
             try:
                 rate = getattr(contenders, name)(row.work, counts[name])
             except RunFailed as problem:
@@ -85,7 +101,8 @@ def measure(row: Row, contenders: Contenders, arguments: argparse.Namespace) -> 
                 counts[name] = max(fewest, int(rate * seconds))
             else:
                 rates[name].append(rate)
-    return rates
+                copies[name] += contenders.copies
+    return rates, copies
 
 
 def openssl_version() -> str:
@@ -97,12 +114,14 @@ def openssl_version() -> str:
 
 def machine(stack: str) -> str:
     model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-    words = (f"{len(os.sched_getaffinity(0))} cores of "
+    cores = len(os.sched_getaffinity(0))
+    words = (f"{cores} core{'s' * (cores > 1)} of "
              f"{model[1] if model else platform.machine()}, Linux {platform.release()}")
     if stack == "tcp":
         words += f", {openssl_version()}"
     elif "MSGR_VM_HOST" in os.environ:
-        words += ", soft-RoCE in an emulated guest, where only the ratios mean anything"
+        words += (f", {'siw' if stack == 'siw' else 'soft-RoCE'} in an emulated guest, "
+                  "where only the ratios mean anything")
     return words
 
 
@@ -110,21 +129,31 @@ def main() -> int:
     arguments = parse_arguments()
     if arguments.print_stacks:
         stacks = [row.stack for row in arguments.rows] + arguments.scale + arguments.costs
-        print(*sorted(set(stacks), reverse=True))
+        print(*(stack for stack in STACKS if stack in stacks))
         return 0
 
-    stack, results = arguments.stack, []
+    stack, results, copies = arguments.stack, [], []
+    start_server: StartServer = server
+    if stack == "long-path":
+        if other_host.is_this_one():
+            other_host.serve()
+            return 0
+        start_server = other_host.OtherHost().server
+
     with tempfile.TemporaryDirectory() as scratch:
-        contenders = Contenders(arguments.programs, stack, Path(scratch))
+        contenders = Contenders(arguments.programs, stack, Path(scratch), start_server)
         for number, row in enumerate(arguments.rows, 1):
             print(f"bench: {stack} {number}/{len(arguments.rows)}: {row.title}", file=sys.stderr)
-            results.append((row, measure(row, contenders, arguments)))
+            rates, copied = measure(row, contenders, arguments)
+            results.append((row, rates))
+            copies.append((row, copied))
 
-    parts = [f"## {stack.upper()}",
+    parts = [f"## {STACKS[stack]}",
              f"{machine(stack)}.\nEach figure is the median of {arguments.runs} runs of "
              f"{arguments.seconds} s, ± half their range."]
     if results:
-        parts += [report.figures_table(results), NOTES[stack], report.ratios_table(results)]
+        parts += [report.figures_table(results), NOTES[stack], report.ratios_table(results),
+                  report.copies_table(copies)]
     if arguments.scale:
         print(f"bench: {stack}: scale", file=sys.stderr)
         parts += [scale.NOTE, report.findings_table(
@@ -138,7 +167,7 @@ def main() -> int:
     base = arguments.results / stack
     base.with_suffix(".md").write_text(page, encoding="utf-8")
     base.with_suffix(".svg").write_text(
-        report.plot(results, f"msgr and its peers over {stack.upper()}"), encoding="utf-8")
+        report.plot(results, f"msgr and its peers over {STACKS[stack]}"), encoding="utf-8")
     base.with_suffix(".json").write_text(
         json.dumps({row.title: rates for row, rates in results}, indent=2) + "\n")
     print(f"bench: wrote {base}.md, .svg and .json", file=sys.stderr)

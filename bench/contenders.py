@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import json
 import os
 import re
@@ -9,7 +10,7 @@ import socket
 import subprocess
 import tempfile
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 PATIENCE_SECONDS = 120
@@ -28,6 +29,25 @@ class Work:
     depth: int
     polling: bool = False
     data_checksums: bool = True
+    one_worker: bool = True
+
+
+@dataclasses.dataclass(frozen=True)
+class Copies:
+    """The bytes that a run of msgr moved, and those that each end copied."""
+    moved: int
+    by_client: int
+    by_server: int
+
+
+@dataclasses.dataclass(frozen=True)
+class Server:
+    pid: int
+    # Asks it to end, and returns all that it has printed.
+    stop: Callable[[], str]
+
+
+StartServer = Callable[[Command, int], contextlib.AbstractContextManager[Server]]
 
 
 def output_of(command: Command, environment: Environment | None = None) -> str:
@@ -53,11 +73,18 @@ def free_port() -> int:
 
 
 @contextlib.contextmanager
-def server(command: Command, port: int, environment: Environment | None = None) -> Iterator[int]:
-    """Runs `command` for the length of the block, which gets its pid once `port` listens."""
+def server(command: Command, port: int, environment: Environment | None = None) -> Iterator[Server]:
+    """Runs `command` for the length of the block, which begins once `port` listens."""
     with tempfile.TemporaryFile("w+") as log, subprocess.Popen(
             [str(word) for word in command], env={**os.environ, **(environment or {})},
             stdout=log, stderr=log) as process:
+        def stop() -> str:
+            process.terminate()
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                process.wait(PATIENCE_SECONDS)
+            log.seek(0)
+            return log.read()
+
         try:
             deadline = time.monotonic() + PATIENCE_SECONDS
             while not listens(port):
@@ -65,7 +92,7 @@ def server(command: Command, port: int, environment: Environment | None = None) 
                     log.seek(0)
                     raise RunFailed(f"{command[0]} did not listen: {log.read().strip()[-400:]}")
                 time.sleep(0.01)
-            yield process.pid
+            yield Server(process.pid, stop)
         finally:
             process.kill()
 
@@ -79,25 +106,31 @@ def figures_in(output: str) -> list[str]:
 
 
 def ip_for(stack: str) -> str:
-    return os.environ["MSGR_TEST_IP"] if stack == "rdma" else "127.0.0.1"
+    return "127.0.0.1" if stack == "tcp" else os.environ["MSGR_TEST_IP"]
 
 
 def ms_type_for(stack: str) -> str:
-    return "async+rdma" if stack == "rdma" else "async+posix"
+    return "async+posix" if stack == "tcp" else "async+rdma"
 
 
 class Contenders:
     """Each public method does `count` operations of `work`, and returns operations a second."""
 
-    def __init__(self, programs: Path, stack: str, scratch: Path) -> None:
+    def __init__(self, programs: Path, stack: str, scratch: Path,
+                 start_server: StartServer = server) -> None:
         self._programs = programs
-        self._rdma = stack == "rdma"
+        self._rdma = stack != "tcp"
+        self._iwarp = stack == "siw"
         self._ms_type = ms_type_for(stack)
         self._ip = ip_for(stack)
-        self._device = self._find_device() if self._rdma else ("", 0, 0)
+        self._server_ip = os.environ["MSGR_TEST_PEER_IP"] if stack == "long-path" else self._ip
+        self._start_server = start_server
         self._keyring = scratch / "keyring"
+        # Each run of msgr adds an entry.
+        self.copies: list[Copies] = []
 
-    def _find_device(self) -> tuple[str, int, int]:
+    @functools.cached_property
+    def _device(self) -> tuple[str, int, int]:
         """The name, port and GID index that msgr would use, for the peers to use too."""
         report = json.loads(output_of([self._programs / "msgr", "devices", "--json"]))
         found = [(address["protocol"] == "RoCE v1", device["name"], port["number"],
@@ -110,17 +143,26 @@ class Contenders:
 
     def msgr(self, work: Work, count: int, both: Command = (), serve: Command = (),
              bench: Command = ()) -> float:
-        both = [*both, f"--ms_type={self._ms_type}", "--ms_async_op_threads=1"]
+        both = [*both, f"--ms_type={self._ms_type}"]
+        if work.one_worker:
+            both.append("--ms_async_op_threads=1")
         if work.polling:
             both.append("--ms_async_polling_us=1000000")
         if not work.data_checksums:
             both.append("--ms_crc_data=false")
         program, port = self._programs / "msgr", free_port()
-        address = f"v2:{self._ip}:{port}"
-        with server([program, "serve", "--bind", address, *both, *serve], port):
-            report = output_of([program, "bench", address, "--json", "--size", work.size,
-                                "--depth", work.depth, "--count", count, *both, *bench])
-        return float(json.loads(report)["ops_per_s"])
+        address = f"v2:{self._server_ip}:{port}"
+        command = [program, "serve", "--bind", address, *both, *serve]
+        with self._start_server(command, port) as serving:
+            report = json.loads(output_of(
+                [program, "bench", address, "--json", "--size", work.size, "--depth", work.depth,
+                 "--count", count, *both, *bench]))
+            last_words = serving.stop()
+        by_server = re.search(r"^stopped: .* copied_bytes=(\d+)", last_words, re.MULTILINE)
+        if not by_server:
+            raise RunFailed(f"msgr serve did not stop cleanly: {last_words.strip()[-400:]}")
+        self.copies.append(Copies(count * work.size, report["copied_bytes"], int(by_server[1])))
+        return float(report["ops_per_s"])
 
     def lossless(self, work: Work, count: int) -> float:
         return self.msgr(work, count, serve=["--policy", "stateful_server"],
@@ -199,3 +241,14 @@ class Contenders:
             return 1e6 / float(figures[5]) / 2
         # Of its two columns, take the one with more digits. Its "MB" is 2**20 bytes.
         return float(figures[3]) * 2**20 / work.size if bulk else float(figures[4]) * 1e6
+
+    def write(self, work: Work, count: int) -> float:
+        # Both guests of the long path have the same device and GID index.
+        path = ["-R"] if self._iwarp else "-d {} -i {} -x {}".format(*self._device).split()
+        port = free_port()
+        # With -Q 1 every write completes, so the depth in flight is the one asked for.
+        command = ["ib_write_bw", *path, "-F", "-N", "-Q", 1, "-p", port, "-t", work.depth,
+                   "-s", work.size, "-n", count]
+        with self._start_server(command, port):
+            figures = figures_in(output_of([*command, self._server_ip]))
+        return float(figures[3]) * 2**20 / work.size

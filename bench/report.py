@@ -3,11 +3,12 @@
 from statistics import median
 from xml.sax.saxutils import escape
 
-from rows import NAMES, Finding, Rates, Row
+from rows import NAMES, CopiesByName, Finding, Rates, Row
 
 Results = list[tuple[Row, Rates]]
 
 RATIOS_NOTE = "Ratios of the medians. Lower is better for a round trip, and higher for a rate."
+COPIES_NOTE = "The bytes that msgr copied outside the kernel, as a share of those that it moved."
 
 
 def three_digits(number: float) -> str:
@@ -17,7 +18,7 @@ def three_digits(number: float) -> str:
 def figure(row: Row, rate: float) -> str:
     if row.is_round_trip:
         return f"{three_digits(1e6 / rate)} µs"
-    if row.work.size < 64 << 10:
+    if row.work.size < 64 << 10 and not row.equal_bytes:
         return f"{three_digits(rate / 1e3)} k/s"
     return f"{three_digits(rate * row.work.size / 1e6)} MB/s"
 
@@ -56,6 +57,19 @@ def ratios_table(results: Results) -> str:
     lines = [["Work", *(f"{NAMES[ours]} / {NAMES[other]}" for ours, other in pairs)]] + [
         [row.title, *(ratio(row, runs, pair) for pair in pairs)] for row, runs in results]
     return f"{RATIOS_NOTE}\n\n{markdown(lines)}" if pairs else ""
+
+
+def copies_table(copies: list[tuple[Row, CopiesByName]]) -> str:
+    """Is empty if no row reports them."""
+    lines = [["Work", "Program", "Copied by the client", "Copied by the server"]]
+    for row, by_name in copies:
+        for name, runs in by_name.items():
+            if row.equal_bytes and runs:
+                moved = sum(run.moved for run in runs)
+                lines.append([row.title, NAMES[name],
+                              f"{sum(run.by_client for run in runs) / moved:.2%}",
+                              f"{sum(run.by_server for run in runs) / moved:.2%}"])
+    return f"{COPIES_NOTE}\n\n{markdown(lines)}" if lines[1:] else ""
 
 
 def findings_table(findings: list[Finding]) -> str:

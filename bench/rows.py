@@ -2,10 +2,18 @@
 
 import dataclasses
 
-from contenders import Work
+from contenders import Copies, Work
 
 KIB = 1 << 10
 MIB = 1 << 20
+
+# In the order in which they are measured.
+STACKS = {
+    "tcp": "TCP",
+    "rdma": "RDMA",
+    "long-path": "RDMA on a long path",
+    "siw": "iWARP (siw)",
+}
 
 # The keys are methods of Contenders.
 NAMES = {
@@ -20,6 +28,7 @@ NAMES = {
     "ucx": "UCX",
     "libfabric": "libfabric",
     "perftest": "perftest",
+    "write": "ib_write_bw",
 }
 
 NOTES = {
@@ -38,6 +47,18 @@ with one worker at each end. The other programs checksum nothing, and their roun
 payload in both directions. perftest uses raw verbs: `ib_send_lat` for round trips, the one-way
 `ib_send_bw` for rates, and `ib_read_bw` for 4 MiB. UCX is measured at its transport layer, without
 tag matching.""",
+    "long-path": """\
+Two guests, each of which delays its packets by 25 ms. As on a fast link, the bytes that one
+connection keeps in flight set its rate. msgr has its default options, except that data checksums
+are off, and each operation is a request of the given size and an empty reply. Both programs move
+the same number of bytes from the first guest to the second, on one connection and at the same
+depth. Each times from its first operation to its last completion, so connecting is left out, and
+the growth of msgr's window and pools is not. A MB is 1,000,000 bytes for both.""",
+    "siw": """\
+Both ends are in one guest, whose device has no memory windows. msgr has its default options, except
+that data checksums are off. Each operation is a request of the given size and an empty reply, or
+else one put or get. `ib_write_bw -R` moves the same number of bytes at the same depth. Connecting
+is not timed, and a MB is 1,000,000 bytes for both.""",
 }
 
 
@@ -51,6 +72,8 @@ class Row:
     ratios: list[tuple[str, str]]
     # Measured too, but in no ratio.
     others: tuple[str, ...] = ()
+    # All contenders do as many operations as the fastest needs, and msgr's copies are reported.
+    equal_bytes: bool = False
 
     @property
     def contenders(self) -> list[str]:
@@ -65,6 +88,9 @@ class Row:
 Rates = dict[str, list[float]]
 """Each contender's operations a second in each run; none if it failed."""
 
+CopiesByName = dict[str, list[Copies]]
+"""What was copied in each run, for the contenders that are msgr."""
+
 
 @dataclasses.dataclass(frozen=True)
 class Finding:
@@ -76,6 +102,13 @@ class Finding:
 LOSSLESS = ("lossless", "msgr")
 QUEUED = ("queued", "msgr")
 SECURE = ("secure", "msgr")
+
+
+def against_write(stack: str, key: str, title: str, size: int, depth: int, *others: str) -> Row:
+    work = Work(size, depth, data_checksums=False, one_worker=False)
+    return Row(stack, key, f"{title}, depth {depth}", work, [("msgr", "write")], others,
+               equal_bytes=True)
+
 
 ROWS = [
     Row("tcp", "sleeping", "64 B round trip, sleeping", Work(64, 1),
@@ -99,4 +132,11 @@ ROWS = [
     Row("rdma", "4K", "4 KiB, depth 64", Work(4 * KIB, 64), [("msgr", "perftest")]),
     Row("rdma", "4M", "4 MiB, depth 4, data checksums off", Work(4 * MIB, 4, data_checksums=False),
         [("msgr", "perftest"), ("put", "perftest"), ("get", "perftest")]),
+
+    against_write("long-path", "16K", "16 KiB", 16 * KIB, 256),
+    against_write("long-path", "64K", "64 KiB", 64 * KIB, 64),
+    against_write("long-path", "256K", "256 KiB", 256 * KIB, 16),
+    against_write("long-path", "4M", "4 MiB", 4 * MIB, 4),
+
+    against_write("siw", "4M", "4 MiB", 4 * MIB, 4, "put", "get"),
 ]

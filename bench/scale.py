@@ -47,11 +47,11 @@ def connected(programs: Path, stack: str, connections: int) -> Iterator[Pair]:
     port, option = free_port(), f"ms_type={ms_type_for(stack)}"
     address = f"v2:{ip_for(stack)}:{port}"
     serve = [programs / "msgr", "serve", "--bind", address, "--ms_async_op_threads=1"]
-    with server([*serve, f"--{option}"], port) as pid, subprocess.Popen(
+    with server([*serve, f"--{option}"], port) as serving, subprocess.Popen(
             [programs / "bench_crowd", address, option], stdin=subprocess.PIPE,
             stdout=subprocess.PIPE, text=True) as client:
         try:
-            pair = Pair(pid, client)
+            pair = Pair(serving.pid, client)
             pair.ask("open", connections)
             yield pair
         finally:
