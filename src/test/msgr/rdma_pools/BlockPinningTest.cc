@@ -54,6 +54,19 @@ TEST(BlockPinning, BlocksThatNoDeviceHasNeededAreNotPinnedForAWorker) {
   EXPECT_EQ(rig.memory.pinned_bytes(), 0);
 }
 
+TEST(BlockPinning, ACallerWithACapPinsNoMoreThanItTakes) {
+  PoolRig rig;
+  std::vector<Buffer> blocks(8);
+  rig.on_worker([&] {
+    for (Buffer& block : blocks) {
+      block = rig.memory.allocate_without_stock(64_KiB);
+      EXPECT_NE(rig.memory.pin_on_demand(rig.device, block), nullptr);
+    }
+  });
+  rig.settle();
+  EXPECT_EQ(rig.memory.pinned_bytes(), 8 * 64_KiB);
+}
+
 TEST(BlockPinning, GuessesLeaveMostOfTheLimitToRealNeed) {
   PoolRig rig("ms_async_rdma_bulk_bytes=1M");
   std::vector<Buffer> unused(32);

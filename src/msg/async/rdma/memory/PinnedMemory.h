@@ -39,6 +39,9 @@ class PinnedMemory {
   /// While a device is in use, a new block is pinned at once, unless the caller is a worker. As
   /// demand for a size rises, the device's thread pins the next blocks before they are asked for.
   Buffer allocate(size_t size);
+  /// For a caller that takes blocks up to a cap of its own, all at once. Blocks pinned ahead would
+  /// come too late for it, and exceed the cap.
+  Buffer allocate_without_stock(size_t size) { return blocks_->allocate(size); }
 
   /// For the pools, whose sizes the plan has bounded.
   Result<std::unique_ptr<Region>> pin_pool(const std::shared_ptr<Device>& device,
