@@ -1,6 +1,7 @@
 # Settings for working on msgr itself. A project that includes msgr gets none of them.
 
 option(MSGR_WERROR "Treat warnings as errors" OFF)
+option(MSGR_PRECOMPILE "Precompile other projects' headers, which shortens a build from nothing" OFF)
 set(MSGR_SANITIZE "" CACHE STRING "Sanitizers, as for -fsanitize=")
 
 set(CMAKE_CXX_STANDARD 20)
@@ -32,3 +33,14 @@ find_program(MOLD mold)
 if(MOLD AND NOT CMAKE_BUILD_TYPE STREQUAL "Release")
   add_link_options(-fuse-ld=mold)
 endif()
+
+# precompile_headers(TARGET <header>...): those, and the standard headers that most sources read.
+# A source could then forget to include one, which the builds without MSGR_PRECOMPILE find.
+function(precompile_headers target)
+  target_precompile_headers(${target} PRIVATE
+    <algorithm> <array> <atomic> <chrono> <condition_variable> <deque> <functional> <list> <map>
+    <memory> <mutex> <optional> <set> <span> <sstream> <string> <thread> <unordered_map> <variant>
+    <vector> ${ARGN})
+  # The result names files of this build folder, so ccache must not hand it to another.
+  set_target_properties(${target} PROPERTIES CXX_COMPILER_LAUNCHER "")
+endfunction()

@@ -23,6 +23,10 @@ else()
 endif()
 target_sources(msgr_objects PRIVATE ${sources})
 
+if(PROJECT_IS_TOP_LEVEL AND MSGR_PRECOMPILE)
+  precompile_headers(msgr_objects <fmt/format.h>)
+endif()
+
 # A unity build compiles each folder as one unit, so a new file affects only its own folder.
 set_target_properties(msgr_objects PROPERTIES UNITY_BUILD_MODE GROUP)
 foreach(source IN LISTS sources)

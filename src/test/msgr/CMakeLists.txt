@@ -3,6 +3,19 @@ find_package(GTest REQUIRED)
 # A test names its verbs library before the static library that needs it.
 add_link_options(LINKER:--no-as-needed)
 
+# The product's release build keeps the system's linker. Its tests need not.
+if(MOLD AND CMAKE_BUILD_TYPE STREQUAL "Release")
+  add_link_options(-fuse-ld=mold)
+endif()
+
+if(MSGR_PRECOMPILE)
+  file(CONFIGURE OUTPUT Empty.cc CONTENT "")
+  add_library(msgr_test_headers OBJECT ${CMAKE_CURRENT_BINARY_DIR}/Empty.cc)
+  target_link_libraries(msgr_test_headers PRIVATE GTest::gtest)
+  target_compile_options(msgr_test_headers PRIVATE -O0)
+  precompile_headers(msgr_test_headers <filesystem> <fstream> <future> <random> <gtest/gtest.h>)
+endif()
+
 # Everything in the library, internal names included, with no verbs library chosen yet.
 add_library(msgr_internal STATIC $<TARGET_OBJECTS:msgr_objects>)
 target_link_libraries(msgr_internal PUBLIC msgr_objects)
@@ -49,6 +62,19 @@ function(msgr_test name)
   endif()
 endfunction()
 
+# The headers are precompiled without optimisation, and so must their users be compiled. A loop that
+# must be fast belongs in a target that holds no *Test.cc.
+function(use_precompiled_headers folder)
+  get_directory_property(targets DIRECTORY ${folder} BUILDSYSTEM_TARGETS)
+  foreach(target IN LISTS targets)
+    get_target_property(sources ${target} SOURCES)
+    if(sources MATCHES "Test\\.cc(;|$)")
+      target_compile_options(${target} PRIVATE -O0)
+      target_precompile_headers(${target} REUSE_FROM msgr_test_headers)
+    endif()
+  endforeach()
+endfunction()
+
 # Each folder is one suite, or a library that suites share.
 file(GLOB suites CONFIGURE_DEPENDS */CMakeLists.txt)
 foreach(suite IN LISTS suites)
@@ -56,5 +82,8 @@ foreach(suite IN LISTS suites)
   cmake_path(GET folder FILENAME folder)
   if(WITH_RDMA OR NOT folder MATCHES "^(verbs|hosts|rdma.*)$")
     add_subdirectory(${folder})
+    if(MSGR_PRECOMPILE)
+      use_precompiled_headers(${folder})
+    endif()
   endif()
 endforeach()
