@@ -75,6 +75,7 @@ struct RdmaInfo {
   bool uses_shared_receive_queue = false;
   bool has_memory_windows = false;
   bool uses_rdma_cm = false;
+  bool uses_bulk_queue_pair = false;  ///< Both ends offer one, and it opens when it is needed.
 };
 
 /// The RDMA devices of this host, as a messenger would find them. It leaves none open.

@@ -12,6 +12,7 @@
 #include "tools/bench/Bench.h"
 #include "tools/common/AdminClient.h"
 #include "tools/common/Json.h"
+#include "tools/selftest/Selftest.h"
 #include "tools/serve/Serve.h"
 #include "tools/stats/ShowStats.h"
 
@@ -62,6 +63,7 @@ class CommandLine {
     add_serve();
     add_ping();
     add_bench();
+    add_selftest();
     add_stats();
     add_devices();
     add_config();
@@ -145,7 +147,7 @@ class CommandLine {
   }
 
   void add_serve() {
-    CLI::App& command = add_command("serve", "Answer pings and bench's requests",
+    CLI::App& command = add_command("serve", "Answer ping, bench and selftest",
                                     [this] { return serve(common_, serve_); });
     add_value(command, "--bind", serve_.bind, "ADDR",
               "Where to listen: [v2:]HOST[:PORT][/NONCE]; port 0 takes a free one. "
@@ -197,6 +199,17 @@ class CommandLine {
     add_client(command, bench_.client);
   }
 
+  void add_selftest() {
+    CLI::App& command =
+        add_command("selftest", "Check every path to msgr serve byte for byte, and report on it",
+                    [this] { return selftest(common_, selftest_); });
+    add_value(command, "--seconds", selftest_.seconds, "N",
+              "The time that the steps share; with 0, each sends each of its sizes once");
+    add_value(command, "--size", selftest_.size, "BYTES", "The largest payload");
+    command.add_flag("--json", selftest_.json, "Print the report as JSON");
+    add_client(command, selftest_.client);
+  }
+
   void add_stats() {
     CLI::App& command =
         add_command("stats", "Show a daemon's traffic, and why a connection is slow",
@@ -245,6 +258,7 @@ class CommandLine {
   ServeArguments serve_;
   PingArguments ping_;
   BenchArguments bench_;
+  SelftestArguments selftest_;
   StatsArguments stats_;
   std::string options_from_;
   std::vector<std::string> stack_types_;

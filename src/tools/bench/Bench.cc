@@ -9,6 +9,7 @@
 
 #include "tools/bench/BenchDriver.h"
 #include "tools/common/Json.h"
+#include "tools/common/Percentile.h"
 #include "tools/common/Requests.h"
 
 namespace msgr::tool {
@@ -31,16 +32,6 @@ BenchPlan parse_plan(const BenchArguments& arguments) {
           .connections = parse_count("--connections", arguments.connections, 10'000),
           .verify = arguments.verify,
           .queued = arguments.queued};
-}
-
-double percentile_us(std::vector<Duration>& latencies, size_t percent) {
-  if (latencies.empty()) {
-    return 0;
-  }
-  const auto place =
-      latencies.begin() + static_cast<ptrdiff_t>((latencies.size() * percent - 1) / 100);
-  std::ranges::nth_element(latencies, place);
-  return std::chrono::duration<double, std::micro>(*place).count();
 }
 
 /// A line on a terminal that is rewritten in place, and gone at the end.

@@ -61,12 +61,9 @@ class OneSidedDriver final : public BenchDriver {
   }
 
   void take_key(const Buffer& front) {
-    std::string packed;
-    std::string refusal;
-    Decoder(front.bytes()).get(packed, refusal);
-    const Result<RemoteKey> key = RemoteKey::unpack(as_bytes(packed));
+    const Result<RemoteKey> key = read_region_key(front.bytes());
     if (!key) {
-      return give_up(refusal.empty() ? key.error() : Error(Errc::refused, refusal));
+      return give_up(key.error());
     }
     key_ = *key;
     prepared_ = true;

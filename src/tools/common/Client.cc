@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <atomic>
 
 #include "tools/common/HostNames.h"
 
@@ -85,6 +86,24 @@ Error Client::await_connections() {
   });
   connected_ = !error;
   return error;
+}
+
+Result<ConnectionRef> Client::redial() {
+  Dialled& link = dialled_.front();
+  const auto closed = std::make_shared<std::atomic<bool>>(false);
+  link.connection->mark_down([this, closed] {
+    *closed = true;
+    wake();
+  });
+  if (Error error = await(1, [&] { return *closed ? 1 : 0; })) {
+    return error;
+  }
+  connected_ = false;
+  link.connection = link.messenger->connect_to(EntityType::any, server_);
+  if (Error error = await_connections()) {
+    return error;
+  }
+  return link.connection;
 }
 
 Error Client::await(uint64_t goal, const std::function<uint64_t()>& progress) {

@@ -12,8 +12,8 @@ namespace msgr::tool {
 /// As resolve_addresses(), with a monitor's port where none is given.
 Result<AddressList> server_addresses(std::string_view text);
 
-/// What ping and bench share: connections to one server, and waits that cannot hang. The first
-/// failure of any connection ends them all. Only fail() and wake() are for other threads.
+/// What ping, bench and selftest share: connections to one server, and waits that cannot hang. The
+/// first failure of any connection ends them all. Only fail() and wake() are for other threads.
 class Client final : private Dispatcher {
  public:
   /// Throws if an argument is wrong.
@@ -27,6 +27,8 @@ class Client final : private Dispatcher {
   /// own, because a server keeps one session for each client address. They share the workers.
   Result<ConnectionRef> dial(Dispatcher& dispatcher);
   Error await_connections();
+  /// Closes the first connection at once, and waits for a new one from the same messenger.
+  Result<ConnectionRef> redial();
   /// Waits until `progress` returns `goal`, calling it at each wake() and several times a second.
   /// Fails if it stands still for the timeout.
   Error await(uint64_t goal, const std::function<uint64_t()>& progress);

@@ -18,7 +18,7 @@ struct CommonArguments {
   Arguments library;
 };
 
-/// What ping and bench are told about the server.
+/// What ping, bench and selftest are told about the server.
 struct ClientArguments {
   std::string address;
   std::string policy = "lossy_client";

@@ -80,6 +80,52 @@ Json describe(const DeviceInfo& device) {
   return json;
 }
 
+Json describe(const RdmaInfo& rdma) {
+  Json json;
+  json["device"] = printable(rdma.device);
+  json["port"] = rdma.port;
+  json["protocol"] = rdma.protocol;
+  json["gid_index"] = rdma.gid_index;
+  json["mtu_bytes"] = rdma.mtu_bytes;
+  json["inline_bytes"] = rdma.inline_bytes;
+  json["send_sges"] = rdma.send_sges;
+  json["send_bytes"] = rdma.send_bytes;
+  json["send_queue_depth"] = rdma.send_queue_depth;
+  json["read_depth"] = rdma.read_depth;
+  json["uses_shared_receive_queue"] = rdma.uses_shared_receive_queue;
+  json["has_memory_windows"] = rdma.has_memory_windows;
+  json["uses_rdma_cm"] = rdma.uses_rdma_cm;
+  json["uses_bulk_queue_pair"] = rdma.uses_bulk_queue_pair;
+  return json;
+}
+
+/// Null if there are none.
+Json describe(const PortCounters& counters) {
+  Json json;
+  for (const auto& [name, value] : counters) {
+    json[printable(name)] = value;
+  }
+  return json;
+}
+
+Json text_or_null(const std::string& text) { return text.empty() ? Json() : Json(printable(text)); }
+
+Json describe(const StepReport& step) {
+  Json json;
+  json["name"] = step.name;
+  json["ok"] = !step.error;
+  json["stack"] = step.stack;
+  json["completed"] = step.completed;
+  json["bytes"] = step.bytes;
+  json["seconds"] = step.seconds;
+  json["ops_per_s"] = rounded(step.per_second(step.completed));
+  json["bytes_per_s"] = rounded(step.per_second(step.bytes));
+  json["copied_bytes"] = step.copied_bytes;
+  json["server_copied_bytes"] = step.server_copied_bytes ? Json(*step.server_copied_bytes) : Json();
+  json["error"] = text_or_null(step.error.message());
+  return json;
+}
+
 /// Throws if it is no JSON, or nests so deeply that copying or printing it could overflow the
 /// stack.
 Json parse_shallow(const std::string& text) {
@@ -265,6 +311,37 @@ std::string to_json(const BenchReport& report) {
     json["error"] = printable(report.error.message());
   }
   return json.dump();
+}
+
+std::string to_json(const SelftestReport& report) {
+  const ConnectionInfo& info = report.connection;
+  Json json;
+  json["ok"] = !report.error;
+  json["error"] = text_or_null(report.error.message());
+  json["server_version"] = text_or_null(report.server_version);
+  json["stack"] = text_or_null(info.stack);
+  json["stack_reason"] = text_or_null(info.stack_reason);
+  json["rdma"] = info.rdma ? describe(*info.rdma) : Json();
+  json["p50_us"] = report.round_trip ? Json(rounded(report.round_trip->p50_us)) : Json();
+  json["p99_us"] = report.round_trip ? Json(rounded(report.round_trip->p99_us)) : Json();
+  json["retransmissions"] = describe(report.retransmissions);
+  json["server_retransmissions"] = describe(report.server_retransmissions);
+  json["steps"] = Json::array();
+  for (const StepReport& step : report.steps) {
+    json["steps"].push_back(describe(step));
+  }
+  json["notes"] = Json::array();
+  for (const std::string& note : report.notes) {
+    json["notes"].push_back(printable(note));
+  }
+  return json.dump();
+}
+
+std::optional<std::string> parse_server_version(const std::string& text) try {
+  const Json json = parse_shallow(text);
+  return text_at(json, "server") == "msgr" ? std::optional(text_at(json, "version")) : std::nullopt;
+} catch (const std::exception&) {
+  return std::nullopt;
 }
 
 std::string to_json(const Config& config) {

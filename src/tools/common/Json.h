@@ -9,6 +9,7 @@
 #include "msg/Config.h"
 #include "msg/Devices.h"
 #include "tools/common/BenchReport.h"
+#include "tools/common/SelftestReport.h"
 #include "tools/common/StatsSample.h"
 
 namespace msgr::tool {
@@ -16,6 +17,10 @@ namespace msgr::tool {
 std::string to_json(const BenchReport& report);
 std::string to_json(const Config& config);
 std::string to_json(const DeviceReport& report);
+std::string to_json(const SelftestReport& report);
+
+/// The release that a server names in its answer to a ping; nothing if it is not `msgr serve`.
+std::optional<std::string> parse_server_version(const std::string& text);
 
 // These give nothing if a reply is not an admin socket's.
 std::optional<MessengerSample> parse_stats(const std::string& reply);

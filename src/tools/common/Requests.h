@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "msg/Message.h"
+#include "msg/RemoteKey.h"
 
 namespace msgr::tool {
 
@@ -21,6 +22,12 @@ inline constexpr uint16_t kExposeType = 0x7003;
 inline constexpr uint64_t kMaxRegionBytes = 1 << 30;
 /// The front holds a u64 offset and size. The reply's data is that part of the region, or empty.
 inline constexpr uint16_t kReadBackType = 0x7004;
+/// The reply's front holds the server's u64 `copied_bytes`, and the PortCounters of the
+/// connection's port. It may overtake other replies, or be overtaken. Release 0.1 sends none.
+inline constexpr uint16_t kStatusType = 0x7005;
+
+/// Reads the front of a reply to kExposeType.
+Result<RemoteKey> read_region_key(Bytes front);
 
 /// The bytes depend only on how many there are.
 void fill_with_noise(MutableBytes bytes);

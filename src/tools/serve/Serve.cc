@@ -8,6 +8,7 @@
 
 #include "msg/Encoding.h"
 #include "tools/common/HostNames.h"
+#include "tools/common/PortCounters.h"
 #include "tools/common/Requests.h"
 #include "tools/common/Wakeup.h"
 #include "tools/serve/Regions.h"
@@ -34,7 +35,9 @@ class Responder final : public Dispatcher {
   }
 
  private:
-  bool ms_can_fast_dispatch(const MessageHeader& /*header*/) const override { return !queued_; }
+  bool ms_can_fast_dispatch(const MessageHeader& header) const override {
+    return !queued_ && header.type != kStatusType;  // A port's counters are too slow for a worker.
+  }
   void ms_fast_dispatch(MessagePtr request) override { answer(*request); }
   bool ms_dispatch(MessagePtr& request) override {
     answer(*request);
@@ -65,6 +68,12 @@ class Responder final : public Dispatcher {
         return expose(request, std::move(reply));
       case kReadBackType:
         reply->data = read_back(request);
+        break;
+      case kStatusType:
+        reply->front = Encoder()
+                           .put(messenger_->stats().counters.copied_bytes,
+                                read_retransmissions(request.connection()->info().rdma))
+                           .to_buffer();
         break;
       default:
         return;

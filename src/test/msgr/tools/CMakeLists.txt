@@ -7,7 +7,10 @@ target_compile_definitions(msgr_test_command PRIVATE MSGR_COMMAND="$<TARGET_FILE
 add_dependencies(msgr_test_command msgr_command)
 
 msgr_test_program(test_command
-  SOURCES BenchTest.cc CephConfTest.cc DevicesTest.cc KeysTest.cc PingTest.cc ServeTest.cc UsageTest.cc
+  SOURCES BenchTest.cc CephConfTest.cc DevicesTest.cc KeysTest.cc PingTest.cc SelftestTest.cc
+          ServeTest.cc UsageTest.cc
+          ${PROJECT_SOURCE_DIR}/src/tools/common/PortCounters.cc
+          ${PROJECT_SOURCE_DIR}/src/tools/common/Requests.cc
   LIBRARIES msgr_test_command)
 msgr_test(command LABEL native COMMAND test_command)
 
@@ -18,5 +21,6 @@ string(JOIN : on_rdma
   Bench.VerifiesPutsAndGets
   DevicesCommand.*
   Ping.ShowsTheStackTheServersTextAndEachRoundTrip
-  Ping.SaysAtOnceThatNothingListens)
+  Ping.SaysAtOnceThatNothingListens
+  Selftest.PassesEveryStepAndReportsWhatItRanOn)
 msgr_test(command_rdma LABEL rdma STACK async+rdma COMMAND test_command --gtest_filter=${on_rdma})

@@ -48,6 +48,8 @@ TEST(Usage, EachMistakeIsNamedWithItsRemedy) {
       {{"bench", address, "--op", "put", "--queued"}, "--queued needs --op send"},
       {{"bench", address, "--depth", "0"}, "--depth"},
       {{"bench", address, "--policy", "stateful_server"}, "never dials"},
+      {{"selftest", address, "--size", "4K"}, "it must be from 256K to 256M"},
+      {{"selftest", address, "--ms_max_message_bytes=1M"}, "ms_max_message_bytes"},
       {{"serve", "--bind", address, "--policy", "lossless"}, "lossless_peer_reuse"},
       {{"serve", "--bind", address, "--entity", "ods.0"}, "mon, mds, osd, client or mgr"},
       {{"serve", "--bind", address, "--ms_async_op_threads=0"}, "from 1 to 256"},
