@@ -43,6 +43,7 @@ StackStats& StackStats::operator+=(const StackStats& other) {
   quarantined_bytes += other.quarantined_bytes;
   credit_stalls += other.credit_stalls;
   queue_pairs += other.queue_pairs;
+  bulk_queue_pairs += other.bulk_queue_pairs;
   for (const StackMetric& metric : other.metrics) {
     const auto same = std::ranges::find(metrics, metric.name, &StackMetric::name);
     if (same != metrics.end() && same->kind == metric.kind) {

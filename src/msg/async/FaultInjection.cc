@@ -77,6 +77,10 @@ class FaultySocket final : public ConnectedSocket, private SocketEvents {
   SocketInfo info() const override { return inner_->info(); }
   RemoteMemory* remote_memory() override { return inner_->remote_memory(); }
   void watch_for_better_path() override { inner_->watch_for_better_path(); }
+  void mark_section(uint64_t offset, size_t size) override { inner_->mark_section(offset, size); }
+  Buffer section_memory(uint64_t offset, size_t size) override {
+    return inner_->section_memory(offset, size);
+  }
   void on_session_ready(const SessionHints& hints) override {
     delays_reads_ |= std::ranges::count(plan_->delayed_types, hints.peer_type) > 0;
     inner_->on_session_ready(hints);

@@ -54,6 +54,7 @@ inline constexpr auto kStackFields = std::to_array<Field<StackStats>>({
     {"quarantined_bytes", &StackStats::quarantined_bytes, "Memory that a failed device might still touch."},
     {"credit_stalls", &StackStats::credit_stalls, "Times that a sender waited for the receiver's credit.", true},
     {"queue_pairs", &StackStats::queue_pairs, "RDMA queue pairs."},
+    {"bulk_queue_pairs", &StackStats::bulk_queue_pairs, "Further queue pairs, for bulk data."},
 });
 static_assert(sizeof(StackStats) == kStackFields.size() * sizeof(uint64_t) + sizeof(decltype(StackStats::metrics)));
 

@@ -27,6 +27,10 @@ Admission::Admission(MessengerCore& core, const std::weak_ptr<RoomWaiter>& waite
       rules.policy.connection_throttle_messages != 0) {
     account_ = std::make_shared<Throttles>(rules);
   }
+  for (const uint64_t limit : {rules.policy.throttle_bytes, rules.policy.connection_throttle_bytes,
+                               core.settings.receive_budget_bytes}) {
+    limit_bytes_ = limit != 0 ? std::min(limit_bytes_, limit) : limit_bytes_;
+  }
 }
 
 Obstacle Admission::take_throttles(uint64_t bytes) {

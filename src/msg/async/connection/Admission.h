@@ -41,6 +41,8 @@ class Admission {
     }
   }
 
+  /// The tightest of the limits on bytes.
+  uint64_t limit_bytes() const { return limit_bytes_; }
   /// For what the message in hand holds of the limits that other connections share.
   protocol::Demand demand() const;
 
@@ -59,6 +61,7 @@ class Admission {
   MessengerCore& core_;
   const std::weak_ptr<RoomWaiter>& waiter_;
   std::shared_ptr<Throttles> account_;
+  uint64_t limit_bytes_ = UINT64_MAX;
 
   // Of the message in hand: the connection's throttle, the type's and the budget. Any may be null.
   std::array<Throttle*, 3> steps_{};

@@ -569,7 +569,7 @@ void AsyncConnection::on_link_ready(LinkPtr&& link, const ConnectionInfo& peer,
   info.lossy = session_.lossy();
   parties_.peer_name = info.authenticated_name;
   parties_.peer_had_key = !dialled || !core_->auth->has_lost_key(info.authenticated_name);
-  link->socket().on_session_ready({info.peer_name.type});
+  link->socket().on_session_ready({info.peer_name.type, receiver_.limit_bytes()});
   status_.set_info(std::move(info));
 
   ready_link_.open(std::move(link), socket_id);

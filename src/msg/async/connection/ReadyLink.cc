@@ -203,7 +203,7 @@ Error ReadyLink::on_head(protocol::Tag tag, Bytes head_bytes, const protocol::Se
                     core_.settings.max_message_bytes));
     send_away(reason);
     owner_.reset(reason);
-  } else if (const Message* message = receiver_.begin(head, sizes, link_->input_time())) {
+  } else if (const Message* message = receiver_.begin(head, sizes, *link_)) {
     traffic_.incoming_seq = head.seq;
     link_->receive_sections({&message->front, &message->middle, &message->data});
   } else {

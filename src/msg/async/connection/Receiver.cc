@@ -72,27 +72,27 @@ inline bool Receiver::passes(Obstacle found) {
 }
 
 Message* Receiver::begin(const protocol::MessageHead& head, const protocol::SectionSizes& sizes,
-                         TimePoint now) {
+                         Link& link) {
   const IncomingMessage incoming{
       {head.type, head.priority, head.version, head.compat_version, head.tid},
       sizes[0],
       sizes[1],
       sizes[2]};
   if (obstacle() == Obstacle::none) {
-    first_seen_ = now;
+    first_seen_ = link.input_time();
   }
   fast_ = fast_dispatcher(incoming);
   if (!passes(find_obstacle(fast_ == nullptr,
                             incoming.front_bytes + incoming.middle_bytes + incoming.data_bytes))) {
     return nullptr;
   }
-  allocate(incoming);
+  allocate(incoming, link);
   static_cast<MessageHeader&>(*message_) = incoming;
   MessageAccess::set_received_at(*message_, first_seen_);
   return message_.get();
 }
 
-inline void Receiver::allocate(const IncomingMessage& incoming) {
+inline void Receiver::allocate(const IncomingMessage& incoming, Link& link) {
   const auto inline_part = [](size_t size) { return size <= kInlineSectionBytes ? size : 0; };
   const bool aligned = incoming.data_bytes >= core_.settings.aligned_data_bytes;
   if (!Reserve::allows(Reserve::Use::new_message)) {
@@ -105,19 +105,26 @@ inline void Receiver::allocate(const IncomingMessage& incoming) {
   admission_->charge(message);
   if (message.front.size() != incoming.front_bytes) {
     message.front =
-        MessageAccess::share_charge(message, core_.stack->allocate(incoming.front_bytes));
+        MessageAccess::share_charge(message, section_memory(link, 0, incoming.front_bytes));
   }
   if (message.middle.size() != incoming.middle_bytes) {
     message.middle =
-        MessageAccess::share_charge(message, core_.stack->allocate(incoming.middle_bytes));
+        MessageAccess::share_charge(message, section_memory(link, 1, incoming.middle_bytes));
   }
   if (message.data.size() != incoming.data_bytes) {
     message.data = MessageAccess::share_charge(
-        message, aligned ? data_memory(incoming) : Buffer::allocate(incoming.data_bytes));
+        message, aligned ? data_memory(incoming, link) : section_memory(link, protocol::kDataSection, incoming.data_bytes, false));
   }
 }
 
-BufferList Receiver::data_memory(const IncomingMessage& incoming) {
+Buffer Receiver::section_memory(Link& link, size_t section, size_t size, bool aligned) {
+  if (Buffer arriving = link.section_memory(section); !arriving.empty()) {
+    return arriving;
+  }
+  return aligned ? core_.stack->allocate(size) : Buffer::allocate(size);
+}
+
+BufferList Receiver::data_memory(const IncomingMessage& incoming, Link& link) {
   const ConnectionRef connection = status_.handle();
   for (Dispatcher* dispatcher : core_.dispatchers) {
     BufferList supplied = dispatcher->ms_data_destination(connection, incoming);
@@ -131,7 +138,7 @@ BufferList Receiver::data_memory(const IncomingMessage& incoming) {
                       supplied.size(), incoming.data_bytes));
     }
   }
-  return core_.stack->allocate(incoming.data_bytes);
+  return section_memory(link, protocol::kDataSection, incoming.data_bytes);
 }
 
 void Receiver::deliver(TimePoint now) {

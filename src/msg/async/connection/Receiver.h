@@ -4,7 +4,7 @@
 
 #include "msg/async/connection/Admission.h"
 #include "msg/async/connection/Status.h"
-#include "msg/async/protocol/FrameLayout.h"
+#include "msg/async/link/Link.h"
 
 namespace msgr {
 
@@ -18,10 +18,13 @@ class Receiver {
   /// Before the first message.
   void set_rules(const PeerRules& rules) { admission_.emplace(core_, status_.waiter(), rules); }
 
+  /// The most bytes that the throttles let this connection hold.
+  uint64_t limit_bytes() const { return admission_->limit_bytes(); }
+
   /// The message to fill, with its sections in place; or null if it must wait, and the
   /// connection is then woken.
   Message* begin(const protocol::MessageHead& head, const protocol::SectionSizes& sizes,
-                 TimePoint now);
+                 Link& link);
   bool in_message() const { return message_ != nullptr; }
   /// For the memory that the message in hand holds.
   protocol::Demand demand() const { return message_ ? admission_->demand() : protocol::Demand(); }
@@ -53,8 +56,9 @@ class Receiver {
   Dispatcher* fast_dispatcher(const MessageHeader& header) const;
   Obstacle find_obstacle(bool queued, uint64_t bytes);
   bool passes(Obstacle found);
-  void allocate(const IncomingMessage& incoming);
-  BufferList data_memory(const IncomingMessage& incoming);
+  void allocate(const IncomingMessage& incoming, Link& link);
+  BufferList data_memory(const IncomingMessage& incoming, Link& link);
+  Buffer section_memory(Link& link, size_t section, size_t size, bool aligned = true);
   void dispatch(MessagePtr message, TimePoint now);
   void dispatch_timed(MessagePtr message);
 

@@ -39,7 +39,7 @@ void Sender::fill(Link& link, uint64_t ack_seq) {
                                      .compat_version = message.compat_version,
                                      .reserved = 0};
     notes(message).end_offset =
-        link.writer().write_frame(protocol::Tag::message, protocol::bytes_of(head),
+        link.write_frame(protocol::Tag::message, protocol::bytes_of(head),
                                   {&message.front, &message.middle, &message.data});
     ++messages;
     bytes += message.size();

@@ -9,8 +9,6 @@ namespace {
 
 using protocol::FrameReader;
 
-/// From here on, the rest of a section is worth a read of its own, straight into place.
-constexpr size_t kPlaceBytes = size_t{16} << 10U;
 /// A bulk sender yields to the worker's other connections after this much.
 constexpr size_t kBytesPerTurn = size_t{512} << 10U;
 
@@ -183,6 +181,7 @@ Bytes Link::consume(Bytes input) {
     if (event == FrameReader::Event::need_more) {
       break;
     }
+    bytes_after_event_ = input.size();
     if (const Error error = handle(event)) {
       fail(error, handshake_ && is_hopeless_handshake(error.code()));
     } else if (event == FrameReader::Event::sections && ++frames >= kEarlyFlushFrames &&
@@ -230,6 +229,12 @@ Error Link::on_goodbye() {
   });
 }
 
+Buffer Link::section_memory(size_t section) {
+  const size_t size = reader_.section_sizes()[section];
+  const uint64_t offset = bytes_received_ - bytes_after_event_ + reader_.bytes_before(section);
+  return size >= kPlaceBytes ? socket_->section_memory(offset, size) : Buffer();
+}
+
 void Link::steer_socket() {
   if (!held_ && !leaving_ && placing_bytes_ == 0 && reader_.missing_bytes() >= kPlaceBytes) {
     placing_bytes_ = reader_.missing_bytes();
@@ -249,6 +254,14 @@ void Link::resume() {
 }
 
 // Sending.
+
+void Link::mark_sections(uint64_t frame_end, const protocol::Sections& sections) {
+  for (size_t section = 0; section < sections.size(); ++section) {
+    if (const size_t size = sections[section]->size(); size >= kPlaceBytes) {
+      socket_->mark_section(writer_.section_offset(frame_end, section), size);
+    }
+  }
+}
 
 void Link::end_turn() {
   if (owner_ != nullptr && std::exchange(resuming_, false) && !auth_listener_) {

@@ -83,6 +83,9 @@ class Link final : private SocketEvents {
   // Receiving.
 
   void receive_sections(const protocol::Sections& sections) { reader_.receive_sections(sections); }
+  /// Within on_head(): memory into which the socket is already receiving that section, or none.
+  /// If it is used, the section is not copied.
+  Buffer section_memory(size_t section);
   /// Stops reading until resume(), which takes effect at the end of the turn.
   void hold() { held_ = true; }
   void resume();
@@ -95,6 +98,15 @@ class Link final : private SocketEvents {
 
   /// Outside fill(), only for the frames that come before a session is ready.
   protocol::FrameWriter& writer() { return writer_; }
+  /// As the writer's, and tells the socket where large sections lie.
+  uint64_t write_frame(protocol::Tag tag, Bytes head, const protocol::Sections& sections) {
+    const uint64_t start = writer_.total_bytes();
+    const uint64_t end = writer_.write_frame(tag, head, sections);
+    if (end - start >= kPlaceBytes) {
+      mark_sections(end, sections);
+    }
+    return end;
+  }
   bool has_room() const { return !writer_.in_frame() && writer_.pending_bytes() < kBatchBytes; }
   /// Has fill() called and the output sent, by the end of the turn.
   void flush_soon() {
@@ -112,6 +124,8 @@ class Link final : private SocketEvents {
   friend RetireLink;
   /// What is encoded ahead of the socket. Messages beyond it can still be overtaken by priority.
   static constexpr size_t kBatchBytes = size_t{128} << 10U;
+  /// From here on, the rest of a section is worth a read of its own, straight into place.
+  static constexpr size_t kPlaceBytes = size_t{16} << 10U;
 
   Link(std::shared_ptr<Activity> activity, WorkerSlot& slot,
        std::unique_ptr<ConnectedSocket> socket, std::optional<Target> target, Owner& owner);
@@ -129,6 +143,7 @@ class Link final : private SocketEvents {
   void after_handshake_step(const Error& error);
   void ask_auth(const protocol::Handshake::AuthCall& call);
   void steer_socket();
+  void mark_sections(uint64_t frame_end, const protocol::Sections& sections);
   void end_turn();
   void flush();
   void fail(const Error& reason, bool hopeless = false);
@@ -153,6 +168,7 @@ class Link final : private SocketEvents {
   size_t unread_from_ = 0;
   TimePoint input_time_;
   uint64_t bytes_received_ = 0;
+  size_t bytes_after_event_ = 0;  // Of those, how many the reader has yet to be given.
   unsigned handshake_frames_ = 0;
   size_t placing_bytes_ = 0;  // Of a receive_into() in progress.
   std::optional<protocol::Goodbye> goodbye_;

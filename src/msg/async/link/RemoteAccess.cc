@@ -211,7 +211,8 @@ Error RemoteAccess::on_head(Bytes head, const protocol::SectionSizes& sizes) {
   if (Error error = check_incoming()) {
     return error;
   }
-  incoming_data_ = scratch(size);
+  const Buffer arriving = link_->section_memory(protocol::kDataSection);
+  incoming_data_ = arriving.empty() ? scratch(size) : arriving;
   link_->receive_sections({&no_section_, &no_section_, &incoming_data_});
   return {};
 }
@@ -331,7 +332,7 @@ Error RemoteAccess::write_answer(Head request) {
 }
 
 void RemoteAccess::write(const Head& head, const BufferList& data) {
-  link_->writer().write_frame(protocol::Tag::remote_access, protocol::bytes_of(head),
+  link_->write_frame(protocol::Tag::remote_access, protocol::bytes_of(head),
                               {&no_section_, &no_section_, &data});
 }
 

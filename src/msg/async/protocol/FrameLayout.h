@@ -119,6 +119,15 @@ constexpr size_t last_block_bytes(const SectionSizes& sizes) {
   return padded(sizes[0]) + padded(sizes[1]) + padded(sizes[2]) + kCipherBlockBytes;
 }
 
+/// From the end of a frame's head to the start of one of its sections.
+constexpr size_t bytes_before_section(const SectionSizes& sizes, size_t section, bool secure) {
+  size_t total = 0;
+  for (size_t i = 0; i < section; ++i) {
+    total += secure ? padded(sizes[i]) : sizes[i];
+  }
+  return total;
+}
+
 template <typename Layout>
 Layout load(const std::byte* bytes) {
   Layout layout;

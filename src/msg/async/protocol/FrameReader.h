@@ -46,6 +46,10 @@ class FrameReader {
   /// The first segment. A control frame's is valid until the next read(), and while `input` is.
   Bytes payload() const { return payload_; }
   const SectionSizes& section_sizes() const { return sizes_; }
+  /// After Event::head: how many bytes of the input come before that section.
+  size_t bytes_before(size_t section) const {
+    return bytes_before_section(sizes_, section, cipher_ != nullptr);
+  }
   const Error& error() const { return error_; }
   /// The section bytes copied since the last call.
   size_t take_copied_bytes() { return std::exchange(copied_bytes_, 0); }

@@ -29,6 +29,13 @@ class FrameWriter {
   /// Returns the value that total_bytes() has when the frame is complete.
   uint64_t write_frame(Tag tag, Bytes head, const Sections& sections);
 
+  /// Where a section of the latest frame begins, counted as total_bytes() is. `frame_end` is what
+  /// write_frame() returned.
+  uint64_t section_offset(uint64_t frame_end, size_t section) const {
+    return frame_end - bytes_after_start() +
+           bytes_before_section(sizes_, section, cipher_ != nullptr);
+  }
+
   /// A large frame has begun; continue_frame() produces its next slice.
   bool in_frame() const { return unfinished_ != nullptr; }
   void continue_frame();

@@ -68,6 +68,7 @@ class RdmaStack final : public NetworkStack, private Candidate {
   StackStats stats() const override {
     StackStats stats = channels_->stats();
     stats.pinned_bytes = state_.memory.pinned_bytes();
+    stats.bulk_queue_pairs = state_.bulk_queue_pairs;
     stats.quarantined_bytes = state_.memory.quarantined_bytes();
     for (const auto& [worker, context] : workers_) {
       stats.copied_bytes += context->tallies().copied_bytes.get();

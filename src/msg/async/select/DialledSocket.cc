@@ -76,6 +76,16 @@ class DialledSocket final : public ConnectedSocket, private SocketEvents {
     }
   }
 
+  void mark_section(uint64_t offset, size_t size) override {
+    if (inner_) {
+      inner_->mark_section(offset, size);
+    }
+  }
+
+  Buffer section_memory(uint64_t offset, size_t size) override {
+    return inner_ ? inner_->section_memory(offset, size) : Buffer();
+  }
+
   void watch_for_better_path() override {
     if (!std::exchange(wants_better_path_, true) && inner_ && !closed_) {
       start_probing();

@@ -33,6 +33,10 @@ class PeekedSocket final : public ConnectedSocket, private SocketEvents {
   void close() override;
   SocketInfo info() const override;
   RemoteMemory* remote_memory() override { return tcp_->remote_memory(); }
+  void mark_section(uint64_t offset, size_t size) override { tcp_->mark_section(offset, size); }
+  Buffer section_memory(uint64_t offset, size_t size) override {
+    return tcp_->section_memory(offset, size);
+  }
   void on_session_ready(const SessionHints& hints) override { tcp_->on_session_ready(hints); }
 
  private:

@@ -35,7 +35,8 @@ Result<Terms> Terms::agree(const QueuePairHello& own, const QueuePairHello& peer
                .read_depth = read_depth,
                .pulls = own.has(QueuePairHello::can_pull) && peer.has(QueuePairHello::can_pull) &&
                         read_depth > 0,
-               .use_cm = own.has(QueuePairHello::use_cm) || peer.has(QueuePairHello::use_cm)};
+               .use_cm = own.has(QueuePairHello::use_cm) || peer.has(QueuePairHello::use_cm),
+               .bulk = own.has(QueuePairHello::bulk) && peer.has(QueuePairHello::bulk)};
 }
 
 }  // namespace msgr::rdma

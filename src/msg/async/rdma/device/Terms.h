@@ -17,6 +17,7 @@ struct Terms {
   uint8_t read_depth = 0;
   bool pulls = false;  ///< Both accept pull offers and one-sided access.
   bool use_cm = false;
+  bool bulk = false;  ///< Bulk data goes over queue pairs of its own, and no offers are made.
 };
 
 }  // namespace msgr::rdma

@@ -36,6 +36,7 @@ DeviceContext::DeviceContext(StackState& stack, Worker& worker, WorkerTallies& t
       device_(std::move(device)),
       serial_(device_->next_serial()),
       uses_srq_(stack.settings.use_srq && device_->has_srq()),
+      bulk_bytes_(plan.bulk_bytes),
       receive_pool_(
           std::in_place, stack.memory, device_, stack.settings,
           uses_srq_ ? srq_depth(device_->limits(), plan.receive_buffers) : plan.receive_buffers),
@@ -118,6 +119,12 @@ void DeviceContext::remove(uint32_t queue_pair) {
   if (handlers_.empty()) {
     windows_.clear();
   }
+}
+
+void DeviceContext::abandon_queue_pair(std::vector<Buffer> buffers, size_t other_bytes) {
+  stack_.memory.quarantine(std::move(buffers), other_bytes);
+  fail({Errc::device_failed,
+        "ibv_destroy_qp failed on " + device_->name() + "; see the kernel's log"});
 }
 
 void DeviceContext::on_completions(std::span<const ibv_wc> completions) {

@@ -74,6 +74,8 @@ class DeviceContext final : private CompletionQueues::Handler {
     }
   }
 
+  /// The most that the whole stack pins on demand.
+  uint64_t bulk_bytes() const { return bulk_bytes_; }
   ibv_mr* pin(const Buffer& buffer) { return stack_.memory.pin_on_demand(device_, buffer); }
   std::optional<Pinned> allocate_pinned(size_t size);
 
@@ -82,6 +84,8 @@ class DeviceContext final : private CompletionQueues::Handler {
     handlers_[queue_pair] = std::move(handler);
   }
   void remove(uint32_t queue_pair);
+  /// For a queue pair that cannot be destroyed: keeps its memory from being reused, and fails.
+  void abandon_queue_pair(std::vector<Buffer> buffers, size_t other_bytes);
   bool has_queue_pairs() const { return !handlers_.empty(); }
 
   /// Fails every queue pair. No new one may be added.
@@ -107,6 +111,7 @@ class DeviceContext final : private CompletionQueues::Handler {
   const std::shared_ptr<Device> device_;
   const uint64_t serial_;
   const bool uses_srq_;
+  const uint64_t bulk_bytes_;
   bool failed_ = false;
   size_t ticks_ = 0;
 

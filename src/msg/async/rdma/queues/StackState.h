@@ -13,6 +13,7 @@ namespace msgr::rdma {
 struct StackState {
   StackState(const StackContext& context, const RdmaSettings& options)
       : settings(options),
+        log(context.log),
         devices(options.filter, context.log),
         memory(context.config, context.workers.size(), context.log) {
     for (const std::shared_ptr<Worker>& worker : context.workers) {
@@ -21,11 +22,13 @@ struct StackState {
   }
 
   const RdmaSettings settings;
+  const Logger log;
   DeviceList devices;
   PinnedMemory memory;
   std::map<const Worker*, size_t> worker_indexes;
   std::atomic<size_t> bulk_queue_pairs = 0;
   std::atomic<size_t> read_ahead_bytes = 0;
+  std::atomic<bool> warned_of_plain_bulk = false;
 };
 
 /// Changed by one worker, and read by any thread.

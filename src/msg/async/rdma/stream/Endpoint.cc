@@ -51,6 +51,7 @@ Error Endpoint::create_queue_pair(bool client) {
   }
   queue_.start();
   hello_ = pair_.make_hello();
+  hello_.flags |= context_->settings().use_bulk_queue_pair ? QueuePairHello::bulk : 0;
   ReceiveQueue* receives = context_->shared_receives();
   if (receives == nullptr) {
     receives = &own_receives_.emplace(context_->receive_pool(), context_->device(), pair_.get());
@@ -71,7 +72,12 @@ Error Endpoint::connect(const QueuePairHello& peer, const SideChannel& channel, 
   if (!dialler && peer.flow_label != 0) {
     hello_.flow_label = peer.flow_label;
   }
-  outbound_.configure(terms_, pair_.can_gather());
+  if (terms_.bulk) {
+    bulk_ = std::make_unique<BulkPath>(
+        BulkParent{context_, route_, local_, peer_, hello_.flow_label, service_.get()}, queue_,
+        flow_, delivery_, terms_);
+  }
+  outbound_.configure(terms_, pair_.can_gather(), bulk_ ? &bulk_->sender() : nullptr);
   if (terms_.use_cm) {
     return connect_by_cm(peer);
   }
@@ -93,11 +99,7 @@ Error Endpoint::connect_by_cm(const QueuePairHello& peer) {
   if (dialler_) {
     return cm_->dial(local_, peer_.with_port(peer.cm_port), peer.cm_cookie);
   }
-  hello_.flags |= QueuePairHello::use_cm;
-  hello_.cm_cookie = context_->worker().random();
-  const Result<uint16_t> port = cm_->listen(local_, hello_.cm_cookie);
-  hello_.cm_port = port ? *port : 0;
-  return port.error();
+  return cm_->listen(local_, hello_);
 }
 
 void Endpoint::prove_path(std::unique_ptr<SideChannel> channel, Task done) {
@@ -145,7 +147,8 @@ SocketInfo Endpoint::info() const {
                            .read_depth = terms_.read_depth,
                            .uses_shared_receive_queue = context_->srq() != nullptr,
                            .has_memory_windows = device.has_windows(),
-                           .uses_rdma_cm = terms_.use_cm}};
+                           .uses_rdma_cm = terms_.use_cm,
+.uses_bulk_queue_pair = terms_.bulk}};
 }
 
 void Endpoint::start(SocketEvents& events) {
@@ -155,6 +158,9 @@ void Endpoint::start(SocketEvents& events) {
 
 void Endpoint::send(BufferList& bytes) {
   if (is_running()) {
+    if (bulk_) {
+      bulk_->send_notices();
+    }
     outbound_.send(bytes);
     if (flow_.feedback_due()) {
       service_->schedule();
@@ -191,7 +197,7 @@ void Endpoint::close() {
   observer_ = {};
   const Error closed(Errc::closed, "the connection was closed");
   if (is_running() && one_sided_.is_idle() &&
-      (outbound_.is_shut_down() || !offered_.awaits_peer())) {
+      (outbound_.is_shut_down() || !awaits_peer())) {
     closing_.linger();
     one_sided_.stop(closed);
     timer_->set(context_->worker().now() + kLingerTime);
@@ -208,6 +214,19 @@ void Endpoint::on_session_ready(const SessionHints& hints) {
       fail(std::move(error));
     }
   }
+  if (bulk_) {
+    bulk_->receiver().placement().set_limit(hints.receive_limit_bytes);
+  }
+}
+
+void Endpoint::mark_section(uint64_t offset, size_t size) {
+  if (bulk_ && is_running()) {
+    bulk_->sender().mark_section(offset, size);
+  }
+}
+
+Buffer Endpoint::section_memory(uint64_t offset, size_t size) {
+  return bulk_ ? bulk_->receiver().placement().section_memory(offset, size) : Buffer();
 }
 
 // Completions
@@ -285,17 +304,18 @@ bool Endpoint::read_message(const Header& header, Bytes body) {
       }
       return true;
     case Header::Kind::offer:
-      if (!terms_.pulls || body.size() < sizeof offer) {
+      if (!terms_.pulls || bulk_ || body.size() < sizeof offer) {
         return false;
       }
       std::memcpy(&offer, body.last(sizeof offer).data(), sizeof offer);
       body = body.first(body.size() - sizeof offer);
       [[fallthrough]];
     case Header::Kind::bytes:
-      inbound_.accept(body, offer);
+      bulk_ ? bulk_->receiver().on_bytes(body) : inbound_.accept(body, offer);
       return true;
+    default:
+      return bulk_ && bulk_->on_message(header.kind, body);
   }
-  return false;
 }
 
 void Endpoint::on_request_done(uint64_t request_id) {
@@ -334,6 +354,9 @@ void Endpoint::advance() {
   }
   offered_.advance();
   inbound_.advance();
+  if (bulk_) {
+    bulk_->advance();
+  }
   one_sided_.advance();
   if (delivery_.events() != nullptr && outbound_.take_writable()) {
     delivery_.events()->on_writable();
@@ -346,8 +369,18 @@ void Endpoint::service() {
     delivery_.start(*events);
     events->on_connected();
   }
+  const auto may_send = [this] {
+    return opening_.is_open() && closing_.phase() <= Phase::lingering;
+  };
+  if (bulk_ && may_send()) {
+    bulk_->service();
+  }
   advance();
-  if (opening_.is_open() && closing_.phase() <= Phase::lingering) {
+  if (bulk_ && may_send()) {
+    bulk_->send_notices();
+    check_bulk_path();
+  }
+  if (may_send()) {
     inbound_.answer_staging_request();
     if (queue_.needs_a_request()) {
       flow_.hurry();
@@ -360,7 +393,7 @@ void Endpoint::service() {
 
   if (queue_.error() || one_sided_.error()) {
     fail(queue_.error() ? queue_.error() : one_sided_.error());
-  } else if (delivery_.is_stopped() && outbound_.has_end_arrived() && !offered_.awaits_peer()) {
+  } else if (delivery_.is_stopped() && outbound_.has_end_arrived() && !awaits_peer()) {
     // The close has got through, so the path is not blamed even if later retries ran out.
     fail({Errc::closed, "closed"});
   }
@@ -370,16 +403,25 @@ void Endpoint::service() {
   report_end();
 }
 
+void Endpoint::check_bulk_path() {
+  if (const BulkQueuePair* pair = bulk_->failed_pair()) {
+    const std::optional<ibv_wc_status> status = pair->failed_status();
+    status ? on_request_failed(*status) : fail(pair->error());
+  }
+}
+
 void Endpoint::report_end() {
   SocketEvents* events = delivery_.events();
   if (events == nullptr) {
     return;
   }
-  if (inbound_.is_at_end() && delivery_.is_ready()) {
+  const BulkReceiver* bulk = bulk_ ? &bulk_->receiver() : nullptr;
+  if (inbound_.is_at_end() && (bulk == nullptr || bulk->has_delivered_all()) &&
+      delivery_.is_ready()) {
     outbound_.shutdown();
     close();
     events->on_closed({Errc::end_of_stream, peer_.to_string() + " closed the connection"});
-  } else if (closing_.phase() >= Phase::draining && !inbound_.has_whole_stream()) {
+  } else if (closing_.phase() >= Phase::draining && (!inbound_.has_whole_stream() || (bulk != nullptr && bulk->awaits_peer()))) {
     close();
     events->on_closed(error());
   }
@@ -390,6 +432,9 @@ void Endpoint::tick(size_t solicited) {
     return;
   }
   share_.tick();
+  if (bulk_) {
+    bulk_->sender().tick();
+  }
   flow_.solicit(own_receives_ ? own_receives_->posted() - own_receives_->promised() : solicited);
   offered_.free_idle_windows();
   queue_.return_spare_slot();
@@ -464,6 +509,9 @@ void Endpoint::stop_queue_pair() {
   // The side channel, or a failure on another CQ, may have overtaken the peer's last messages.
   context_->completions().catch_up();
   closing_.drain();
+  if (bulk_) {
+    bulk_->stop();
+  }
   if (channel_) {
     if (error().code() != Errc::closed && error().code() != Errc::connection_lost) {
       channel_->send(Refusal::from(error()));
@@ -512,9 +560,7 @@ void Endpoint::destroy_queue_pair() {
     const size_t receive_slots = own_receives_ ? own_receives_->posted() : kBaseCredits;
     const size_t slot_bytes =
         queue_.abandon(buffers) + receive_slots * context_->settings().buffer_bytes;
-    context_->stack().memory.quarantine(std::move(buffers), slot_bytes);
-    context_->fail({Errc::device_failed, "ibv_destroy_qp failed on " + context_->device().name() +
-                                             "; see the kernel's log"});
+    context_->abandon_queue_pair(std::move(buffers), slot_bytes);
   }
   inbound_.drop_unfinished_pulls();
   one_sided_.finish();

@@ -3,6 +3,7 @@
 #include <memory>
 #include <optional>
 
+#include "msg/async/rdma/bulk/BulkPath.h"
 #include "msg/async/rdma/queues/CmConnection.h"
 #include "msg/async/rdma/stream/ClosingState.h"
 #include "msg/async/rdma/stream/Inbound.h"
@@ -46,6 +47,8 @@ class Endpoint final : public std::enable_shared_from_this<Endpoint>,
   SocketInfo info() const;
   RemoteMemory* remote_memory() { return terms_.pulls ? &one_sided_ : nullptr; }
   void on_session_ready(const SessionHints& hints);
+  void mark_section(uint64_t offset, size_t size);
+  Buffer section_memory(uint64_t offset, size_t size);
 
  private:
   using Phase = ClosingState::Phase;
@@ -65,12 +68,16 @@ class Endpoint final : public std::enable_shared_from_this<Endpoint>,
   void end_proof();
 
   bool is_running() const { return opening_.is_open() && closing_.phase() == Phase::running; }
+  bool awaits_peer() const {
+    return offered_.awaits_peer() || (bulk_ && bulk_->sender().awaits_peer());
+  }
   void on_message(Slot* slot, size_t size);
   bool read_message(const Header& header, Bytes body);
   void recycle(Slot* slot);
   void on_request_done(uint64_t request_id);
   void advance();
   void service();
+  void check_bulk_path();
   void report_end();
 
   std::string describe_failure(const char* reason) const;
@@ -96,6 +103,7 @@ class Endpoint final : public std::enable_shared_from_this<Endpoint>,
   Outbound outbound_;
   SocketDelivery delivery_;
   Inbound inbound_;
+  std::unique_ptr<BulkPath> bulk_;  // If agreed. It then takes the place of offers and pulls.
   OneSided one_sided_;
   std::unique_ptr<SideChannel> channel_;
   std::unique_ptr<CmConnection> cm_;

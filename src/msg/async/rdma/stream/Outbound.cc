@@ -14,11 +14,12 @@ constexpr size_t kBytesBetweenOfferAttempts = size_t{256} << 10U;
 
 }  // namespace
 
-void Outbound::configure(const Terms& terms, bool can_gather) {
+void Outbound::configure(const Terms& terms, bool can_gather, BulkSender* bulk) {
+  bulk_ = bulk;
   payload_bytes_ = terms.message_bytes - sizeof(Header);
   open_bytes_ = std::min<size_t>(terms.message_bytes, mtu_bytes(terms.mtu));
   can_gather_ = can_gather;
-  if (terms.pulls && context_.device().has_windows()) {
+  if (bulk == nullptr && terms.pulls && context_.device().has_windows()) {
     offer_threshold_bytes_ = context_.settings().pull_bytes;
   }
 }
@@ -46,7 +47,7 @@ void Outbound::send(BufferList& bytes) {
 
 bool Outbound::take_writable() {
   if (!blocked_ || is_shut_down() || !has_room_for_step() || queue_.waits_for_slot() ||
-      offered_.is_waiting()) {
+      offered_.is_waiting() || (bulk_ != nullptr && bulk_->is_waiting())) {
     return false;
   }
   blocked_ = false;
@@ -54,14 +55,14 @@ bool Outbound::take_writable() {
   return true;
 }
 
-Outbound::Prefix Outbound::measure(const BufferList& bytes) const {
+Outbound::Prefix Outbound::measure(const BufferList& bytes, size_t most) const {
   Prefix prefix;
   for (const Buffer& piece : bytes.buffers()) {
     if (piece.size() >= offer_threshold_bytes_ && prefix.size >= unofferable_bytes_) {
       prefix.large = prefix.size + sizeof(PullOffer) <= payload_bytes_ ? &piece : nullptr;
       break;
     }
-    const size_t taken = std::min(piece.size(), payload_bytes_ - prefix.size);
+    const size_t taken = std::min(piece.size(), most - prefix.size);
     if (taken >= kMinGatherBytes && can_gather_ && prefix.pinnable == nullptr &&
         piece.registration() != nullptr &&
         piece.registration()->range().size() >= kMinGatherRegionBytes) {
@@ -69,7 +70,7 @@ Outbound::Prefix Outbound::measure(const BufferList& bytes) const {
       prefix.pinnable_offset = prefix.size;
     }
     prefix.size += taken;
-    if (prefix.size == payload_bytes_) {
+    if (prefix.size == most) {
       break;
     }
   }
@@ -77,7 +78,11 @@ Outbound::Prefix Outbound::measure(const BufferList& bytes) const {
 }
 
 bool Outbound::send_step(BufferList& bytes) {
-  const Prefix prefix = measure(bytes);
+  const size_t plain = bulk_ != nullptr ? bulk_->plain_bytes(bytes.size()) : bytes.size();
+  if (plain == 0 && bulk_ != nullptr) {
+    return bulk_->send_step(bytes);
+  }
+  const Prefix prefix = measure(bytes, std::min(plain, payload_bytes_));
   if (!queue_.reserve(sizeof(Header) + prefix.size +
                       (prefix.large != nullptr ? sizeof(PullOffer) : 0))) {
     return false;
@@ -128,6 +133,9 @@ void Outbound::post_step(BufferList& bytes, const Prefix& prefix, const PullOffe
   context_.tallies().copied_bytes.add(copied);
   unofferable_bytes_ -= std::min(unofferable_bytes_, taken);
   bytes.drop_front(taken);
+  if (bulk_ != nullptr) {
+    bulk_->on_plain_sent(taken);
+  }
 }
 
 bool Outbound::send_empty(Header::Kind kind, size_t size, SendQueue::Purpose purpose) {

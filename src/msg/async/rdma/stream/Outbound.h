@@ -1,5 +1,6 @@
 #pragma once
 
+#include "msg/async/rdma/bulk/BulkSender.h"
 #include "msg/async/rdma/stream/OfferedMemory.h"
 
 namespace msgr::rdma {
@@ -11,7 +12,8 @@ class Outbound {
   Outbound(DeviceContext& context, SendQueue& queue, FlowControl& flow, OfferedMemory& offered)
       : context_(context), queue_(queue), flow_(flow), offered_(offered) {}
 
-  void configure(const Terms& terms, bool can_gather);
+  /// `bulk` is null unless the terms allow bulk queue pairs. Then large buffers are offered.
+  void configure(const Terms& terms, bool can_gather, BulkSender* bulk);
 
   void send(BufferList& bytes);
   /// Whether send() left bytes behind and could now take some. It is true once each time.
@@ -42,7 +44,7 @@ class Outbound {
   };
 
   bool has_room_for_step() const;
-  Prefix measure(const BufferList& bytes) const;
+  Prefix measure(const BufferList& bytes, size_t most) const;
   bool send_step(BufferList& bytes);
   void post_step(BufferList& bytes, const Prefix& prefix, const PullOffer& offer);
   bool send_empty(Header::Kind kind, size_t size, SendQueue::Purpose purpose);
@@ -51,6 +53,7 @@ class Outbound {
   SendQueue& queue_;
   FlowControl& flow_;
   OfferedMemory& offered_;
+  BulkSender* bulk_ = nullptr;
   size_t payload_bytes_ = 0;
   size_t open_bytes_ = 0;
   size_t offer_threshold_bytes_ = SIZE_MAX;

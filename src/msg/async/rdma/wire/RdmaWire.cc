@@ -95,6 +95,15 @@ Result<size_t> record_bytes(Bytes head) {
   return kRecordHeadBytes + body_bytes;
 }
 
+Result<Record> decode_whole_record(Bytes bytes) {
+  if (bytes.size() >= kRecordHeadBytes && as_text(bytes).starts_with(kRecordMagic)) {
+    if (const Result<size_t> size = record_bytes(bytes); size && *size == bytes.size()) {
+      return decode_record(bytes);
+    }
+  }
+  return Error(Errc::protocol_error, "an RDMA message does not hold one set-up record");
+}
+
 Result<Record> decode_record(Bytes record) {
   Decoder head(record.subspan(kRecordMagic.size()));
   const auto version = head.read<uint8_t>();

@@ -35,6 +35,7 @@ struct QueuePairHello {
     probe = 2,     ///< The dialler only wants to know that the path works.
     use_cm = 4,    ///< Connect through librdmacm.
     can_pull = 8,  ///< This end accepts offers and one-sided access.
+    bulk = 16,  ///< This end can move bulk data over a second queue pair, in place of offers.
   };
 
   uint16_t flags = 0;
@@ -78,6 +79,8 @@ Buffer encode_record(const Record& record);
 /// The length of the whole record that begins with `head`, which has kRecordHeadBytes.
 Result<size_t> record_bytes(Bytes head);
 Result<Record> decode_record(Bytes record);
+/// The same for bytes that have not been found to be one record.
+Result<Record> decode_whole_record(Bytes bytes);
 
 // On the queue pair
 
@@ -90,6 +93,12 @@ struct Header {
     bytes = 2,
     offer = 3,  ///< Any bytes, then a PullOffer for the bytes that follow them.
     end = 4,
+    pieces = 5,  ///< A PiecesStep.
+    // The notices about bulk queue pairs:
+    bulk_request = 6,  ///< A hello record, for a queue pair on which I will send.
+    bulk_answer = 7,   ///< A hello or a refusal record.
+    bulk_close = 8,    ///< I have closed the one on which I sent.
+    bulk_ready = 9,    ///< The u32 sizes of receives that I have posted for your pieces.
   };
   enum Flags : uint8_t {
     starved = 1,          ///< I ran out of credits.
@@ -107,7 +116,7 @@ struct Header {
   uint8_t finished = 0;     ///< Steps that the sender has finished with since it last said so.
   std::array<uint8_t, 3> reserved{};
 
-  bool is_step() const { return kind >= Kind::bytes; }
+  bool is_step() const { return kind >= Kind::bytes && kind <= Kind::pieces; }
   bool has(Flags flag) const { return (flags & flag) != 0; }
 };
 

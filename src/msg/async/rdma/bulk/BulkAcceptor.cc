@@ -1,0 +1,30 @@
+#include "msg/async/rdma/bulk/BulkAcceptor.h"
+
+namespace msgr::rdma {
+
+bool BulkAcceptor::on_request(Bytes record) {
+  const Result<Record> request = decode_whole_record(record);
+  if (phase_ != Phase::closed || !request || !std::holds_alternative<QueuePairHello>(*request)) {
+    return false;
+  }
+  request_ = std::get<QueuePairHello>(*request);
+  phase_ = Phase::requested;
+  return true;
+}
+
+Record BulkAcceptor::accept() {
+  Result<BulkQueuePairPtr> pair = BulkQueuePair::create(parent_, QueuePair::Use::bulk_receive);
+  if (const Error error = pair ? (*pair)->connect(request_) : pair.error()) {
+    return Refusal::from(error);
+  }
+  pair_ = *std::move(pair);
+  return pair_->hello();
+}
+
+bool BulkAcceptor::on_close() {
+  const bool was_open = phase_ == Phase::open;
+  stop();
+  return was_open;
+}
+
+}  // namespace msgr::rdma
