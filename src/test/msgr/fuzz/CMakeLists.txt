@@ -12,7 +12,7 @@ if(MSGR_FUZZ)
     Address.cc Buffer.cc Encoding.cc Entity.cc Error.cc Log.cc RemoteKey.cc auth/*.cc config/*.cc
     async/protocol/ControlFrames.cc async/protocol/Frame*.cc async/protocol/Handshake.cc
     async/protocol/AuthNegotiation.cc internal/*.cc async/rdma/wire/FlowControl.cc
-    async/rdma/wire/RdmaWire.cc os/*.cc)
+    async/rdma/wire/PiecesStep.cc async/rdma/wire/RdmaWire.cc os/*.cc)
   list(TRANSFORM patterns PREPEND ${PROJECT_SOURCE_DIR}/src/msg/)
   file(GLOB parsers CONFIGURE_DEPENDS ${patterns})
   target_sources(msgr_fuzz PRIVATE ${parsers})

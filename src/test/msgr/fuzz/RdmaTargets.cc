@@ -5,6 +5,7 @@
 #include "msg/Encoding.h"
 #include "msg/RemoteKey.h"
 #include "msg/async/rdma/wire/FlowControl.h"
+#include "msg/async/rdma/wire/PiecesStep.h"
 #include "msg/async/rdma/wire/RdmaWire.h"
 #include "test/msgr/fuzz/Fuzz.h"
 
@@ -88,6 +89,23 @@ Seeds rdma_header_seeds() {
   return {step + step + step + step};
 }
 
+void fuzz_rdma_pieces(std::string_view input) {
+  check_printable(rdma::decode_whole_record(as_bytes(input)).error());
+  if (const std::optional<rdma::PiecesStep> step = rdma::PiecesStep::decode(as_bytes(input))) {
+    std::vector<std::byte> written(input.size());
+    MSGR_ASSERT(as_text(step->encode(written)) == input);
+    MSGR_ASSERT(step->bulk_bytes() <= rdma::PiecesStep::kMaxEntries * rdma::kMaxPieceBytes);
+  }
+}
+
+Seeds rdma_pieces_seeds() {
+  using Kind = rdma::PiecesStep::Entry::Kind;
+  const rdma::PiecesStep step{{{Kind::bytes, 4}, {Kind::section, 5000}, {Kind::piece, 5000}},
+                              Buffer::copy_of("head")};
+  std::array<std::byte, 64> body{};
+  return {std::string(as_text(step.encode(body))), rdma_hello_seeds().front()};
+}
+
 void fuzz_packed_key(std::string_view input) {
   const Result<RemoteKey> key = RemoteKey::unpack(as_bytes(input));
   check_printable(key.error());
@@ -109,6 +127,7 @@ Seeds packed_key_seeds() {
 std::vector<Target> rdma_targets() {
   return {{"rdma_hello", fuzz_rdma_hello, rdma_hello_seeds},
           {"rdma_headers", fuzz_rdma_headers, rdma_header_seeds},
+          {"rdma_pieces", fuzz_rdma_pieces, rdma_pieces_seeds},
           {"packed_key", fuzz_packed_key, packed_key_seeds}};
 }
 

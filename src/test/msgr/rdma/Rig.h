@@ -5,6 +5,9 @@
 
 namespace msgr::test {
 
+/// Makes an end move bulk data as release 0.1 does.
+inline constexpr const char* kWithOffers = "ms_async_rdma_bulk_queue_pair=false";
+
 /// Two hosts with one connection between them.
 struct Peers {
   explicit Peers(const std::string& options = {}) : Peers(options, options) {}
