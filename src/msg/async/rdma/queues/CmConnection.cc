@@ -52,8 +52,8 @@ Error CmConnection::open(Id& id) {
                               "rdma_set_option");
 }
 
-Result<uint16_t> CmConnection::listen(const SocketAddress& local, uint64_t cookie) {
-  cookie_ = cookie;
+Error CmConnection::listen(const SocketAddress& local, QueuePairHello& hello) {
+  cookie_ = context_.worker().random();
   if (Error error = open(listener_)) {
     return error;
   }
@@ -64,7 +64,10 @@ Result<uint16_t> CmConnection::listen(const SocketAddress& local, uint64_t cooki
   if (Error error = check(rdma_listen(listener_.get(), 1), "rdma_listen")) {
     return error;
   }
-  return ntohs(rdma_get_src_port(listener_.get()));
+  hello.flags |= QueuePairHello::use_cm;
+  hello.cm_port = ntohs(rdma_get_src_port(listener_.get()));
+  hello.cm_cookie = cookie_;
+  return {};
 }
 
 Error CmConnection::dial(const SocketAddress& local, const SocketAddress& peer, uint64_t cookie) {

@@ -23,8 +23,8 @@ class CmConnection {
   CmConnection& operator=(const CmConnection&) = delete;
   ~CmConnection();
 
-  /// Returns the port.
-  Result<uint16_t> listen(const SocketAddress& local, uint64_t cookie);
+  /// Adds the port and a new cookie to `hello`.
+  Error listen(const SocketAddress& local, QueuePairHello& hello);
   Error dial(const SocketAddress& local, const SocketAddress& peer, uint64_t cookie);
 
   /// An iWARP dial cannot be cancelled. While this is true, destroying the connection would block
