@@ -4,9 +4,34 @@
 namespace msgr::test {
 namespace {
 
-class Bulk : public testing::Test, protected Peers {};
+/// Over a bulk queue pair, and by offers as with release 0.1.
+class Bulk : public testing::TestWithParam<bool>, protected Peers {
+ protected:
+  explicit Bulk(const std::string& options = {})
+      : Peers(options + " " + (GetParam() ? "" : kWithOffers)) {}
 
-TEST_F(Bulk, RegisteredPiecesArePulledWithNoCopyAtEitherEnd) {
+  /// Afterwards send() takes a large buffer at once. Returns the bytes that this has sent.
+  size_t warm_up() {
+    EXPECT_TRUE(transfer(near, far, stack_pattern(client, 64_KiB, 9)));
+    return 64_KiB;
+  }
+};
+
+/// So that what is pinned ahead of need does not hide what is pinned for a transfer.
+class BulkInSmallPools : public Bulk {
+ protected:
+  BulkInSmallPools()
+      : Bulk("ms_async_rdma_staging_bytes=512K ms_async_rdma_bulk_bytes=2M "
+             "ms_async_rdma_receive_buffers=16 ms_async_rdma_send_buffers=16") {}
+};
+
+std::string path_name(const testing::TestParamInfo<bool>& run) {
+  return run.param ? "QueuePair" : "Offers";
+}
+INSTANTIATE_TEST_SUITE_P(Path, Bulk, testing::Bool(), path_name);
+INSTANTIATE_TEST_SUITE_P(Path, BulkInSmallPools, testing::Bool(), path_name);
+
+TEST_P(Bulk, RegisteredPiecesArriveWithNoCopyAtEitherEnd) {
   BufferList pieces = stack_pattern(client, 1_MiB, 1);
   pieces.append(stack_pattern(client, 64_KiB, 2));
   pieces.append(stack_pattern(client, 5_MiB, 3).slice(17));
@@ -18,7 +43,8 @@ TEST_F(Bulk, RegisteredPiecesArePulledWithNoCopyAtEitherEnd) {
   EXPECT_EQ(copied_bytes(server), 0);
 }
 
-TEST_F(Bulk, TheApplicationsOwnMemoryIsPinnedAtOnceAndUnpinnedWithItsLastReference) {
+TEST_P(Bulk, TheApplicationsOwnMemoryIsPinnedAtOnceAndUnpinnedWithItsLastReference) {
+  warm_up();
   Release release;
   Buffer own = Registration::attach(release.watch(pattern(1_MiB, 1)));
   const uint64_t before = pinned_bytes(client);
@@ -32,15 +58,18 @@ TEST_F(Bulk, TheApplicationsOwnMemoryIsPinnedAtOnceAndUnpinnedWithItsLastReferen
   EXPECT_EQ(pinned_bytes(client), before);
 }
 
-TEST_F(Bulk, OrdinaryMemoryCostsOneCopyAtTheSenderWithinTheCap) {
+TEST_P(BulkInSmallPools, OrdinaryMemoryCostsOneCopyAtTheSenderWithinTheCap) {
   const uint64_t before = pinned_bytes(client);
-  ASSERT_TRUE(place(near, far, pattern(6_MiB, 1), server.stack().allocate(6_MiB)));
+  const Buffer destination = Registration::attach(Buffer::allocate(6_MiB));
+  ASSERT_FALSE(server.stack().pin(destination));
+  ASSERT_TRUE(place(near, far, pattern(6_MiB, 1), destination));
   EXPECT_EQ(copied_bytes(client), 6_MiB);
   EXPECT_EQ(copied_bytes(server), 0);
   EXPECT_LE(pinned_bytes(client), before + 1_MiB);
 }
 
-TEST_F(Bulk, NothingIsStagedOrPulledUntilTheReceiverReads) {
+TEST_P(BulkInSmallPools, NothingIsStagedOrPulledUntilTheReceiverReads) {
+  const size_t earlier = warm_up();
   far.set_receiving(false);
   const uint64_t server_pinned = pinned_bytes(server);
   BufferList bytes = stack_pattern(client, 1_MiB, 1);
@@ -49,15 +78,15 @@ TEST_F(Bulk, NothingIsStagedOrPulledUntilTheReceiverReads) {
   near.send(bytes);
   // By the time that bytes have come back, the receiver has seen the offer and the request.
   ASSERT_TRUE(transfer(far, near, pattern(100, 3)));
-  EXPECT_EQ(near.taken_bytes(), 1_MiB);
+  EXPECT_EQ(near.taken_bytes(), earlier + 1_MiB);
   EXPECT_EQ(copied_bytes(client), 0);
   EXPECT_LT(pinned_bytes(server), server_pinned + 256_KiB);
 
   far.set_receiving(true);
-  EXPECT_TRUE(far.await_received(3_MiB));
+  EXPECT_TRUE(far.await_received(earlier + 3_MiB));
 }
 
-TEST_F(Bulk, AnOfferFitsAShorterOrLongerDestinationOrNone) {
+TEST_P(Bulk, AnOfferFitsAShorterOrLongerDestinationOrNone) {
   const Buffer offered = stack_pattern(client, 1_MiB, 1);
   EXPECT_TRUE(transfer(near, far, offered));
   EXPECT_TRUE(place(near, far, offered, server.stack().allocate(70_KiB + 1)));
@@ -75,7 +104,7 @@ TEST_F(Bulk, AnOfferFitsAShorterOrLongerDestinationOrNone) {
   EXPECT_EQ(destination, mixed);
 }
 
-TEST_F(Bulk, AReceivedBufferGoesOnToTwoReplicasThroughAnotherStackWithNoCopy) {
+TEST_P(Bulk, AReceivedBufferGoesOnToTwoReplicasThroughAnotherStackWithNoCopy) {
   const Buffer received = server.stack().allocate(1_MiB);
   ASSERT_TRUE(place(near, far, stack_pattern(client, 1_MiB, 1), received));
 
@@ -89,7 +118,7 @@ TEST_F(Bulk, AReceivedBufferGoesOnToTwoReplicasThroughAnotherStackWithNoCopy) {
   EXPECT_EQ(copied_bytes(server) + copied_bytes(cluster) + copied_bytes(replicas), 0);
 }
 
-TEST_F(Bulk, RegisteredPiecesBelowTheThresholdAreGatheredAndNotCopied) {
+TEST_P(Bulk, RegisteredPiecesBelowTheThresholdAreGatheredAndNotCopied) {
   const Buffer block = stack_pattern(client, 32_KiB, 1);
   BufferList frame = pattern(50, 2);
   frame.append(block.slice(0, 4_KiB));
@@ -98,7 +127,8 @@ TEST_F(Bulk, RegisteredPiecesBelowTheThresholdAreGatheredAndNotCopied) {
   EXPECT_EQ(copied_bytes(client), 63);
 }
 
-TEST_F(Bulk, ClosingReleasesAnOfferThatWasNeverPulled) {
+TEST_P(Bulk, ClosingReleasesAnOfferThatWasNeverPulled) {
+  warm_up();
   far.set_receiving(false);
   Release release;
   near.send(release.watch(stack_pattern(client, 1_MiB, 1)));
@@ -110,7 +140,8 @@ TEST_F(Bulk, ClosingReleasesAnOfferThatWasNeverPulled) {
   EXPECT_NE(far.reason().code(), Errc::end_of_stream);
 }
 
-TEST_F(Bulk, OffersOutliveASocketThatWasShutDownFirst) {
+TEST_P(Bulk, OffersOutliveASocketThatWasShutDownFirst) {
+  const size_t earlier = warm_up();
   const Buffer bytes = stack_pattern(client, 1_MiB, 1);
   far.expect(bytes);
   run_on(near.worker(), [&] {
@@ -120,10 +151,10 @@ TEST_F(Bulk, OffersOutliveASocketThatWasShutDownFirst) {
   });
   ASSERT_TRUE(far.await_closed());
   EXPECT_EQ(far.reason().code(), Errc::end_of_stream);
-  EXPECT_EQ(far.received_bytes(), 1_MiB);
+  EXPECT_EQ(far.received_bytes(), earlier + 1_MiB);
 }
 
-TEST_F(Bulk, PoolsShrinkToWhatOneIdleConnectionNeeds) {
+TEST_P(Bulk, PoolsShrinkToWhatOneIdleConnectionNeeds) {
   const uint64_t at_rest = pinned_bytes(server);
   std::vector<Link> crowd;
   while (crowd.size() < 30) {

@@ -19,6 +19,7 @@ contract_run(rdma async+rdma "" rdma standin)
 contract_run(auto async+auto "" standin)
 contract_run(auto_cm_no_srq async+auto "ms_async_rdma_cm=true ms_async_rdma_support_srq=false" rdma)
 contract_run(rdma_no_srq async+rdma "ms_async_rdma_support_srq=false" standin)
+contract_run(rdma_offers async+rdma "ms_async_rdma_bulk_queue_pair=false" standin)
 contract_run(rdma_starved async+rdma
   "ms_async_rdma_send_buffers=2 ms_async_rdma_bulk_bytes=0 ms_async_rdma_send_queue_len=8" standin)
 

@@ -23,7 +23,7 @@ TEST(StrictWindows, ARevokedKeyIsNotGivenOutAgainThoughTheDriverReusesItsIndex) 
 }
 
 TEST(StrictWindows, NoneStaysBoundOnceItsOfferHasBeenPulled) {
-  const Peers peers;
+  const Peers peers(kWithOffers);
   for (int round = 0; round < 300; ++round) {  // More often than a key's tag can count.
     ASSERT_TRUE(transfer(peers.near, peers.far, stack_pattern(peers.client, 64_KiB, round)));
   }
@@ -46,7 +46,7 @@ TEST(TransferFaults, AFailureAtAnyStepOfAPullEndsBothSocketsAndReleasesBothBuffe
       for (const int nth : {1, 2}) {
         SCOPED_TRACE(testing::Message()
                      << registered << " " << static_cast<int>(work) << " " << nth);
-        const Peers peers;
+        const Peers peers(kWithOffers);
         Release source;
         Release destination;
         standin::fail_work(work, IBV_WC_GENERAL_ERR, nth);
@@ -93,7 +93,7 @@ TEST(TransferFaults, AFailedOneSidedRequestFailsItsOperationAndThoseBehindIt) {
 
 TEST(TransferFaults, AWindowOrAPinThatIsRefusedOnlyCostsACopy) {
   for (const char* verb : {"ibv_alloc_mw", "ibv_reg_mr"}) {
-    const Peers peers;
+    const Peers peers(kWithOffers);
     standin::fail_call({.verb = verb, .times = 1000});
     EXPECT_TRUE(place(peers.near, peers.far, stack_pattern(peers.client, 1_MiB, 1),
                       peers.server.stack().allocate(1_MiB)));

@@ -46,9 +46,10 @@ TEST(BulkFaults, AFailureOfAnyRequestEndsBothSocketsAndReleasesBothBuffers) {
         ASSERT_TRUE(peers.near.await_closed());
         ASSERT_TRUE(peers.far.await_closed());
         peers.near.drop_unsent();
-        EXPECT_TRUE(source.await());
-        EXPECT_TRUE(destination.await());
-        EXPECT_TRUE(eventually([] { return standin::counters().live.qps == 0; }));
+        peers.far.destroy();
+        ASSERT_TRUE(source.await());
+        ASSERT_TRUE(destination.await());
+        ASSERT_TRUE(eventually([] { return standin::counters().live.qps == 0; }));
       }
     }
   }

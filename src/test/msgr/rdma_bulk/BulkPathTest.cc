@@ -119,7 +119,7 @@ TEST(BulkBudget, ReadersThatHaveStoppedLeaveRoomForAnother) {
       self.set_receiving(self.received_bytes() <= kHeadBytes);
     }});
     FrameSource(peers.client, out).send(16, 128_KiB);
-    ASSERT_TRUE(in.await_received(kHeadBytes + 1));
+    ASSERT_TRUE(eventually([&reader = in] { return reader.received_bytes() > kHeadBytes; }));
   }
   // A quarter of the limit, the queue pairs' reserves, and the connections' receive buffers.
   EXPECT_LE(pinned_bytes(peers.server), before + 2_MiB + 2_MiB);

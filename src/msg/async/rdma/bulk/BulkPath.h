@@ -51,10 +51,6 @@ class BulkPath {
     receiver_.send_notices();
     sender_.dialler().send_notices();
   }
-  void stop() {
-    sender_.stop();
-    receiver_.stop();
-  }
 
   /// A queue pair that has failed while the stream needs it, or null. One that is idle may fail
   /// just because the peer is closing it.

@@ -147,7 +147,6 @@ void BulkSender::tick() {
 void BulkSender::stop() {
   dialler_.stop();
   unsent_.clear();
-  ready_.clear();
 }
 
 }  // namespace msgr::rdma

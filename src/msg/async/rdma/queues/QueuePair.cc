@@ -71,7 +71,7 @@ Error QueuePair::create(Use use) {
     return error;
   }
   number_ = pair_->qp_num;
-  context_.tallies().queue_pairs.add(1);
+  context_.tallies().queue_pairs.add(use_ == Use::stream ? 1 : 0);
 
   ibv_qp_attr init{};
   init.qp_state = IBV_QPS_INIT;
@@ -188,7 +188,7 @@ bool QueuePair::stop() {
 }
 
 bool QueuePair::destroy() {
-  context_.tallies().queue_pairs.subtract(pair_ ? 1 : 0);
+  context_.tallies().queue_pairs.subtract(pair_ && use_ == Use::stream ? 1 : 0);
   // It waits for any event of its own that another thread has read, which is acknowledged at once.
   return rdma::destroy(pair_);
 }

@@ -314,7 +314,10 @@ bool Endpoint::read_message(const Header& header, Bytes body) {
       bulk_ ? bulk_->receiver().on_bytes(body) : inbound_.accept(body, offer);
       return true;
     default:
-      return bulk_ && bulk_->on_message(header.kind, body);
+      // What answers our own bulk data means nothing once that has been dropped.
+      const bool is_moot = error() && (header.kind == Header::Kind::bulk_answer ||
+                                       header.kind == Header::Kind::bulk_ready);
+      return bulk_ && (is_moot || bulk_->on_message(header.kind, body));
   }
 }
 
@@ -453,6 +456,9 @@ void Endpoint::fail(Error error) {
 
 void Endpoint::stop_posting() {
   queue_.stop();
+  if (bulk_) {
+    bulk_->sender().stop();
+  }
   one_sided_.stop(error());
   service_->schedule();
 }
@@ -510,7 +516,7 @@ void Endpoint::stop_queue_pair() {
   context_->completions().catch_up();
   closing_.drain();
   if (bulk_) {
-    bulk_->stop();
+    bulk_->receiver().stop();
   }
   if (channel_) {
     if (error().code() != Errc::closed && error().code() != Errc::connection_lost) {
