@@ -123,7 +123,7 @@ bool BulkSender::send_front(BulkQueuePair& pair, size_t size) {
   if (!uses_reserve_) {
     block = pair.reserve();
   } else if ((staging_blocks_ + 2) * kBlockBytes <= context_.settings().staging_bytes) {
-    block = context_.allocate_pinned(kBlockBytes);
+    block = context_.allocate_staging(kBlockBytes);
   }
   if (!block) {
     return false;

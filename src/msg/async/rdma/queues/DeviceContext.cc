@@ -127,6 +127,12 @@ void DeviceContext::abandon_queue_pair(std::vector<Buffer> buffers, size_t other
         "ibv_destroy_qp failed on " + device_->name() + "; see the kernel's log"});
 }
 
+std::optional<Pinned> DeviceContext::allocate_staging(size_t size) {
+  Buffer block = stack_.memory.allocate_without_stock(size);
+  ibv_mr* region = pin(block);
+  return region != nullptr ? std::optional(Pinned{std::move(block), region}) : std::nullopt;
+}
+
 void DeviceContext::on_completions(std::span<const ibv_wc> completions) {
   for (const ibv_wc& completion : completions) {
     Slot* slot = ReceiveQueue::slot_of(completion);

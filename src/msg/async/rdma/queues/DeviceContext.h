@@ -78,6 +78,8 @@ class DeviceContext final : private CompletionQueues::Handler {
   uint64_t bulk_bytes() const { return bulk_bytes_; }
   ibv_mr* pin(const Buffer& buffer) { return stack_.memory.pin_on_demand(device_, buffer); }
   std::optional<Pinned> allocate_pinned(size_t size);
+  /// The same within a connection's staging cap, so nothing more is pinned ahead.
+  std::optional<Pinned> allocate_staging(size_t size);
 
   /// Keeps `handler` alive until remove(), which follows the destruction of the queue pair.
   void add(uint32_t queue_pair, std::shared_ptr<QueuePairHandler> handler) {

@@ -50,7 +50,7 @@ OfferedMemory::Outcome OfferedMemory::offer_front(const Buffer& piece, PullOffer
     return Outcome::wait;
   }
   std::optional<Pinned> source =
-      staged ? context_.allocate_pinned(size) : Pinned{piece.slice(0, size), region};
+      staged ? context_.allocate_staging(size) : Pinned{piece.slice(0, size), region};
   Owned<ibv_mw> window = source ? find_window() : nullptr;
   if (!window) {
     return Outcome::send_instead;
