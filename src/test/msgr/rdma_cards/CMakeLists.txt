@@ -1,4 +1,4 @@
-add_executable(msgr_card_tests MixedLoadTest.cc)
+add_executable(msgr_card_tests InPlaceTest.cc MixedLoadTest.cc)
 target_compile_options(msgr_card_tests PRIVATE -O0)
 target_link_libraries(msgr_card_tests PRIVATE
   msgr_test_load msgr_verbs_standin_checks msgr_verbs_standin GTest::gtest_main)
