@@ -1,0 +1,62 @@
+// Two hosts on siw, where a SEND completes as soon as the sender's own TCP has taken it.
+#include <gtest/gtest.h>
+
+#include "test/msgr/hosts/OtherHost.h"
+#include "test/msgr/rdma_faults/Load.h"
+
+namespace msgr::test {
+namespace {
+
+std::string frames_here(const std::string& verb) {
+  return run_here("'" MSGR_IWARP_FRAMES "' " + verb + " eth0");
+}
+
+uint64_t sends_received() { return std::stoull(frames_here("sends")); }
+
+TEST(IwarpHosts, WithIwarpBlockedTheSessionMovesToTcpAndThenBack) {
+  // Nothing tells siw of a dead path until TCP gives up, so the heartbeats must.
+  const std::string options =
+      "ms_type=async+auto ms_async_rdma_probe_interval=0.25 ms_heartbeat_timeout=3";
+  frames_here("watch");
+  Node client({Policy::lossless_client(), options});
+  const Address daemon = start_daemon_there(options);
+  const ConnectionRef session = client->connect_to(EntityType::osd, daemon);
+  const Load load(client, {session});
+  // Returns how many SENDs came with the echoes.
+  const auto advance_over = [&](std::string_view stack) {
+    await([&] { return session->is_connected() && session->info().stack == stack; });
+    const uint64_t before = sends_received();
+    load.advance(14);  // Four of them may have arrived already.
+    return sends_received() - before;
+  };
+
+  EXPECT_GT(advance_over("rdma"), 0U);
+  run_there("vm-iwarp block " + std::to_string(daemon.socket.port()));
+  advance_over("posix");
+  EXPECT_NE(session->info().stack_reason, "");
+  run_there("vm-iwarp unblock");
+  EXPECT_GT(advance_over("rdma"), 0U);
+
+  load.finish();
+  EXPECT_EQ(client.count(Event::reset) + client.count(Event::remote_reset), 0U);
+  EXPECT_EQ(frames_here("overruns"), "0\n");
+}
+
+// With small packets and a delay, the message needs several round trips and the side channel's
+// close only half of one.
+TEST(IwarpHosts, AnOrderlyCloseDoesNotOvertakeTheLastMessage) {
+  run_here("ip link set lo mtu 1500 && tc qdisc add dev lo root netem delay 20ms");
+  {
+    constexpr size_t kBytes = 30 * kKilobyte;
+    Pair pair;
+    send(pair.dialled, numbered(0, kBytes));
+    pair.dialled->close_after_flush([](const Error&) {});
+    await_flush(pair.dialled);
+    pair.client.stop();
+    EXPECT_NO_THROW(pair.server.receive_range(0, 1, kBytes));
+  }
+  run_here("ip link set lo mtu 65536 && tc qdisc delete dev lo root");
+}
+
+}  // namespace
+}  // namespace msgr::test
