@@ -109,7 +109,7 @@ struct MSGR_API StackStats {
   uint64_t pinned_bytes = 0;
   uint64_t quarantined_bytes = 0;  ///< Never reused, as a failed device might still touch them.
   uint64_t credit_stalls = 0;      ///< How often a sender waited for the receiver's credit.
-  uint64_t queue_pairs = 0;  ///< One for each RDMA connection.
+  uint64_t queue_pairs = 0;        ///< One for each RDMA connection.
   std::vector<StackMetric> metrics{};
   uint64_t bulk_queue_pairs = 0;  ///< Besides those, one for each direction that has bulk data.
 };

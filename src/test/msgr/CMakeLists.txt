@@ -51,6 +51,7 @@ endfunction()
 #   standin  here, on the verbs stand-in
 #   rdma     on a real RDMA device, or else in the guest
 #   hosts    here; it starts guests of its own
+#   siw      likewise, and their device is siw
 function(msgr_test name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "LABEL;STACK;OPTIONS" "COMMAND")
   if(WITH_RDMA OR arg_LABEL STREQUAL "native")

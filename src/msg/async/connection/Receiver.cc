@@ -113,7 +113,9 @@ inline void Receiver::allocate(const IncomingMessage& incoming, Link& link) {
   }
   if (message.data.size() != incoming.data_bytes) {
     message.data = MessageAccess::share_charge(
-        message, aligned ? data_memory(incoming, link) : section_memory(link, protocol::kDataSection, incoming.data_bytes, false));
+        message, aligned
+                     ? data_memory(incoming, link)
+                     : section_memory(link, protocol::kDataSection, incoming.data_bytes, false));
   }
 }
 

@@ -38,9 +38,8 @@ void Sender::fill(Link& link, uint64_t ack_seq) {
                                      .flags = protocol::kMessageFlags,
                                      .compat_version = message.compat_version,
                                      .reserved = 0};
-    notes(message).end_offset =
-        link.write_frame(protocol::Tag::message, protocol::bytes_of(head),
-                                  {&message.front, &message.middle, &message.data});
+    notes(message).end_offset = link.write_frame(protocol::Tag::message, protocol::bytes_of(head),
+                                                 {&message.front, &message.middle, &message.data});
     ++messages;
     bytes += message.size();
     if (notes(message).written) {

@@ -333,7 +333,7 @@ Error RemoteAccess::write_answer(Head request) {
 
 void RemoteAccess::write(const Head& head, const BufferList& data) {
   link_->write_frame(protocol::Tag::remote_access, protocol::bytes_of(head),
-                              {&no_section_, &no_section_, &data});
+                     {&no_section_, &no_section_, &data});
 }
 
 void RemoteAccess::end(const Error& reason) {

@@ -21,8 +21,9 @@ class Bulk : public testing::TestWithParam<bool>, protected Peers {
 class BulkInSmallPools : public Bulk {
  protected:
   BulkInSmallPools()
-      : Bulk("ms_async_rdma_staging_bytes=512K ms_async_rdma_bulk_bytes=2M "
-             "ms_async_rdma_receive_buffers=16 ms_async_rdma_send_buffers=16") {}
+      : Bulk(
+            "ms_async_rdma_staging_bytes=512K ms_async_rdma_bulk_bytes=2M "
+            "ms_async_rdma_receive_buffers=16 ms_async_rdma_send_buffers=16") {}
 };
 
 std::string path_name(const testing::TestParamInfo<bool>& run) {

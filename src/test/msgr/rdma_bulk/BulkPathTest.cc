@@ -155,7 +155,8 @@ TEST(BulkTerms, AnEndThatOffersNoBulkQueuePairIsServedWithout) {
 
 class RandomStream : public testing::TestWithParam<std::string> {};
 
-// Marks, buffers, destinations and pauses all fall anywhere, and agree with each other only by luck.
+// Marks, buffers, destinations and pauses all fall anywhere, and agree with each other only by
+// luck.
 TEST_P(RandomStream, ArrivesWholeHoweverItIsCutAndRead) {
   std::mt19937_64 reading(2);
   std::vector<std::pair<uint64_t, size_t>> marks;

@@ -132,10 +132,9 @@ void RawPeer::send(Header::Kind kind, Bytes body) {
           }),
           "no credit came");
   --credits_;
-  const Header header{
-      .kind = kind,
-      .granted = static_cast<uint8_t>(kind == Header::Kind::open ? kReceives - rdma::kBaseCredits
-                                                                 : 0)};
+  const Header header{.kind = kind,
+                      .granted = static_cast<uint8_t>(
+                          kind == Header::Kind::open ? kReceives - rdma::kBaseCredits : 0)};
   post_send(stream_, std::as_bytes(std::span(&header, 1)), body);
 }
 

@@ -83,7 +83,8 @@ TEST_F(RudePeer, MayNotSendAMalformedStep) {
        {Buffer(), step_of({}), step_of({{kPiece, 0}}), step_of({{kPiece, 1_MiB + 1}}),
         step_of({{3, 1}}), step_of({{kBytes, 5}}, "four"), step_of({{kPiece, 5}}, "more"),
         step_of({{kPiece, 5}}).slice(0, 9), step_of(Entries(65, {kPiece, 1})),
-        step_of({{kSection, 9}}), step_of({{kSection, 9}, {kPiece, 8}, {kSection, 9}, {kPiece, 8}})}) {
+        step_of({{kSection, 9}}),
+        step_of({{kSection, 9}, {kPiece, 8}, {kSection, 9}, {kPiece, 8}})}) {
     SCOPED_TRACE(step.size());
     expect_ended_by([&](RawPeer& peer, Probe&) {
       peer.open_bulk();

@@ -29,7 +29,8 @@ using BulkQueuePairPtr = std::unique_ptr<BulkQueuePair, RetireBulkQueuePair>;
 
 /// A queue pair that carries bulk data one way. Each SEND lands in memory that the receiver has
 /// posted for it, so no remote key exists. It calls nothing back: it counts, and wakes its parent.
-class BulkQueuePair final : public std::enable_shared_from_this<BulkQueuePair>, public QueuePairHandler {
+class BulkQueuePair final : public std::enable_shared_from_this<BulkQueuePair>,
+                            public QueuePairHandler {
  public:
   /// The size of reserve().
   static constexpr size_t kReserveBytes = size_t{64} << 10U;

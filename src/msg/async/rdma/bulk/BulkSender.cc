@@ -128,7 +128,8 @@ bool BulkSender::send_front(BulkQueuePair& pair, size_t size) {
   if (!block) {
     return false;
   }
-  const Source source = std::exchange(uses_reserve_, true) ? Source::staging_block : Source::reserve;
+  const Source source =
+      std::exchange(uses_reserve_, true) ? Source::staging_block : Source::reserve;
   staging_blocks_ += source == Source::staging_block ? 1 : 0;
   in_flight_.push_back(source);
   block->buffer = block->buffer.slice(0, size);

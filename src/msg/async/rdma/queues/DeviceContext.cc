@@ -108,8 +108,7 @@ Error DeviceContext::create_srq() {
   return {};
 }
 
-std::optional<Pinned> DeviceContext::allocate_pinned(size_t size) {
-  Buffer block = stack_.memory.allocate(size);
+std::optional<Pinned> DeviceContext::pinned(Buffer block) {
   ibv_mr* region = pin(block);
   return region != nullptr ? std::optional(Pinned{std::move(block), region}) : std::nullopt;
 }
@@ -125,12 +124,6 @@ void DeviceContext::abandon_queue_pair(std::vector<Buffer> buffers, size_t other
   stack_.memory.quarantine(std::move(buffers), other_bytes);
   fail({Errc::device_failed,
         "ibv_destroy_qp failed on " + device_->name() + "; see the kernel's log"});
-}
-
-std::optional<Pinned> DeviceContext::allocate_staging(size_t size) {
-  Buffer block = stack_.memory.allocate_without_stock(size);
-  ibv_mr* region = pin(block);
-  return region != nullptr ? std::optional(Pinned{std::move(block), region}) : std::nullopt;
 }
 
 void DeviceContext::on_completions(std::span<const ibv_wc> completions) {

@@ -148,7 +148,7 @@ SocketInfo Endpoint::info() const {
                            .uses_shared_receive_queue = context_->srq() != nullptr,
                            .has_memory_windows = device.has_windows(),
                            .uses_rdma_cm = terms_.use_cm,
-.uses_bulk_queue_pair = terms_.bulk}};
+                           .uses_bulk_queue_pair = terms_.bulk}};
 }
 
 void Endpoint::start(SocketEvents& events) {
@@ -196,8 +196,7 @@ void Endpoint::close() {
   on_proof_ended_ = {};
   observer_ = {};
   const Error closed(Errc::closed, "the connection was closed");
-  if (is_running() && one_sided_.is_idle() &&
-      (outbound_.is_shut_down() || !awaits_peer())) {
+  if (is_running() && one_sided_.is_idle() && (outbound_.is_shut_down() || !awaits_peer())) {
     closing_.linger();
     one_sided_.stop(closed);
     timer_->set(context_->worker().now() + kLingerTime);
@@ -424,7 +423,8 @@ void Endpoint::report_end() {
     outbound_.shutdown();
     close();
     events->on_closed({Errc::end_of_stream, peer_.to_string() + " closed the connection"});
-  } else if (closing_.phase() >= Phase::draining && (!inbound_.has_whole_stream() || (bulk != nullptr && bulk->awaits_peer()))) {
+  } else if (closing_.phase() >= Phase::draining &&
+             (!inbound_.has_whole_stream() || (bulk != nullptr && bulk->awaits_peer()))) {
     close();
     events->on_closed(error());
   }

@@ -20,7 +20,9 @@ class EndpointSocket final : public ConnectedSocket {
   void close() override { endpoint_->close(); }
   SocketInfo info() const override { return endpoint_->info(); }
   RemoteMemory* remote_memory() override { return endpoint_->remote_memory(); }
-  void mark_section(uint64_t offset, size_t size) override { endpoint_->mark_section(offset, size); }
+  void mark_section(uint64_t offset, size_t size) override {
+    endpoint_->mark_section(offset, size);
+  }
   Buffer section_memory(uint64_t offset, size_t size) override {
     return endpoint_->section_memory(offset, size);
   }

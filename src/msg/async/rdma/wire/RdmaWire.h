@@ -35,7 +35,7 @@ struct QueuePairHello {
     probe = 2,     ///< The dialler only wants to know that the path works.
     use_cm = 4,    ///< Connect through librdmacm.
     can_pull = 8,  ///< This end accepts offers and one-sided access.
-    bulk = 16,  ///< This end can move bulk data over a second queue pair, in place of offers.
+    bulk = 16,     ///< This end can move bulk data over a second queue pair, in place of offers.
   };
 
   uint16_t flags = 0;
