@@ -2,7 +2,7 @@
 
 #include "msg/Encoding.h"
 #include "msg/async/rdma/wire/PiecesStep.h"
-#include "test/msgr/rdma_bulk/RawPeer.h"
+#include "test/msgr/rdma_bulk/RawBulkPeer.h"
 #include "test/msgr/verbs/StandIn.h"
 
 namespace msgr::test {
@@ -27,8 +27,8 @@ Buffer step_of(const Entries& entries, std::string_view bytes = {}) {
 class RudePeer : public testing::Test {
  protected:
   /// Fails unless `act` ends the connection with a protocol error, and frees the queue pairs.
-  void expect_ended_by(const std::function<void(RawPeer&, Probe&)>& act) {
-    RawPeer peer(listener);
+  void expect_ended_by(const std::function<void(RawBulkPeer&, Probe&)>& act) {
+    RawBulkPeer peer(listener);
     Probe& victim = listener.next();
     ASSERT_TRUE(victim.await_connected());
     act(peer, victim);
@@ -42,7 +42,7 @@ class RudePeer : public testing::Test {
 };
 
 TEST_F(RudePeer, IsServedWhileItKeepsToTheWireFormat) {
-  RawPeer peer(listener);
+  RawBulkPeer peer(listener);
   Probe& reader = listener.next();
   BufferList expected = Buffer::copy_of("head");
   expected.append(pattern(5000, 1));
@@ -61,17 +61,17 @@ TEST_F(RudePeer, MayNotSendANoticeOutOfTurn) {
   for (const Kind kind : {Kind::pieces, Kind::bulk_close, Kind::bulk_ready, Kind::bulk_request,
                           Kind::offer, static_cast<Kind>(10)}) {
     SCOPED_TRACE(static_cast<int>(kind));
-    expect_ended_by([&](RawPeer& peer, Probe&) {
+    expect_ended_by([&](RawBulkPeer& peer, Probe&) {
       peer.send(kind, step_of({{kPiece, 9}, {kBytes, 2}}, "ab").bytes());
     });
   }
   expect_ended_by(
-      [](RawPeer& peer, Probe&) { peer.send(Kind::bulk_answer, peer.bulk_hello().bytes()); });
-  expect_ended_by([](RawPeer& peer, Probe&) {
+      [](RawBulkPeer& peer, Probe&) { peer.send(Kind::bulk_answer, peer.bulk_hello().bytes()); });
+  expect_ended_by([](RawBulkPeer& peer, Probe&) {
     peer.open_bulk();
     peer.send(Kind::bulk_request, peer.bulk_hello().bytes());
   });
-  expect_ended_by([](RawPeer& peer, Probe&) {
+  expect_ended_by([](RawBulkPeer& peer, Probe&) {
     peer.open_bulk();
     peer.send(Kind::pieces, step_of({{kPiece, 9}}).bytes());
     peer.send(Kind::bulk_close);
@@ -86,7 +86,7 @@ TEST_F(RudePeer, MayNotSendAMalformedStep) {
         step_of({{kSection, 9}}),
         step_of({{kSection, 9}, {kPiece, 8}, {kSection, 9}, {kPiece, 8}})}) {
     SCOPED_TRACE(step.size());
-    expect_ended_by([&](RawPeer& peer, Probe&) {
+    expect_ended_by([&](RawBulkPeer& peer, Probe&) {
       peer.open_bulk();
       peer.send(Kind::pieces, step.bytes());
     });
@@ -95,7 +95,7 @@ TEST_F(RudePeer, MayNotSendAMalformedStep) {
 
 TEST_F(RudePeer, MayNotSendLessOrMoreThanWasPosted) {
   for (const size_t size : {4999, 5001}) {
-    expect_ended_by([&](RawPeer& peer, Probe& victim) {
+    expect_ended_by([&](RawBulkPeer& peer, Probe& victim) {
       victim.expect({});
       peer.open_bulk();
       peer.send(Kind::pieces, step_of({{kPiece, 5000}}).bytes());
@@ -109,7 +109,7 @@ TEST_F(RudePeer, MayNotSendLessOrMoreThanWasPosted) {
 TEST_F(RudePeer, MayNotAskForBytesBeyondAPiece) {
   for (const std::vector<uint32_t>& sizes :
        {std::vector<uint32_t>{0}, {64_KiB + 1}, {60_KiB, 8_KiB}, {64_KiB, 1}}) {
-    expect_ended_by([&](RawPeer& peer, Probe& victim) {
+    expect_ended_by([&](RawBulkPeer& peer, Probe& victim) {
       victim.send(stack_pattern(server, 1_MiB, 1).slice(0, 64_KiB));
       peer.accept_bulk();
       peer.await(Kind::pieces);
@@ -119,7 +119,7 @@ TEST_F(RudePeer, MayNotAskForBytesBeyondAPiece) {
 }
 
 TEST_F(RudePeer, PinsLittleByAnnouncingMuchAndSendingNothing) {
-  RawPeer peer(listener);
+  RawBulkPeer peer(listener);
   listener.next();
   peer.open_bulk();
   const uint64_t before = pinned_bytes(server);
@@ -135,7 +135,7 @@ TEST_F(RudePeer, PinsLittleByAnnouncingMuchAndSendingNothing) {
 }
 
 TEST_F(RudePeer, LeavesItsDestinationInQuarantineIfTheQueuePairCannotBeDestroyed) {
-  RawPeer peer(listener);
+  RawBulkPeer peer(listener);
   Probe& reader = listener.next();
   reader.receive_into(server.stack().allocate(1_MiB));
   peer.open_bulk();

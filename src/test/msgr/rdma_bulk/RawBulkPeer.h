@@ -8,12 +8,12 @@
 namespace msgr::test {
 
 /// Dials a listener on the verbs stand-in, and then sends whatever messages it is told to.
-class RawPeer {
+class RawBulkPeer {
  public:
-  explicit RawPeer(const Listener& listener);
-  RawPeer(const RawPeer&) = delete;
-  RawPeer& operator=(const RawPeer&) = delete;
-  ~RawPeer();
+  explicit RawBulkPeer(const Listener& listener);
+  RawBulkPeer(const RawBulkPeer&) = delete;
+  RawBulkPeer& operator=(const RawBulkPeer&) = delete;
+  ~RawBulkPeer();
 
   /// Keeps to the rules of credit, so that only `kind` and `body` can be at fault.
   void send(rdma::Header::Kind kind, Bytes body = {});

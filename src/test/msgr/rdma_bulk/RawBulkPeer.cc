@@ -1,4 +1,4 @@
-#include "test/msgr/rdma_bulk/RawPeer.h"
+#include "test/msgr/rdma_bulk/RawBulkPeer.h"
 
 #include <cstring>
 
@@ -20,7 +20,7 @@ void require(bool condition, const char* what) {
 
 }  // namespace
 
-RawPeer::RawPeer(const Listener& listener) : memory_(1_MiB) {
+RawBulkPeer::RawBulkPeer(const Listener& listener) : memory_(1_MiB) {
   ibv_device** devices = ibv_get_device_list(nullptr);
   context_ = ibv_open_device(devices[0]);
   ibv_free_device_list(devices);
@@ -48,7 +48,7 @@ RawPeer::RawPeer(const Listener& listener) : memory_(1_MiB) {
   await(Header::Kind::open);
 }
 
-RawPeer::~RawPeer() {
+RawBulkPeer::~RawBulkPeer() {
   ibv_destroy_qp(bulk_);
   ibv_destroy_qp(stream_);
   ibv_destroy_cq(completions_);
@@ -57,7 +57,7 @@ RawPeer::~RawPeer() {
   ibv_close_device(context_);
 }
 
-ibv_qp* RawPeer::make_queue_pair() {
+ibv_qp* RawBulkPeer::make_queue_pair() {
   ibv_qp_init_attr wanted{};
   wanted.qp_type = IBV_QPT_RC;
   wanted.send_cq = wanted.recv_cq = completions_;
@@ -70,7 +70,7 @@ ibv_qp* RawPeer::make_queue_pair() {
   return pair;
 }
 
-rdma::QueuePairHello RawPeer::hello_of(const ibv_qp* pair) {
+rdma::QueuePairHello RawBulkPeer::hello_of(const ibv_qp* pair) {
   return {.flags = rdma::QueuePairHello::bulk,
           .mtu = IBV_MTU_1024,
           .queue_pair = pair->qp_num,
@@ -79,7 +79,7 @@ rdma::QueuePairHello RawPeer::hello_of(const ibv_qp* pair) {
           .partition = 0xffff};
 }
 
-void RawPeer::connect(ibv_qp* pair, std::string_view peer_record) {
+void RawBulkPeer::connect(ibv_qp* pair, std::string_view peer_record) {
   const auto peer = std::get<rdma::QueuePairHello>(*rdma::decode_record(as_bytes(peer_record)));
   ibv_qp_attr attributes{};
   attributes.qp_state = IBV_QPS_RTR;
@@ -98,7 +98,7 @@ void RawPeer::connect(ibv_qp* pair, std::string_view peer_record) {
                     IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC);
 }
 
-void RawPeer::post_send(ibv_qp* pair, Bytes head, Bytes body) {
+void RawBulkPeer::post_send(ibv_qp* pair, Bytes head, Bytes body) {
   std::byte* start = &memory_.at(used_bytes_);
   const auto size = static_cast<uint32_t>(head.size() + body.size());
   used_bytes_ += size;
@@ -112,7 +112,7 @@ void RawPeer::post_send(ibv_qp* pair, Bytes head, Bytes body) {
   require(ibv_post_send(pair, &request, &refused) == 0, "ibv_post_send");
 }
 
-void RawPeer::poll() {
+void RawBulkPeer::poll() {
   ibv_wc completion{};
   while (ibv_poll_cq(completions_, 1, &completion) == 1) {
     if (completion.status == IBV_WC_SUCCESS && completion.opcode == IBV_WC_RECV) {
@@ -125,7 +125,7 @@ void RawPeer::poll() {
   }
 }
 
-void RawPeer::send(Header::Kind kind, Bytes body) {
+void RawBulkPeer::send(Header::Kind kind, Bytes body) {
   require(eventually([&] {
             poll();
             return credits_ > 1;
@@ -138,7 +138,7 @@ void RawPeer::send(Header::Kind kind, Bytes body) {
   post_send(stream_, std::as_bytes(std::span(&header, 1)), body);
 }
 
-std::string RawPeer::await(Header::Kind kind) {
+std::string RawBulkPeer::await(Header::Kind kind) {
   require(eventually([&] {
             poll();
             while (!received_.empty() && received_.front().first != kind) {
@@ -152,18 +152,18 @@ std::string RawPeer::await(Header::Kind kind) {
   return body;
 }
 
-Buffer RawPeer::bulk_hello() const { return rdma::encode_record(hello_of(bulk_)); }
+Buffer RawBulkPeer::bulk_hello() const { return rdma::encode_record(hello_of(bulk_)); }
 
-void RawPeer::open_bulk() {
+void RawBulkPeer::open_bulk() {
   send(Header::Kind::bulk_request, bulk_hello().bytes());
   connect(bulk_, await(Header::Kind::bulk_answer));
 }
 
-void RawPeer::accept_bulk() {
+void RawBulkPeer::accept_bulk() {
   connect(bulk_, await(Header::Kind::bulk_request));
   send(Header::Kind::bulk_answer, bulk_hello().bytes());
 }
 
-void RawPeer::send_bulk(size_t size) { post_send(bulk_, {}, pattern(size, 1).bytes()); }
+void RawBulkPeer::send_bulk(size_t size) { post_send(bulk_, {}, pattern(size, 1).bytes()); }
 
 }  // namespace msgr::test
