@@ -162,7 +162,7 @@ std::span<const Option> builtin_options() {
        "warns if it finds it, since 1 means v2 in Ceph.", 0, 2},
       {"ms_async_rdma_pkey", text, "",
        "The InfiniBand partition, such as 0x8042. Empty takes that of the IPoIB interface with the "
-       "connection's address, or else the port's first. librdmacm always takes the interface's."},
+       "connection's address, or else the port's first. It cannot be set with ms_async_rdma_cm."},
       {"ms_async_rdma_sl", integer, "0", "The service level, which RoCE v1 maps to a priority.", 0, 15},
       {"ms_async_rdma_dscp", integer, "0",
        "The traffic class byte, as in Ceph: four times the DSCP code point.", 0, 255},
@@ -172,9 +172,11 @@ std::span<const Option> builtin_options() {
        "Share one receive queue among a worker's connections, if the device can."},
       {"ms_async_rdma_ack_timeout", integer, "17",
        "The device waits 4.096 us times 2 to this power for a packet's acknowledgement, and retries 6 "
-       "times. With 17 it gives up after 3.8 s.", 1, 31},
+       "times. With 17 it gives up after 3.8 s. For devices that do not, msgr gives up after twice "
+       "that time.", 1, 31},
       {"ms_async_rdma_path_timeout", duration, "3",
-       "Under async+auto, a dial whose RDMA path has not worked by then uses TCP.", 0.001, 3600},
+       "Under async+auto, a dial whose RDMA path has not worked by then uses TCP. It also bounds "
+       "the wait for librdmacm to connect a bulk queue pair.", 0.001, 3600},
       {"ms_async_rdma_probe_interval", duration, "1",
        "Under async+auto, the wait before a failed RDMA path is tried again. The wait grows if the path "
        "keeps failing.",
@@ -191,11 +193,11 @@ std::span<const Option> builtin_options() {
        "Grow the buffer pools by 2 MiB huge pages, as long as the system has some."},
       {"ms_async_rdma_bulk_bytes", size, "1G",
        "The most memory that is pinned on demand for large transfers. Once it is used up, their data is "
-       "copied instead."},
+       "copied instead. It also bounds the bulk queue pairs, and what receivers read ahead."},
       {"ms_async_rdma_pull_bytes", size, "64K",
-       "Once this much waits to be sent, the receiver fetches it as bulk data, which saves copies "
+       "Once this much waits to be sent, it travels as bulk data, which saves copies "
        "and costs a round trip.", kKiB},
-      {"ms_async_rdma_staging_bytes", size, "4M",
+      {"ms_async_rdma_staging_bytes", size, "1M",
        "Bulk data in unregistered memory is copied to registered memory on its way. This is the "
        "most that one connection holds there.",
        64 * kKiB, 4 * kMiB},

@@ -1,5 +1,7 @@
 // Bulk queue pairs on a device that holds work back, or fails on demand.
 
+#include <thread>
+
 #include "test/msgr/rdma/Rig.h"
 #include "test/msgr/verbs/StandIn.h"
 
@@ -74,6 +76,16 @@ TEST(BulkFaults, ADialThatGetsNoAnswerOnlyCostsTimeAndCopies) {
   standin::set_behaviour({.hold_connection_requests = true});
   EXPECT_TRUE(transfer(peers.near, peers.far, pattern(300_KiB, 1)));
   EXPECT_TRUE(eventually([] { return standin::counters().live.qps == 2; }));
+
+  // The next try begins some 10 s later, and the stream does not wait for it to fail.
+  const auto flows_while_dialling = [&] {
+    std::this_thread::sleep_for(std::chrono::milliseconds(200));
+    return transfer(peers.near, peers.far, pattern(300_KiB, 2)) &&
+           peers.client.stack().stats().bulk_queue_pairs == 1 &&
+           transfer(peers.near, peers.far, pattern(300_KiB, 3)) &&
+           peers.client.stack().stats().bulk_queue_pairs == 1;
+  };
+  EXPECT_TRUE(eventually(flows_while_dialling, std::chrono::seconds(30)));
 }
 
 }  // namespace

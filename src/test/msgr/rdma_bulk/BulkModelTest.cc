@@ -72,7 +72,7 @@ TEST(ReadAhead, EachConnectionLeavesAsMuchAsItTakesAndGivesAllBack) {
   {
     std::deque<rdma::ReadAhead> connections;
     for (size_t share = 32_MiB; share >= 1_MiB; share /= 2) {
-      rdma::ReadAhead& greedy = connections.emplace_back(total, 64_MiB);
+      rdma::ReadAhead& greedy = connections.emplace_back(total, 128_MiB);
       greedy.set_limit(UINT64_MAX);
       size_t taken = 0;
       for (; greedy.allows(1_MiB); taken += 1_MiB) {
@@ -82,6 +82,20 @@ TEST(ReadAhead, EachConnectionLeavesAsMuchAsItTakesAndGivesAllBack) {
     }
   }
   EXPECT_EQ(total, 0);
+}
+
+TEST(ReadAhead, GreedyConnectionsLeaveTheLeastShareForMany) {
+  std::atomic<size_t> total = 0;
+  std::deque<rdma::ReadAhead> connections;
+  while (connections.size() < 128) {
+    rdma::ReadAhead& greedy = connections.emplace_back(total, 128_MiB);
+    greedy.set_limit(16_MiB);
+    ASSERT_TRUE(greedy.allows(rdma::ReadAhead::kLeastBytes)) << connections.size();
+    while (greedy.allows(64_KiB)) {
+      greedy.take(64_KiB);
+    }
+  }
+  EXPECT_LE(total, 128_MiB);
 }
 
 class Planning : public testing::Test {

@@ -145,6 +145,15 @@ TEST_F(BulkPath, IdleQueuePairsCloseWhenThereAreManyAndOpenAgain) {
   }
 }
 
+TEST(BulkBudget, AReceiverThatIsShortOfQueuePairsHasIdleSendersCloseTheirs) {
+  Peers peers("", "ms_async_rdma_bulk_bytes=1M");  // Room for four.
+  for (int senders = 0; senders < 4; ++senders) {
+    const auto [out, in] = link_up(peers.client, peers.listener);
+    ASSERT_TRUE(transfer(out, in, pattern(64_KiB, 1)));
+  }
+  EXPECT_TRUE(eventually([&] { return bulk_queue_pairs(peers.server) <= 2; }));
+}
+
 TEST(BulkTerms, AnEndThatOffersNoBulkQueuePairIsServedWithout) {
   const Peers peers("", kWithOffers);
   EXPECT_FALSE(peers.near.info().rdma.value().uses_bulk_queue_pair);

@@ -20,7 +20,8 @@ void require(bool condition, const char* what) {
 
 }  // namespace
 
-RawBulkPeer::RawBulkPeer(const Listener& listener) : memory_(1_MiB) {
+RawBulkPeer::RawBulkPeer(const Listener& listener, uint8_t credits)
+    : memory_(1_MiB), ungranted_(credits) {
   ibv_device** devices = ibv_get_device_list(nullptr);
   context_ = ibv_open_device(devices[0]);
   ibv_free_device_list(devices);
@@ -132,9 +133,7 @@ void RawBulkPeer::send(Header::Kind kind, Bytes body) {
           }),
           "no credit came");
   --credits_;
-  const Header header{.kind = kind,
-                      .granted = static_cast<uint8_t>(
-                          kind == Header::Kind::open ? kReceives - rdma::kBaseCredits : 0)};
+  const Header header{.kind = kind, .granted = std::exchange(ungranted_, 0)};
   post_send(stream_, std::as_bytes(std::span(&header, 1)), body);
 }
 

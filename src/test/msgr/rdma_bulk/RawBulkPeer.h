@@ -10,7 +10,8 @@ namespace msgr::test {
 /// Dials a listener on the verbs stand-in, and then sends whatever messages it is told to.
 class RawBulkPeer {
  public:
-  explicit RawBulkPeer(const Listener& listener);
+  /// It lends `credits` at the start, and never grants one again.
+  explicit RawBulkPeer(const Listener& listener, uint8_t credits = 90);
   RawBulkPeer(const RawBulkPeer&) = delete;
   RawBulkPeer& operator=(const RawBulkPeer&) = delete;
   ~RawBulkPeer();
@@ -44,6 +45,7 @@ class RawBulkPeer {
   ibv_cq* completions_ = nullptr;
   ibv_qp* stream_ = nullptr;
   ibv_qp* bulk_ = nullptr;
+  uint8_t ungranted_;
   unsigned credits_ = rdma::kBaseCredits;
   std::deque<std::pair<rdma::Header::Kind, std::string>> received_;
 };

@@ -106,9 +106,26 @@ TEST_F(RudePeer, MayNotSendLessOrMoreThanWasPosted) {
   standin::take_violations();  // The stand-in blames the SEND that was too long.
 }
 
+// Or else the receives that await a report would pile up without bound.
+TEST_F(RudePeer, MayNotFillAReceiveThatItLeftNoCreditToReport) {
+  RawBulkPeer peer(listener, 0);
+  Probe& victim = listener.next();
+  victim.expect({});
+  peer.open_bulk();
+  peer.send(Kind::pieces, step_of({{kBytes, 1}, {kPiece, 9}}, "a").bytes());
+  ASSERT_TRUE(victim.await_received(1));
+  run_on(victim.worker(), [&] { victim.worker().post([&] { peer.send_bulk(9); }); });
+  ASSERT_TRUE(victim.await_closed());
+  EXPECT_EQ(victim.reason().code(), Errc::protocol_error) << victim.reason().message();
+}
+
 TEST_F(RudePeer, MayNotAskForBytesBeyondAPiece) {
   for (const std::vector<uint32_t>& sizes :
-       {std::vector<uint32_t>{0}, {64_KiB + 1}, {60_KiB, 8_KiB}, {64_KiB, 1}}) {
+       {std::vector<uint32_t>{0},
+        {64_KiB + 1},
+        {60_KiB, 8_KiB},
+        {64_KiB, 1},
+        std::vector<uint32_t>(rdma::kMaxReceivesPerNotice + 1, 1)}) {
     expect_ended_by([&](RawBulkPeer& peer, Probe& victim) {
       victim.send(stack_pattern(server, 1_MiB, 1).slice(0, 64_KiB));
       peer.accept_bulk();

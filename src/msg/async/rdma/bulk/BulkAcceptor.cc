@@ -9,6 +9,7 @@ bool BulkAcceptor::on_request(Bytes record) {
   }
   request_ = std::get<QueuePairHello>(*request);
   phase_ = Phase::requested;
+  said_crowded_ = false;
   return true;
 }
 
@@ -19,6 +20,14 @@ Record BulkAcceptor::accept() {
   }
   pair_ = *std::move(pair);
   return pair_->hello();
+}
+
+void BulkAcceptor::tick() {
+  if (phase_ == Phase::open && !said_crowded_ && has_many_bulk_queue_pairs(*parent_.context)) {
+    said_crowded_ = true;
+    control_.flow().raise(Header::crowded);
+    control_.flow().hurry();
+  }
 }
 
 bool BulkAcceptor::on_close() {

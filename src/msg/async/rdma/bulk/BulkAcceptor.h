@@ -33,6 +33,8 @@ class BulkAcceptor {
       phase_ = pair_ ? Phase::open : Phase::closed;
     }
   }
+  /// Only the peer can close the queue pair, so this tells it once if room is short here.
+  void tick();
   void stop() {
     pair_.reset();
     phase_ = Phase::closed;
@@ -46,6 +48,7 @@ class BulkAcceptor {
   const BulkParent& parent_;
   ControlChannel& control_;
   Phase phase_ = Phase::closed;
+  bool said_crowded_ = false;
   QueuePairHello request_;
   Buffer answer_;
   BulkQueuePairPtr pair_;

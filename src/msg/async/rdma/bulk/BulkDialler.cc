@@ -5,7 +5,6 @@ namespace {
 
 constexpr unsigned kRestingTicks = 10;
 // Opening costs a round trip and slow commands, so a few may stay open through long pauses.
-constexpr size_t kFewQueuePairs = 16;
 constexpr unsigned kIdleTicksOfFew = 60;
 constexpr unsigned kIdleTicksOfMany = 2;
 
@@ -40,6 +39,7 @@ void BulkDialler::service(bool busy) {
   if (phase_ == Phase::connecting && pair_->is_connected()) {
     phase_ = Phase::open;
     ticks_ = 0;
+    has_failed_ = false;
   }
   if (phase_ != Phase::connecting && (phase_ != Phase::open || busy)) {
     return;
@@ -61,6 +61,7 @@ void BulkDialler::create() {
   if (pair) {
     pair_ = *std::move(pair);
     phase_ = Phase::request_due;
+    peer_is_crowded_ = false;
   } else {
     give_up(pair.error(), Phase::closed);
   }
@@ -83,6 +84,7 @@ void BulkDialler::give_up(const Error& reason, Phase next) {
                       " is being copied, for lack of a bulk queue pair: " + reason.message());
   pair_.reset();
   phase_ = next;
+  has_failed_ = true;
   resting_ticks_ = kRestingTicks;
 }
 
@@ -97,8 +99,8 @@ void BulkDialler::send_notices() {
 }
 
 bool BulkDialler::has_idled_enough() const {
-  const bool few = parent_.context->stack().bulk_queue_pairs <= kFewQueuePairs;
-  return ticks_ >= (few ? kIdleTicksOfFew : kIdleTicksOfMany);
+  const bool many = peer_is_crowded_ || has_many_bulk_queue_pairs(*parent_.context);
+  return ticks_ >= (many ? kIdleTicksOfMany : kIdleTicksOfFew);
 }
 
 void BulkDialler::tick(bool busy) {

@@ -15,15 +15,23 @@ class BulkDialler {
   BulkDialler(const BulkParent& parent, ControlChannel& control)
       : parent_(parent), control_(control) {}
 
-  /// False for a while after a failure to open. Bulk data then goes by plain SENDs.
-  bool is_usable() const { return resting_ticks_ == 0; }
+  /// False from a failure until it is open again. Bulk data then goes by plain SENDs, so only the
+  /// first of a series of slow failures holds the stream up.
+  bool is_usable() const { return !has_failed_; }
   /// Null unless it is open.
   BulkQueuePair* pair() const { return phase_ == Phase::open ? pair_.get() : nullptr; }
   /// As pair(), for a caller that has bulk data. If null, it will be opened or become unusable.
   BulkQueuePair* use();
+  /// For a caller that has bulk data while it is not usable.
+  void retry() {
+    if (resting_ticks_ == 0) {
+      use();
+    }
+  }
 
   /// Returns false if the peer has broken the rules.
   [[nodiscard]] bool on_answer(Bytes record);
+  void on_peer_crowded() { peer_is_crowded_ = true; }
   /// Not from within a completion. `busy`: the peer has yet to confirm bulk data.
   void service(bool busy);
   void send_notices();
@@ -54,6 +62,8 @@ class BulkDialler {
   Record answer_;
   unsigned ticks_ = 0;  // Spent connecting, or open and unused.
   unsigned resting_ticks_ = 0;
+  bool has_failed_ = false;  // Since it was last open.
+  bool peer_is_crowded_ = false;
 };
 
 }  // namespace msgr::rdma

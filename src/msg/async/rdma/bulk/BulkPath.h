@@ -46,6 +46,10 @@ class BulkPath {
     sender_.advance();
     receiver_.advance();
   }
+  void tick() {
+    sender_.tick();
+    receiver_.acceptor().tick();
+  }
   /// The peer's sending waits on these, so they go before steps of our own.
   void send_notices() {
     receiver_.send_notices();

@@ -8,6 +8,7 @@ namespace msgr::rdma {
 namespace {
 
 constexpr size_t kMaxBulkQueuePairs = 1024;
+constexpr size_t kFewBulkQueuePairs = 16;
 constexpr Duration kCmReplyInterval = std::chrono::milliseconds(100);
 
 /// Their reserves take at most a quarter of the memory for bulk data.
@@ -17,6 +18,11 @@ size_t most_bulk_queue_pairs(const DeviceContext& context) {
 }
 
 }  // namespace
+
+bool has_many_bulk_queue_pairs(const DeviceContext& context) {
+  return context.stack().bulk_queue_pairs >
+         std::min(kFewBulkQueuePairs, most_bulk_queue_pairs(context) / 2);
+}
 
 // Opening
 
@@ -120,14 +126,15 @@ void BulkQueuePair::on_completion(const ibv_wc& completion, Slot* /*slot*/) {
   }
   if (succeeded && sending_) {
     completed_ += sends_.retire(completion.wr_id) == SendQueue::Purpose::transfer ? 1 : 0;
-  } else if (succeeded && !posted_.empty() && completion.byte_len == posted_.front().size()) {
+  } else if (succeeded && reported_ > 0 && completion.byte_len == posted_.front().size()) {
+    --reported_;
     posted_.pop_front();
     ++completed_;
   } else {
     input_broken_ = true;
     if (succeeded || (!sending_ && completion.status == IBV_WC_LOC_LEN_ERR)) {
       fail({Errc::protocol_error,
-            parent_.peer.to_string() + " sent bulk data of another size than was asked for"});
+            parent_.peer.to_string() + " sent other bulk data than was asked for"});
     } else if (!error()) {
       failed_status_ = completion.status;
       fail({Errc::connection_lost, ibv_wc_status_str(completion.status)});

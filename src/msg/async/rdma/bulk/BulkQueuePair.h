@@ -19,6 +19,9 @@ struct BulkParent {
   Deferred* wake = nullptr;  ///< Scheduled after a completion, and on failure.
 };
 
+/// Whether idle ones should close soon, to leave room for others.
+bool has_many_bulk_queue_pairs(const DeviceContext& context);
+
 class BulkQueuePair;
 
 /// Stops the queue pair now. It lives on until the device has let go of its memory.
@@ -53,6 +56,8 @@ class BulkQueuePair final : public std::enable_shared_from_this<BulkQueuePair>,
   void flush() { sends_.flush(); }
   /// The peer's next SEND must fill `target` exactly.
   void receive(Pinned target);
+  /// The peer has been told of `count` more receives, and may fill only those.
+  void on_reported(size_t count) { reported_ += count; }
   /// How many SENDs or receives have completed since the last call. They do so in order.
   size_t take_completed() { return std::exchange(completed_, 0); }
 
@@ -89,6 +94,7 @@ class BulkQueuePair final : public std::enable_shared_from_this<BulkQueuePair>,
   bool sending_ = false;
   bool connected_ = false;
   bool input_broken_ = false;  // After a failed completion, the others prove nothing.
+  size_t reported_ = 0;
   size_t completed_ = 0;
   Error error_;
   std::optional<ibv_wc_status> failed_status_;

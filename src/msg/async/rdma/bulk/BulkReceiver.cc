@@ -143,6 +143,7 @@ void BulkReceiver::send_notices() {
                            std::as_bytes(std::span(unreported_).first(count)))) {
       return;
     }
+    acceptor_.pair()->on_reported(count);
     unreported_.erase(unreported_.begin(), unreported_.begin() + static_cast<ptrdiff_t>(count));
   }
 }

@@ -60,7 +60,7 @@ bool BulkSender::is_waiting() {
 
 bool BulkSender::on_ready(Bytes sizes) {
   const size_t count = sizes.size() / sizeof(uint32_t);
-  if (count == 0 || sizes.size() % sizeof(uint32_t) != 0 ||
+  if (count == 0 || count > kMaxReceivesPerNotice || sizes.size() % sizeof(uint32_t) != 0 ||
       ready_.size() + count > kMaxReadyReceives) {
     return false;
   }

@@ -19,7 +19,11 @@ class BulkSender {
   /// How many of the `waiting` bytes go by plain SENDs first. If none, call send_step().
   size_t plain_bytes(size_t waiting) {
     const size_t plain = planner_.plain_bytes(waiting, awaits_peer());
-    return plain > 0 || dialler_.is_usable() ? plain : waiting;
+    if (plain > 0 || dialler_.is_usable()) {
+      return plain;
+    }
+    dialler_.retry();
+    return waiting;
   }
   void on_plain_sent(size_t size) { planner_.on_plain_sent(size); }
   /// Returns false if it could take nothing.

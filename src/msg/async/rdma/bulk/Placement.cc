@@ -3,7 +3,7 @@
 namespace msgr::rdma {
 namespace {
 
-constexpr uint64_t kMaxStackReadAheadBytes = uint64_t{64} << 20U;
+constexpr uint64_t kMaxStackReadAheadBytes = uint64_t{128} << 20U;
 constexpr size_t kMaxBounceBlockBytes = size_t{256} << 10U;
 constexpr unsigned kWarySections = 4;
 

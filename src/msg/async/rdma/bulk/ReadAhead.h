@@ -7,7 +7,8 @@
 namespace msgr::rdma {
 
 /// One connection's share of the memory that its stack posts for bulk data before the user has
-/// given it a place. A connection takes no more than it leaves for the others.
+/// given it a place. Half of that memory is for small shares, so that a few readers that have
+/// stopped cannot hold it all. Of the other half, a connection takes no more than it leaves.
 class ReadAhead {
  public:
   /// What a connection may use whatever its throttles, and before its peer is known.
@@ -24,8 +25,11 @@ class ReadAhead {
 
   bool allows(size_t bytes) const {
     const uint64_t own = own_bytes_ + bytes;
-    return own <= limit_bytes_ &&
-           stack_bytes_.load(std::memory_order_relaxed) + bytes + own <= stack_limit_bytes_;
+    const uint64_t all = stack_bytes_.load(std::memory_order_relaxed) + bytes;
+    if (own <= std::min(kLeastBytes, stack_limit_bytes_ / kFewestSmallShares)) {
+      return all <= stack_limit_bytes_;
+    }
+    return own <= limit_bytes_ && all + own <= stack_limit_bytes_ / 2;
   }
   void take(size_t bytes) {
     own_bytes_ += bytes;
@@ -39,6 +43,8 @@ class ReadAhead {
   }
 
  private:
+  static constexpr uint64_t kFewestSmallShares = 4;
+
   std::atomic<size_t>& stack_bytes_;
   const uint64_t stack_limit_bytes_;
   uint64_t limit_bytes_ = kLeastBytes;

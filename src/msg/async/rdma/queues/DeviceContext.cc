@@ -108,7 +108,13 @@ Error DeviceContext::create_srq() {
   return {};
 }
 
-std::optional<Pinned> DeviceContext::pinned(Buffer block) {
+std::optional<Pinned> DeviceContext::pinned(Buffer (PinnedMemory::*allocate)(size_t), size_t size) {
+  Buffer block;
+  try {
+    block = (stack_.memory.*allocate)(size);
+  } catch (const std::bad_alloc&) {
+    return std::nullopt;
+  }
   ibv_mr* region = pin(block);
   return region != nullptr ? std::optional(Pinned{std::move(block), region}) : std::nullopt;
 }

@@ -77,12 +77,13 @@ class DeviceContext final : private CompletionQueues::Handler {
   /// The most that the whole stack pins on demand.
   uint64_t bulk_bytes() const { return bulk_bytes_; }
   ibv_mr* pin(const Buffer& buffer) { return stack_.memory.pin_on_demand(device_, buffer); }
+  /// Empty if the memory cannot be allocated, or cannot be pinned.
   std::optional<Pinned> allocate_pinned(size_t size) {
-    return pinned(stack_.memory.allocate(size));
+    return pinned(&PinnedMemory::allocate, size);
   }
   /// The same within a connection's staging cap, so nothing more is pinned ahead.
   std::optional<Pinned> allocate_staging(size_t size) {
-    return pinned(stack_.memory.allocate_without_stock(size));
+    return pinned(&PinnedMemory::allocate_without_stock, size);
   }
 
   /// Keeps `handler` alive until remove(), which follows the destruction of the queue pair.
@@ -102,7 +103,7 @@ class DeviceContext final : private CompletionQueues::Handler {
   void tick();
 
  private:
-  std::optional<Pinned> pinned(Buffer block);
+  std::optional<Pinned> pinned(Buffer (PinnedMemory::*allocate)(size_t), size_t size);
   DeviceContext(StackState& stack, Worker& worker, WorkerTallies& tallies,
                 std::shared_ptr<Device> device, const MemoryPlan& plan);
 

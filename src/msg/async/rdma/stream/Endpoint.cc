@@ -287,6 +287,9 @@ bool Endpoint::read_message(const Header& header, Bytes body) {
   if (header.has(Header::staging_permit)) {
     offered_.on_staging_permit();
   }
+  if (header.has(Header::crowded) && bulk_) {
+    bulk_->sender().dialler().on_peer_crowded();
+  }
   if (header.has(Header::end_received)) {
     outbound_.on_end_arrived();
   }
@@ -436,7 +439,7 @@ void Endpoint::tick(size_t solicited) {
   }
   share_.tick();
   if (bulk_) {
-    bulk_->sender().tick();
+    bulk_->tick();
   }
   flow_.solicit(own_receives_ ? own_receives_->posted() - own_receives_->promised() : solicited);
   offered_.free_idle_windows();

@@ -106,6 +106,7 @@ struct Header {
     answer = 4,           ///< Send me any message.
     staging_request = 8,  ///< I have bytes that I must copy to pinned memory to offer them.
     staging_permit = 16,  ///< I am reading: copy and offer them.
+    crowded = 32,         ///< I have many bulk queue pairs: close yours once it is idle.
     end_received = 128,   ///< Your `end` has reached me. Sent on iWARP alone.
   };
 
