@@ -65,10 +65,10 @@ class PosixSocket final : public ConnectedSocket, private Poller {
 
   State state_;
   bool sending_ = true;
+  bool awaiting_writable_ = false;
   UnsentLimit unsent_limit_{tcp_->least_unsent_bytes};
   /// When the kernel last refused bytes, until it takes more.
   std::optional<TimePoint> full_since_;
-  bool awaiting_writable_ = false;
   /// Found within a method, and not yet reported.
   Error failure_;
 

@@ -58,7 +58,9 @@ TEST(Corner, AFullDispatchQueueDoesNotHoldFastMessagesInAThrottlesLine) {
 TEST(Corner, APeerDialledAsAnyTypeMayDialFirst) {
   const Address later = unused_address();
   Node first(osd({Policy::lossless_peer(), "ms_initial_backoff=1h ms_max_backoff=1h"}));
-  const ConnectionRef connection = first->connect_to(EntityType::any, later);
+  // Without a deadline, a refusal that beat the messages would lead to standby and another dial.
+  const ConnectionRef connection =
+      first->connect_to(EntityType::any, later, {.deadline = std::chrono::hours(2)});
   send_range(connection, 0, 3);
   first.await(Event::refused);
 

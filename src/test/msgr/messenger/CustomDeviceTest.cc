@@ -14,7 +14,7 @@ TEST(ZeroCopyOnDevices, ABlockIsForwardedFromOneDeviceToAnother) {
   expect_fan_out_without_copies("async+rdma", *Address::parse("127.0.0.1"),
                                 *Address::parse("127.0.0.2"));
   const standin::Counters moved = standin::counters();
-  EXPECT_LT(moved.send_bytes, moved.read_bytes / 100) << "the devices agree with copied_bytes";
+  EXPECT_LT(moved.srq_bytes, moved.send_bytes / 100) << "the devices agree with copied_bytes";
 }
 
 TEST(ZeroCopyOnDevices, WhenNothingMoreCanBePinnedRegisteringFailsButTransfersDoNot) {
@@ -37,12 +37,13 @@ TEST(ZeroCopyOnDevices, WhenNothingMoreCanBePinnedRegisteringFailsButTransfersDo
   }
 }
 
-TEST(ZeroCopyOnDevices, AFailureOfEachWorkRequestOfAPullIsReplayed) {
-  using standin::Work;
-  Pair pair = lossless_pair();
+using standin::Work;
+
+void expect_replay_after_each_failure(const std::string& options, const std::vector<Work>& works) {
+  Pair pair = lossless_pair(options);
   const Buffer block = allocate_pattern(pair.client, kBlockBytes, 0);
   uint64_t failures = 0;
-  for (const Work work : {Work::bind, Work::send, Work::receive, Work::read, Work::invalidate}) {
+  for (const Work work : works) {
     for (const int nth : {1, 2}) {
       const Tally released;
       standin::fail_work(work, IBV_WC_GENERAL_ERR, nth);
@@ -55,6 +56,16 @@ TEST(ZeroCopyOnDevices, AFailureOfEachWorkRequestOfAPullIsReplayed) {
     }
   }
   EXPECT_EQ(pair.client.count(Event::reset), 0U);
+}
+
+TEST(ZeroCopyOnDevices, AFailureOfEachWorkRequestOfAPullIsReplayed) {
+  expect_replay_after_each_failure(
+      "ms_async_rdma_bulk_queue_pair=false",
+      {Work::bind, Work::send, Work::receive, Work::read, Work::invalidate});
+}
+
+TEST(ZeroCopyOnDevices, AFailureOfEachWorkRequestOfBulkDataIsReplayed) {
+  expect_replay_after_each_failure("", {Work::send, Work::receive});
 }
 
 TEST(OneSidedOnDevices, TheDeviceEnforcesRangeAndDirection) {
@@ -78,7 +89,6 @@ TEST(OneSidedOnDevices, TheDeviceEnforcesRangeAndDirection) {
 }
 
 TEST(OneSidedOnDevices, AFailureOfEachWorkRequestFailsItsCallAndOnlyTheSocket) {
-  using standin::Work;
   Pair pair = lossless_pair();
   const Buffer memory = pair.server->allocate(kBlockBytes);
   const Buffer local = allocate_pattern(pair.client, kBlockBytes, 1);

@@ -26,11 +26,21 @@ class BulkInSmallPools : public Bulk {
             "ms_async_rdma_receive_buffers=16 ms_async_rdma_send_buffers=16") {}
 };
 
+/// So that nothing at all is pinned ahead of need, in the background.
+class BulkWithoutStock : public Bulk {
+ protected:
+  BulkWithoutStock()
+      : Bulk(
+            "ms_async_rdma_bulk_bytes=256K ms_async_rdma_receive_buffers=16 "
+            "ms_async_rdma_send_buffers=16") {}
+};
+
 std::string path_name(const testing::TestParamInfo<bool>& run) {
   return run.param ? "QueuePair" : "Offers";
 }
 INSTANTIATE_TEST_SUITE_P(Path, Bulk, testing::Bool(), path_name);
 INSTANTIATE_TEST_SUITE_P(Path, BulkInSmallPools, testing::Bool(), path_name);
+INSTANTIATE_TEST_SUITE_P(Path, BulkWithoutStock, testing::Bool(), path_name);
 
 TEST_P(Bulk, RegisteredPiecesArriveWithNoCopyAtEitherEnd) {
   BufferList pieces = stack_pattern(client, 1_MiB, 1);
@@ -44,7 +54,7 @@ TEST_P(Bulk, RegisteredPiecesArriveWithNoCopyAtEitherEnd) {
   EXPECT_EQ(copied_bytes(server), 0);
 }
 
-TEST_P(Bulk, TheApplicationsOwnMemoryIsPinnedAtOnceAndUnpinnedWithItsLastReference) {
+TEST_P(BulkWithoutStock, TheApplicationsOwnMemoryIsPinnedAtOnceAndUnpinnedWithItsLastReference) {
   warm_up();
   Release release;
   Buffer own = Registration::attach(release.watch(pattern(1_MiB, 1)));

@@ -110,7 +110,7 @@ TEST_F(RudePeer, MayNotSendLessOrMoreThanWasPosted) {
 TEST_F(RudePeer, MayNotFillAReceiveThatItLeftNoCreditToReport) {
   RawBulkPeer peer(listener, 0);
   Probe& victim = listener.next();
-  victim.expect({});
+  victim.expect(Buffer::copy_of("a"));
   peer.open_bulk();
   peer.send(Kind::pieces, step_of({{kBytes, 1}, {kPiece, 9}}, "a").bytes());
   ASSERT_TRUE(victim.await_received(1));

@@ -43,7 +43,8 @@ TEST_F(RdmaFlow, AStalledReaderLeavesTheSharedQueueToOthers) {
   send_range(pair.dialled, 0, 100, 16 * kKilobyte);
   pair.server.receive_range(0, 100, 16 * kKilobyte);
   pair.accepted->pause_delivery();
-  send_range(pair.dialled, 0, 100, 16 * kKilobyte);
+  constexpr uint64_t kBeyondAnyWindow = 1200;
+  send_range(pair.dialled, 0, kBeyondAnyWindow, 16 * kKilobyte);
   await_still([&] { return pair.client.counters().messages_sent; });
 
   for (const ConnectionRef& other : dial_many(pair.client, pair.server, 3)) {
@@ -51,7 +52,7 @@ TEST_F(RdmaFlow, AStalledReaderLeavesTheSharedQueueToOthers) {
   }
   EXPECT_GT(pair.dialled->stats().send_queue_bytes, 0U);
   pair.accepted->resume_delivery();
-  pair.server.receive_range(0, 100, 16 * kKilobyte);
+  pair.server.receive_range(0, kBeyondAnyWindow, 16 * kKilobyte);
 }
 
 TEST_F(RdmaFlow, MessagesThatTheDispatcherKeepsHoldNoReceiveBuffer) {

@@ -56,7 +56,8 @@ TEST_F(RdmaMemory, ThreeWorkersServe64ConnectionsUnderAnEightMiBLimit) {
   client.set_hooks({});
   echo_all_sizes(client, connections[0], 9 * kMegabyte);
 
-  EXPECT_EQ(gauges::queue_pairs(), 128U);
+  EXPECT_EQ(server->stats().stack.queue_pairs, 128U);
+  await([&] { return gauges::queue_pairs() == 128 + server->stats().stack.bulk_queue_pairs; });
   EXPECT_LE(gauges::pinned_bytes(), 8 * kMegabyte);
   ASSERT_EQ(log.all().size(), 1U) << testing::PrintToString(log.all());
   EXPECT_TRUE(mentions(log.first(), "locked-memory limit")) << log.first();

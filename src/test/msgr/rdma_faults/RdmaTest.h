@@ -25,6 +25,9 @@ class RdmaTest : public testing::Test {
   rlimit locked_memory_{};
 };
 
+/// Bulk data then travels as it does with a peer of release 0.1.
+inline const std::string kByOffers = " ms_async_rdma_bulk_queue_pair=false";
+
 size_t open_descriptors();
 bool mentions(const std::string& text, std::string_view part);
 

@@ -21,7 +21,7 @@ struct HeldMemory {
 
   Host server{{.workers = 2}};
   // The application's own memory is beyond this limit, which must never apply to it.
-  Host client{{.options = "ms_async_rdma_bulk_bytes=256K"}};
+  Host client{{.options = "ms_async_rdma_bulk_bytes=384K"}};
   Listener& listener = server.serve();
   const Buffer own = Registration::attach(pattern(512_KiB, 1));
   const Buffer block = stack_pattern(client, 256_KiB, 2);

@@ -231,6 +231,7 @@ struct Counters {
   uint64_t remote_access_errors = 0;
   uint64_t empty_sends = 0;
   uint64_t send_bytes = 0, write_bytes = 0, read_bytes = 0;
+  uint64_t srq_bytes = 0;  // The part of `send_bytes` that went into shared receive queues.
 };
 Counters counters();
 

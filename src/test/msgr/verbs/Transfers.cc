@@ -151,6 +151,7 @@ Ending consume_receive(const Qp& qp, Request& request, Work work, Qp& peer) {
     copy_payload(request, payload.data());
     scatter(payload, buffer);
     fabric().counters.send_bytes += request.bytes;
+    fabric().counters.srq_bytes += peer.srq != nullptr ? request.bytes : 0;
   }
   complete_receive(peer, wc, (wr.send_flags & IBV_SEND_SOLICITED) != 0);
   return IBV_WC_SUCCESS;

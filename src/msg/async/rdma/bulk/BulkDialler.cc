@@ -79,7 +79,10 @@ void BulkDialler::connect() {
 
 void BulkDialler::give_up(const Error& reason, Phase next) {
   StackState& stack = parent_.context->stack();
-  stack.log.write(stack.warned_of_plain_bulk.exchange(true) ? LogLevel::debug : LogLevel::warning,
+  const bool is_shortage = reason.code() == Errc::over_limit || reason.code() == Errc::no_resources;
+  const bool is_known =
+      (is_shortage && stack.memory.has_warned()) || stack.warned_of_plain_bulk.exchange(true);
+  stack.log.write(is_known ? LogLevel::debug : LogLevel::warning,
                   "bulk data for " + parent_.peer.to_string() +
                       " is being copied, for lack of a bulk queue pair: " + reason.message());
   pair_.reset();

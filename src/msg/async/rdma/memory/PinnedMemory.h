@@ -48,6 +48,8 @@ class PinnedMemory {
                                            MutableBytes memory);
   /// Warns, once, that a pool could not have the slots that it needed.
   void report_pool_shortage(const Error& error);
+  /// Whether the log already says that pinned memory is short.
+  bool has_warned() const { return warned_; }
   /// For the application's own memory, which only the system's limit bounds, now and whenever it
   /// is pinned again.
   Error pin_for_user(const std::shared_ptr<Device>& device, Registration& registration);

@@ -18,7 +18,8 @@ using standin::QpInfo;
 
 constexpr ibv_gid_type kRoceV1 = IBV_GID_TYPE_ROCE_V1;
 
-// Passes traffic between the two addresses, and returns the two QPs that carried it.
+// Passes traffic between the two addresses, and returns the QPs that carried it, the bulk ones
+// last.
 std::vector<QpInfo> path_between(const std::string& server_ip, const std::string& client_ip,
                                  const std::string& options = {},
                                  size_t largest_bytes = 300 * kKilobyte) {
@@ -29,7 +30,7 @@ std::vector<QpInfo> path_between(const std::string& server_ip, const std::string
   echo_all_sizes(client, client.connect_to(server, {.source = *SocketAddress::parse(client_ip)}),
                  largest_bytes);
   std::vector<QpInfo> qps = standin::queue_pairs();
-  EXPECT_EQ(qps.size(), 2U);
+  EXPECT_EQ(qps.size(), mentions(options, kByOffers) ? 2U : 6U);
   return qps;
 }
 
@@ -164,8 +165,10 @@ TEST_F(RdmaDiscovery, ADeviceWithoutAnSrqGetsAReceiveQueueForEachQp) {
 
 TEST_F(RdmaDiscovery, ADeviceWithoutWindowsOpensNoMemoryToItsPeer) {
   path_on({.has_windows = false});
+  path_between("127.0.0.1", "127.0.0.1", kByOffers);
   EXPECT_EQ(standin::counters().read_bytes + standin::counters().write_bytes, 0U);
-  path_on({});
+  standin::set_devices({DeviceSpec()});
+  path_between("127.0.0.1", "127.0.0.1", kByOffers);
   EXPECT_GT(standin::counters().read_bytes, 0U);
 }
 
@@ -178,6 +181,7 @@ TEST_F(RdmaDiscovery, KeepsWithinTheLimitsOfAModestDevice) {
            .max_cqe = 256,
            .max_rd_atomic = 1,
            .max_message_bytes = 64 * kKilobyte});
+  path_between("127.0.0.1", "127.0.0.1", kByOffers);
   EXPECT_EQ(standin::counters().inline_requests, 0U);
 }
 

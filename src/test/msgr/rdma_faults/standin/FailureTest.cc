@@ -86,8 +86,9 @@ TEST_F(RdmaFailure, APeerThatNamesAnUnusableGidFailsAloneWithTheCause) {
   echo_all_sizes(pair.client, pair.dialled);
 }
 
-TEST_F(RdmaFailure, AnyStatusOnAnyWorkRequestFaultsOnlyItsConnection) {
-  const std::string one_worker = "ms_async_op_threads=1";
+void expect_any_status_to_fault_only_its_connection(const std::string& options,
+                                                    const std::vector<Work>& works) {
+  const std::string one_worker = "ms_async_op_threads=1" + options;
   Node server(lossless_server(one_worker));
   Node other(lossless_client());
   const ConnectionRef bystander = other.round_trip(other.connect_to(server));
@@ -95,7 +96,7 @@ TEST_F(RdmaFailure, AnyStatusOnAnyWorkRequestFaultsOnlyItsConnection) {
   const Load load(other, {bystander}, {100}, 1);
   Node client(lossless_client(one_worker));
   const ConnectionRef victim = client.connect_to(server);
-  for (const Work work : {Work::send, Work::receive, Work::read, Work::bind, Work::invalidate}) {
+  for (const Work work : works) {
     for (int status = IBV_WC_LOC_LEN_ERR; status <= IBV_WC_GENERAL_ERR; ++status) {
       SCOPED_TRACE(testing::Message()
                    << "work " << static_cast<int>(work) << ", status " << status);
@@ -110,6 +111,12 @@ TEST_F(RdmaFailure, AnyStatusOnAnyWorkRequestFaultsOnlyItsConnection) {
   load.advance();
   load.finish();
   EXPECT_EQ(bystander->stats().counters.faults, 0U);
+}
+
+TEST_F(RdmaFailure, AnyStatusOnAnyWorkRequestFaultsOnlyItsConnection) {
+  expect_any_status_to_fault_only_its_connection("", {Work::send, Work::receive});
+  expect_any_status_to_fault_only_its_connection(
+      kByOffers, {Work::send, Work::receive, Work::read, Work::bind, Work::invalidate});
 }
 
 TEST_F(RdmaFailure, APortThatGoesDownAndReturnsGetsFreshQpsAndLosesNothing) {

@@ -189,10 +189,10 @@ TEST_F(RdmaTiming, AReusedQpNumberSeesNoneOfTheOldCompletions) {
   churn_with_data_in_flight({.reuse_qp_numbers = true}, 40);
 }
 
-TEST_F(RdmaTiming, AReadAfterItsTransferWasCancelledNeverSeesTheReusedBuffer) {
+void expect_no_reused_buffer_after_cancelling(const std::string& how) {
   constexpr size_t kBytes = 256 * kKilobyte;
   // Without checksums, which would hide wrong bytes as a fault.
-  const std::string options = kOneWorker + " ms_crc_data=false";
+  const std::string options = kOneWorker + " ms_crc_data=false" + how;
   std::vector<std::byte> memory(kBytes);
   Node server(lossy_server(options));
   Node client(lossy_client(options));
@@ -214,7 +214,7 @@ TEST_F(RdmaTiming, AReadAfterItsTransferWasCancelledNeverSeesTheReusedBuffer) {
     standin::deliver(steps);
     await_quiet_device();
 
-    // The receiver is held up, so that its READ is still posted when the buffer is reused.
+    // The receiver is held up, so that its request is still posted when the buffer is reused.
     const Gate receiver;
     server.await(Event::accept, steps + 1).connection->post(receiver.barrier());
     receiver.await_arrival();
@@ -225,7 +225,15 @@ TEST_F(RdmaTiming, AReadAfterItsTransferWasCancelledNeverSeesTheReusedBuffer) {
     server.await(Event::reset, steps + 1);
   }
   server.receive_range(1, 2, kBytes);
-  EXPECT_GE(standin::counters().read_bytes, kBytes);
+}
+
+TEST_F(RdmaTiming, AReadAfterItsTransferWasCancelledNeverSeesTheReusedBuffer) {
+  expect_no_reused_buffer_after_cancelling(kByOffers);
+  EXPECT_GE(standin::counters().read_bytes, 256 * kKilobyte);
+}
+
+TEST_F(RdmaTiming, BulkDataThatWasCancelledNeverComesFromTheReusedBuffer) {
+  expect_no_reused_buffer_after_cancelling("");
 }
 
 }  // namespace
