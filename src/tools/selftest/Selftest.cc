@@ -124,7 +124,7 @@ class SelftestRun {
     const TimePoint began_at = std::chrono::steady_clock::now();
 
     CheckedTraffic::Totals totals;
-    const Error error = server_->run(step, began_at + step_time_, totals);
+    Error error = server_->run(step, began_at + step_time_, totals);
 
     result.seconds =
         std::chrono::duration<double>(std::chrono::steady_clock::now() - began_at).count();

@@ -275,9 +275,10 @@ TEST(DirectAccess, RegisteredBlocksAreCopiedOnlyWhereNoDeviceCanReachThem) {
   must(put(pair.dialled, offered.key, 0, allocate_pattern(pair.client, kBlockBytes, 1)));
   must(get(pair.dialled, offered.key, 0, fetched));
   EXPECT_TRUE(holds_pattern(fetched, 1));
+  const bool is_direct = over_rdma() && pair.dialled->info().rdma.value().protocol != "iWARP";
   for (const Node* node : {&pair.client, &pair.server}) {
     const testing::AssertionResult little = copied_little(*node, 2 * kBlockBytes);
-    EXPECT_EQ(static_cast<bool>(little), over_rdma()) << little.message();
+    EXPECT_EQ(static_cast<bool>(little), is_direct) << little.message();
   }
 }
 

@@ -1,6 +1,7 @@
 // Two hosts on siw, where a SEND completes as soon as the sender's own TCP has taken it.
 #include <gtest/gtest.h>
 
+#include "msg/os/SocketHandle.h"
 #include "test/msgr/hosts/OtherHost.h"
 #include "test/msgr/rdma_faults/Load.h"
 
@@ -48,7 +49,8 @@ TEST(IwarpHosts, AnOrderlyCloseDoesNotOvertakeTheLastMessage) {
   run_here("ip link set lo mtu 1500 && tc qdisc add dev lo root netem delay 20ms");
   {
     constexpr size_t kBytes = 30 * kKilobyte;
-    Pair pair;
+    // One SEND holds the message, so the socket has taken all of it before the messenger stops.
+    Pair pair = lossy_pair("ms_async_rdma_buffer_size=64K");
     send(pair.dialled, numbered(0, kBytes));
     pair.dialled->close_after_flush([](const Error&) {});
     await_flush(pair.dialled);
@@ -56,6 +58,26 @@ TEST(IwarpHosts, AnOrderlyCloseDoesNotOvertakeTheLastMessage) {
     EXPECT_NO_THROW(pair.server.receive_range(0, 1, kBytes));
   }
   run_here("ip link set lo mtu 65536 && tc qdisc delete dev lo root");
+}
+
+TEST(IwarpHosts, AConnectionNeverPicksAPortThatTheHostsTcpUses) {
+  const auto use_ports = [](const std::string& range) {
+    run_here("echo " + range + " >/proc/sys/net/ipv4/ip_local_port_range");
+  };
+  use_ports("61000 61199");
+  std::vector<SocketHandle> taken;
+  while (taken.size() < 100) {
+    const SocketHandle& one = taken.emplace_back(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
+    EXPECT_EQ(listen(one.get(), 1), 0);
+  }
+  const Node server(osd({Policy::stateless_server()}));
+  Node client;
+  for (int count = 0; count < 10; ++count) {
+    const ConnectionRef connection = client.connect_to(server, {.anonymous = true});
+    await([&] { return connection->is_connected() || connection->last_error(); });
+    EXPECT_FALSE(connection->last_error()) << connection->last_error();
+  }
+  use_ports("32768 60999");
 }
 
 }  // namespace

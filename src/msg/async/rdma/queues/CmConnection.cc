@@ -52,13 +52,32 @@ Error CmConnection::open(Id& id) {
                               "rdma_set_option");
 }
 
+// iWARP runs on a TCP port, but librdmacm chooses one without regard to those that the host uses.
+// So the host chooses, and a socket keeps the port until the connection ends.
+Result<SocketAddress> CmConnection::choose_port(const SocketAddress& local) {
+  const SocketAddress any = local.with_port(0);
+  if (!context_.device().is_iwarp()) {
+    return any;
+  }
+  tcp_port_ = SocketHandle(socket(any.native()->sa_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  // The option lets siw's own socket share the port.
+  if (!tcp_port_ || bind(tcp_port_.get(), any.native(), any.native_length()) != 0 ||
+      !tcp_port_.set_option(SOL_SOCKET, SO_REUSEADDR, 1)) {
+    return Error::from_errno(errno, "cannot reserve a TCP port for iWARP");
+  }
+  return tcp_port_.local_address();
+}
+
 Error CmConnection::listen(const SocketAddress& local, QueuePairHello& hello) {
   cookie_ = context_.worker().random();
   if (Error error = open(listener_)) {
     return error;
   }
-  if (Error error =
-          check(rdma_bind_addr(listener_.get(), native_of(local.with_port(0))), "rdma_bind_addr")) {
+  const Result<SocketAddress> own = choose_port(local);
+  if (!own) {
+    return own.error();
+  }
+  if (Error error = check(rdma_bind_addr(listener_.get(), native_of(*own)), "rdma_bind_addr")) {
     return error;
   }
   if (Error error = check(rdma_listen(listener_.get(), 1), "rdma_listen")) {
@@ -76,8 +95,11 @@ Error CmConnection::dial(const SocketAddress& local, const SocketAddress& peer, 
   if (Error error = open(id_)) {
     return error;
   }
-  return check(rdma_resolve_addr(id_.get(), native_of(local.with_port(0)), native_of(peer),
-                                 kResolveTimeoutMs),
+  const Result<SocketAddress> own = choose_port(local);
+  if (!own) {
+    return own.error();
+  }
+  return check(rdma_resolve_addr(id_.get(), native_of(*own), native_of(peer), kResolveTimeoutMs),
                "rdma_resolve_addr");
 }
 

@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "msg/async/rdma/queues/QueuePair.h"
+#include "msg/os/SocketHandle.h"
 
 namespace msgr::rdma {
 
@@ -39,6 +40,7 @@ class CmConnection {
   using Id = std::unique_ptr<rdma_cm_id, Deleter>;
 
   Error open(Id& id);
+  Result<SocketAddress> choose_port(const SocketAddress& local);
   void read_event();
   Error handle(rdma_cm_event_type type, int status);
   Error connect();
@@ -57,6 +59,7 @@ class CmConnection {
   uint64_t cookie_ = 0;
   bool dialling_ = false;
   bool awaits_reply_ = false;
+  SocketHandle tcp_port_;
   std::unique_ptr<rdma_event_channel, Deleter> channel_;
   Id listener_;
   Id id_;
