@@ -60,6 +60,19 @@ TEST(IwarpHosts, AnOrderlyCloseDoesNotOvertakeTheLastMessage) {
   run_here("ip link set lo mtu 65536 && tc qdisc delete dev lo root");
 }
 
+void expect_dials_to_succeed(int dials) {
+  const Node server(osd({Policy::stateless_server()}));
+  Node client;
+  for (int count = 0; count < dials; ++count) {
+    const ConnectionRef connection = client.connect_to(server, {.anonymous = true});
+    await([&] { return connection->is_connected() || connection->last_error(); });
+    EXPECT_FALSE(connection->last_error()) << connection->last_error();
+  }
+}
+
+// Now and then the first message arrives while siw is still accepting, and is overlooked.
+TEST(IwarpHosts, EveryOneOfManyDialsSucceedsAtTheFirstTry) { expect_dials_to_succeed(60); }
+
 TEST(IwarpHosts, AConnectionNeverPicksAPortThatTheHostsTcpUses) {
   const auto use_ports = [](const std::string& range) {
     run_here("echo " + range + " >/proc/sys/net/ipv4/ip_local_port_range");
@@ -70,13 +83,7 @@ TEST(IwarpHosts, AConnectionNeverPicksAPortThatTheHostsTcpUses) {
     const SocketHandle& one = taken.emplace_back(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
     EXPECT_EQ(listen(one.get(), 1), 0);
   }
-  const Node server(osd({Policy::stateless_server()}));
-  Node client;
-  for (int count = 0; count < 10; ++count) {
-    const ConnectionRef connection = client.connect_to(server, {.anonymous = true});
-    await([&] { return connection->is_connected() || connection->last_error(); });
-    EXPECT_FALSE(connection->last_error()) << connection->last_error();
-  }
+  expect_dials_to_succeed(10);
   use_ports("32768 60999");
 }
 

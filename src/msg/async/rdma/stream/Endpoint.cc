@@ -12,6 +12,7 @@ constexpr Duration kLingerTime = std::chrono::seconds(2);
 constexpr Duration kSuspectTime = std::chrono::milliseconds(10);
 /// Some devices never raise the event.
 constexpr Duration kLastWqeWait = std::chrono::milliseconds(100);
+constexpr Duration kNudgeDelay = std::chrono::milliseconds(250);
 constexpr Duration kCmReplyPoll = std::chrono::milliseconds(20);
 
 }  // namespace
@@ -353,6 +354,10 @@ void Endpoint::on_request_done(uint64_t request_id) {
 void Endpoint::advance() {
   if (opening_.must_send() && outbound_.send_open()) {
     opening_.on_sent();
+    if (!opening_.is_open() && closing_.phase() == Phase::running &&
+        context_->device().is_iwarp()) {
+      timer_->set(context_->worker().now() + kNudgeDelay);
+    }
   }
   if (on_proof_ended_ && opening_.is_open()) {
     end_proof();
@@ -504,7 +509,13 @@ void Endpoint::on_event(const DeviceEvent& event) {
 }
 
 void Endpoint::on_timer() {
-  if (closing_.phase() != Phase::draining) {
+  if (closing_.phase() == Phase::running) {
+    // siw's acceptor overlooks a message that arrives just after its reply, until another follows.
+    if (!opening_.is_open()) {
+      flow_.hurry();
+      outbound_.send_pending();
+    }
+  } else if (closing_.phase() != Phase::draining) {
     fail(closing_.timeout_error());
   } else if (cm_ && cm_->awaits_reply()) {
     timer_->set(context_->worker().now() + kCmReplyPoll);

@@ -90,7 +90,7 @@ class Endpoint final : public std::enable_shared_from_this<Endpoint>,
   const std::shared_ptr<DeviceContext> context_;
   const Route route_;
   std::unique_ptr<Deferred> service_;
-  std::unique_ptr<Timer> timer_;  // Ends the phases lingering, suspecting and draining.
+  std::unique_ptr<Timer> timer_;  // Nudges a silent acceptor, and ends the phases of closing.
   OpeningState opening_;
   ClosingState closing_;
 
