@@ -14,6 +14,17 @@ uint64_t device_counter(const std::string& name) {
   return std::stoull(read_file("/sys/class/infiniband/rxe0/ports/1/hw_counters/" + name));
 }
 
+// The guests' emulated link has been seen to stay dead after it was set up again, ARP included.
+// A refusal from a closed port shows, without msgr, that it carries packets.
+constexpr const char* kRestoreLink = R"sh(
+  for try in 1 2 3; do
+    ip link set eth0 up
+    timeout 5 bash -c ': </dev/tcp/$MSGR_TEST_PEER_IP/1' 2>&1 | grep -q refused && exit
+    { ip -s link show eth0; ip neighbour; } >&2
+    ip link set eth0 down
+  done
+  exit 1)sh";
+
 class TwoHosts : public testing::Test {
  protected:
   // Returns once echoes flow over RDMA.
@@ -71,10 +82,10 @@ TEST_F(TwoHosts, OnePercentPacketLossCostsNoMessage) {
 TEST_F(TwoHosts, ALinkThatGoesDownAndUpAtEitherEndCostsNoMessage) {
   start("ms_async_rdma_ack_timeout=15 ms_heartbeat_timeout=5 ms_connection_ready_timeout=5");
   await_fault_from([] { run_here("ip link set eth0 down"); });
-  run_here("ip link set eth0 up");
+  run_here(kRestoreLink);
   advance_over_rdma();
   await_fault_from([] { run_there("ip link set eth0 down"); });
-  run_there("ip link set eth0 up");
+  run_there(kRestoreLink);
   advance_over_rdma();
 }
 

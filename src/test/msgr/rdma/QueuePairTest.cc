@@ -20,6 +20,7 @@ Created create_on(const standin::DeviceSpec& card, QueuePair::Use use) {
   worker->start().check();
   const StackContext context{.config = test_config({}), .workers = {worker}};
   rdma::StackState stack(context, *rdma::RdmaSettings::read(context.config));
+  stack.memory.add_worker(*worker);
   Created created;
   std::atomic<bool> done = false;
   const auto create = [&] {
