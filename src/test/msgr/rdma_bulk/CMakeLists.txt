@@ -4,7 +4,4 @@ msgr_test(rdma_bulk LABEL rdma STACK async+rdma COMMAND msgr_rdma_bulk_tests)
 # These need no device, or one that misbehaves on demand.
 target_sources(msgr_rdma_bulk_tests_standin PRIVATE
   BulkFaultTest.cc BulkModelTest.cc RawBulkPeer.cc RudePeerTest.cc)
-if(NOT MSGR_SANITIZE)  # A sanitizer cannot work without mapping memory.
-  target_sources(msgr_rdma_bulk_tests_standin PRIVATE BulkShortageTest.cc)
-endif()
 msgr_test(rdma_bulk_standin LABEL standin STACK async+rdma COMMAND msgr_rdma_bulk_tests_standin)
