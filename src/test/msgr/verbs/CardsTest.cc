@@ -247,6 +247,7 @@ TEST_F(StandInCard, HoldsASlowCommandAndTellsWhoMadeIt) {
   EXPECT_EQ(regions().size(), 1U);
   EXPECT_EQ(slow_calls().at(0).thread, registrar.get_id());
   release_calls();
+  EXPECT_EQ(regions().size(), 2U);
   registrar.join();
   EXPECT_EQ(slow_call_count("ibv_reg_mr"), 1U);
   EXPECT_EQ(regions().at(1).access, IBV_ACCESS_RELAXED_ORDERING);

@@ -91,9 +91,12 @@ bool in_call() { return calls_in_progress > 0; }
 
 Call::Call(std::string_view verb, Kind kind) : lock(fabric().mutex), verb_(verb), kind_(kind) {
   count_if_slow(verb);
-  ++fabric().held_calls;
-  fabric().verbs_released.wait(lock, [verb] { return !fabric().held_verbs.contains(verb); });
-  --fabric().held_calls;
+  if (fabric().held_verbs.contains(verb)) {
+    ++fabric().held_calls;
+    fabric().verbs_released.wait(lock, [verb] { return !fabric().held_verbs.contains(verb); });
+    --fabric().held_calls;
+    fabric().verbs_released.notify_all();
+  }
 
   CallFailure& failure = fabric().call_failure;
   const bool matches = failure.verb.empty() ? kind == ordinary : failure.verb == verb;

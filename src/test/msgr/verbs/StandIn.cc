@@ -131,9 +131,10 @@ void hold_calls(const std::string& verb) {
 }
 
 void release_calls() {
-  const std::lock_guard lock(fabric().mutex);
+  std::unique_lock lock(fabric().mutex);
   fabric().held_verbs.clear();
   fabric().verbs_released.notify_all();
+  fabric().verbs_released.wait(lock, [] { return fabric().held_calls == 0; });
 }
 
 int held_calls() {

@@ -174,6 +174,7 @@ void before_arming(std::function<void(ibv_cq*)> hook);
 // From now on each call of this verb, such as "ibv_reg_mr", blocks before it has any effect. Other
 // verbs go on. Several may be held at once.
 void hold_calls(const std::string& verb);
+// Returns once the blocked calls have had their effect, so nothing that follows overtakes them.
 void release_calls();
 // How many threads are blocked in this way.
 int held_calls();

@@ -93,7 +93,7 @@ TEST_F(RdmaCmEvent, AnUnansweredIwarpDialIsKeptUntilItsAnswerComes) {
   await([] { return standin::held_calls() > 0; });
   standin::release_calls();
   connection->mark_down();
-  await([] { return gauges::queue_pairs() <= 1; });
+  await([] { return gauges::queue_pairs() <= 1 && cm_ids() <= 1; });
   // Longer than a teardown takes. Destroying the dialler's id now would be a violation.
   std::this_thread::sleep_for(std::chrono::milliseconds(150));
   EXPECT_EQ(cm_ids(), 1);
