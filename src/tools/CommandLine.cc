@@ -158,6 +158,10 @@ class CommandLine {
       }
     });
     add_value(command, "--policy", serve_.policy, "POLICY", "One of: " + policy_names());
+    add_value(command, "--throttle-bytes", serve_.throttle_bytes, "BYTES",
+              "The most to hold of the requests from one type of peer; 0 is no limit");
+    add_value(command, "--throttle-messages", serve_.throttle_messages, "N",
+              "The same, as a number of requests");
     command.add_flag("--queued", serve_.queued, "Use queued dispatch, and reply from that thread");
     command
         .add_option_function<std::string>(
@@ -189,7 +193,8 @@ class CommandLine {
                                     [this] { return bench(common_, bench_); });
     add_value(command, "--op", bench_.op, "OP",
               "send requests, or put or get in the server's memory");
-    add_value(command, "--size", bench_.size, "BYTES", "The payload of each request");
+    add_value(command, "--size", bench_.size, "BYTES",
+              "The payload of each request; or a mix, as in 64,4K or 1K-8K");
     add_value(command, "--depth", bench_.depth, "N", "Requests in flight on each connection");
     add_value(command, "--count", bench_.count, "N", "Requests in all");
     add_value(command, "--connections", bench_.connections, "N", "Connections to share them");

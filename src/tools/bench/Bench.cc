@@ -26,7 +26,7 @@ BenchPlan parse_plan(const BenchArguments& arguments) {
     throw std::runtime_error("--queued needs --op send; puts and gets complete on the worker");
   }
   return {.op = arguments.op,
-          .size = parse_bytes("--size", arguments.size),
+          .sizes = SizeMix("--size", arguments.size),
           .depth = parse_count("--depth", arguments.depth, 1'000'000),
           .count = parse_count("--count", arguments.count, 1'000'000'000'000),
           .connections = parse_count("--connections", arguments.connections, 10'000),
@@ -67,7 +67,7 @@ class BenchRun {
 
   Error connect() {
     if (const uint64_t most = client_.config().get_uint("ms_max_message_bytes");
-        plan_.size > most) {
+        plan_.sizes.largest() > most) {
       return {Errc::too_large,
               fmt::format("--size is over the limit of {} bytes; raise ms_max_message_bytes on "
                           "both ends",
@@ -87,11 +87,12 @@ class BenchRun {
   }
 
   Error prepare() {
-    const Buffer payload =
-        client_.allocate(plan_.size + (plan_.verify ? BenchDriver::kVerifySpareBytes : 0));
+    const Buffer payload = client_.allocate(plan_.sizes.largest() +
+                                            (plan_.verify ? BenchDriver::kVerifySpareBytes : 0));
     fill_with_noise(payload.bytes());
     for (size_t index = 0; index < drivers_.size(); ++index) {
-      drivers_[index]->prepare(connections_[index], payload);
+      // With a reference count of its own, so that the workers do not contend for one.
+      drivers_[index]->prepare(connections_[index], payload.with_release({}));
     }
     return client_.await(drivers_.size(), [this] {
       return std::ranges::count_if(drivers_, [](const auto& driver) { return driver->prepared(); });
@@ -119,8 +120,10 @@ class BenchRun {
     client_.stop();
 
     std::vector<Duration> latencies;
+    uint64_t bytes = 0;
     for (const auto& driver : drivers_) {
       report.completed += driver->completed();
+      bytes += driver->completed_bytes();
       report.errors += driver->in_flight();
       ended_at = std::max(ended_at, driver->finished_at());
       latencies.insert(latencies.end(), driver->latencies().begin(), driver->latencies().end());
@@ -128,7 +131,7 @@ class BenchRun {
     report.errors = std::max<uint64_t>(report.errors, error ? 1 : 0);
     report.seconds = Seconds(ended_at - started_at).count();
     report.ops_per_s = static_cast<double>(report.completed) / report.seconds;
-    report.bytes_per_s = report.ops_per_s * static_cast<double>(plan_.size);
+    report.bytes_per_s = static_cast<double>(bytes) / report.seconds;
     report.p50_us = percentile_us(latencies, 50);
     report.p99_us = percentile_us(latencies, 99);
     return report;
@@ -157,8 +160,8 @@ void print_report(const BenchReport& report) {
   const BenchPlan& plan = report.plan;
   fmt::print("stack       {} ({}, {} mode)\n", report.stack, report.lossy ? "lossy" : "lossless",
              report.secure ? "secure" : "crc");
-  fmt::print("work        {} {} bytes, depth {}, {} connection{}{}\n", plan.op, plan.size,
-             plan.depth, plan.connections, plan.connections == 1 ? "" : "s",
+  fmt::print("work        {} {} bytes, depth {}, {} connection{}{}\n", plan.op,
+             plan.sizes.to_string(), plan.depth, plan.connections, plan.connections == 1 ? "" : "s",
              plan.verify ? ", verified" : "");
   fmt::print("completed   {} of {} in {:.3f} s, {} errors, {} reconnects\n", report.completed,
              plan.count, report.seconds, report.errors, report.reconnects);

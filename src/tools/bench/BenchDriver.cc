@@ -25,6 +25,7 @@ void BenchDriver::note_completed(uint64_t number) {
   if (number % stride_ == 0) {
     latencies_.push_back(std::chrono::steady_clock::now() - begin_times_[number / stride_]);
   }
+  completed_bytes_ += size_of(number);
   const uint64_t total = completed_.load(std::memory_order_relaxed) + 1;
   completed_.store(total, std::memory_order_release);
   if (total == count_) {
@@ -45,7 +46,7 @@ size_t BenchDriver::offset_of(uint64_t number) const {
 }
 
 Buffer BenchDriver::payload_of(uint64_t number) const {
-  return plan_.verify ? payload_.slice(offset_of(number), plan_.size) : payload_;
+  return payload_.slice(offset_of(number), size_of(number));
 }
 
 }  // namespace msgr::tool

@@ -29,8 +29,9 @@ class BenchDriver : public Dispatcher {
   /// For any thread.
   uint64_t completed() const { return completed_.load(std::memory_order_acquire); }
 
-  /// Once the client has stopped: the operations that never finished, when the last one did, and
-  /// the latencies of an even sample of them.
+  /// Once the client has stopped: the payload of the operations that finished, the number that
+  /// never did, when the last one did, and the latencies of an even sample of them.
+  uint64_t completed_bytes() const { return completed_bytes_; }
   uint64_t in_flight() const { return begun_ - completed(); }
   TimePoint finished_at() const { return finished_at_; }
   const std::vector<Duration>& latencies() const { return latencies_; }
@@ -52,6 +53,7 @@ class BenchDriver : public Dispatcher {
   void give_up(const Error& error);
 
   /// What operation `number` carries, and where in the payload that starts.
+  size_t size_of(uint64_t number) const { return plan_.sizes.size_of(number); }
   size_t offset_of(uint64_t number) const;
   Buffer payload_of(uint64_t number) const;
 
@@ -66,6 +68,7 @@ class BenchDriver : public Dispatcher {
   uint64_t begun_ = 0;
   bool given_up_ = false;
   std::atomic<uint64_t> completed_ = 0;
+  uint64_t completed_bytes_ = 0;
   std::vector<TimePoint> begin_times_;
   std::vector<Duration> latencies_;
   TimePoint finished_at_;

@@ -73,7 +73,7 @@ class MessageDriver final : public BenchDriver {
                       fmt::format("the reply to request {} is out of order; {} had been answered",
                                   reply->tid, number)});
     }
-    if (plan_.verify && (reply->size() != plan_.size || reply->data != payload_of(number))) {
+    if (plan_.verify && (reply->size() != size_of(number) || reply->data != payload_of(number))) {
       return give_up({Errc::corrupt,
                       fmt::format("the reply to request {} differs from the request", reply->tid)});
     }

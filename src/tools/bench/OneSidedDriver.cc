@@ -25,7 +25,7 @@ class OneSidedDriver final : public BenchDriver {
 
   void prepare(const ConnectionRef& connection, const Buffer& payload) override {
     BenchDriver::prepare(connection, payload);
-    const uint64_t slot_bytes = (plan_.verify ? numbers_.size() : 1) * plan_.size;
+    const uint64_t slot_bytes = (plan_.verify ? numbers_.size() : 1) * plan_.sizes.largest();
     if (!putting_) {
       if (slot_bytes > kMaxRegionBytes) {
         throw std::runtime_error("--size times --depth may be at most 1 GiB for verified gets");
@@ -79,9 +79,11 @@ class OneSidedDriver final : public BenchDriver {
     }
   }
 
-  uint64_t offset_of_slot(size_t slot) const { return plan_.verify ? slot * plan_.size : 0; }
+  uint64_t offset_of_slot(size_t slot) const {
+    return plan_.verify ? slot * plan_.sizes.largest() : 0;
+  }
   Buffer destination_of(size_t slot) const {
-    return destination_.slice(offset_of_slot(slot), plan_.size);
+    return destination_.slice(offset_of_slot(slot), size_of(numbers_[slot]));
   }
 
   void begin_transfers() {
@@ -107,7 +109,7 @@ class OneSidedDriver final : public BenchDriver {
     } else if (!plan_.verify) {
       finish(slot);
     } else if (putting_) {
-      ask(kReadBackType, slot, Encoder().put(offset_of_slot(slot), plan_.size));
+      ask(kReadBackType, slot, Encoder().put(offset_of_slot(slot), size_of(numbers_[slot])));
     } else {
       verify(slot, destination_of(slot));
     }

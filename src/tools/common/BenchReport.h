@@ -4,13 +4,14 @@
 #include <string>
 
 #include "msg/Error.h"
+#include "tools/common/SizeMix.h"
 
 namespace msgr::tool {
 
 /// What a run of `msgr bench` is to do.
 struct BenchPlan {
   std::string op;  ///< `send`, `put` or `get`.
-  uint64_t size = 0;
+  SizeMix sizes;
   uint64_t depth = 0;  ///< On each connection.
   uint64_t count = 0;  ///< On all connections together.
   uint64_t connections = 0;

@@ -295,7 +295,9 @@ std::string to_json(const BenchReport& report) {
   json["lossy"] = report.lossy;
   json["secure"] = report.secure;
   json["op"] = report.plan.op;
-  json["size"] = report.plan.size;
+  json["size"] = report.plan.sizes.mean();
+  json["min_size"] = report.plan.sizes.smallest();
+  json["max_size"] = report.plan.sizes.largest();
   json["depth"] = report.plan.depth;
   json["connections"] = report.plan.connections;
   json["completed"] = report.completed;

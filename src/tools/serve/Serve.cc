@@ -134,7 +134,10 @@ Result<AddressList> addresses_to_bind(const std::string& given, const Config& co
 
 Error serve(const CommonArguments& common, const ServeArguments& arguments) {
   const MessengerOptions options = parse_messenger_options(common, "osd.0");
-  const Policy policy = parse_policy(arguments.policy);
+  Policy policy = parse_policy(arguments.policy);
+  policy.throttle_bytes = parse_bytes("--throttle-bytes", arguments.throttle_bytes);
+  policy.throttle_messages =
+      parse_count("--throttle-messages", arguments.throttle_messages, 1'000'000'000, 0);
   const AddressList addresses = *addresses_to_bind(arguments.bind, options.config);
 
   Responder responder(options.name, policy, arguments.queued);

@@ -10,6 +10,8 @@ namespace msgr::tool {
 struct ServeArguments {
   std::string bind;
   std::string policy = "stateless_server";
+  std::string throttle_bytes = "0";
+  std::string throttle_messages = "0";
   bool queued = false;
 };
 

@@ -46,6 +46,26 @@ TEST(Bench, VerifiesSmallAndLargePayloads) {
   }
 }
 
+TEST(Bench, DrawsSizesFromAListOfSizesAndRanges) {
+  const Server server({"--throttle-bytes", "64K", "--throttle-messages", "8"});
+  const std::string json = good_bench(server, 2000, {"--verify", "--size", "100,1K-3K"});
+  EXPECT_EQ(json_number(json, "min_size"), 100);
+  EXPECT_EQ(json_number(json, "size"), 1074);
+  EXPECT_EQ(json_number(json, "max_size"), 3072);
+  EXPECT_NEAR(json_number(json, "bytes_per_s") / json_number(json, "ops_per_s"), 1074, 80);
+  for (const char* op : {"put", "get"}) {
+    good_bench(server, 20, {"--op", op, "--verify", "--size", "1-20K"});
+  }
+}
+
+TEST(Bench, NamesAMixThatMakesNoSense) {
+  for (const char* sizes : {"8K-1K", "64,", "1K-", "1-2-3"}) {
+    const Finished bench = run(client_command("bench", "127.0.0.1:1", {"--size", sizes}));
+    EXPECT_NE(bench.status, 0);
+    EXPECT_NE(bench.err.find("--size"), std::string::npos) << bench;
+  }
+}
+
 TEST(Bench, SharesTheCountAmongConnections) {
   for (const char* policy : {"stateless_registered_server", "stateful_server"}) {
     const Server server({"--policy", policy, "--ms_async_op_threads=2"});
