@@ -4,11 +4,14 @@
 #include <arpa/inet.h>
 #include <isa-l/crc.h>
 #include <netinet/tcp.h>
+#include <sys/epoll.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
+#include <cstdlib>
 #include <cstring>
 #include <span>
 #include <vector>
@@ -85,12 +88,15 @@ class End {
   End(int socket, const Workload& workload, size_t send_bytes, size_t receive_bytes)
       : socket_(socket),
         flags_(workload.poll ? MSG_DONTWAIT : 0),
+        receive_flags_(workload.connections > 1 ? MSG_DONTWAIT : flags_),
         payload_(send_bytes, 0x5a),
         copies_payload_(send_bytes <= kLargestCopiedBytes),
         out_(workload.depth * frame_bytes(std::min(send_bytes, kLargestCopiedBytes))),
         receive_bytes_(receive_bytes),
-        // Whole frames fill it exactly, so no partial frame is ever moved.
-        in_(std::clamp<size_t>(kReadBytes / frame_bytes(receive_bytes), 1, workload.depth) *
+        // Whole frames fill it exactly, so no partial frame is ever moved. Under epoll it has room
+        // for one more than can come, so that a short read shows that the socket is empty.
+        in_(std::clamp<size_t>(kReadBytes / frame_bytes(receive_bytes), 1,
+                               workload.depth + (workload.connections > 1 ? 1 : 0)) *
             frame_bytes(receive_bytes)) {
     const int on = 1;
     require(setsockopt(socket_, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on) == 0, "setsockopt");
@@ -120,17 +126,27 @@ class End {
     write_pieces();
   }
 
-  /// Returns how many frames have arrived: at least one, or 0 when the peer has gone.
+  /// Sends as many of `left` requests as the depth allows, and takes them off.
+  void top_up(uint64_t depth, uint64_t& left) {
+    if (const uint64_t batch = std::min(left, received_ + depth - sent_); batch > 0) {
+      send_frames(batch);
+      left -= batch;
+    }
+  }
+
+  /// Whether the latest read may have left bytes in the socket.
+  bool may_have_more() const { return may_have_more_; }
+
+  /// Reads once, and returns how many frames that completed. Exits when the peer has gone.
   uint64_t receive_frames() {
     const size_t frame = frame_bytes(receive_bytes_);
-    while (filled_ - parsed_ < frame) {
-      const ssize_t count = recv(socket_, &in_[filled_], in_.size() - filled_, flags_);
-      if (count == 0) {
-        return 0;
-      }
-      require(count > 0 || errno == EAGAIN, "recv");
-      filled_ += static_cast<size_t>(std::max<ssize_t>(count, 0));
+    const ssize_t count = recv(socket_, &in_[filled_], in_.size() - filled_, receive_flags_);
+    if (count == 0) {
+      std::_Exit(1);
     }
+    require(count > 0 || errno == EAGAIN, "recv");
+    filled_ += static_cast<size_t>(std::max<ssize_t>(count, 0));
+    may_have_more_ = filled_ == in_.size();
     const uint64_t before = received_;
     for (; filled_ - parsed_ >= frame; parsed_ += frame) {
       if (!is_intact(&in_[parsed_], ++received_, receive_bytes_)) {
@@ -166,6 +182,7 @@ class End {
 
   const int socket_;
   const int flags_;
+  const int receive_flags_;
   std::vector<Byte> payload_;
   const bool copies_payload_;
   std::vector<Byte> out_;
@@ -177,6 +194,44 @@ class End {
   size_t filled_ = 0;
   size_t parsed_ = 0;
   uint64_t received_ = 0;
+  bool may_have_more_ = false;
+};
+
+/// One process's ends. It reads a lone one directly, and several in an edge-triggered epoll loop.
+class Ends {
+ public:
+  void add(int socket, const Workload& workload, size_t send_bytes, size_t receive_bytes) {
+    if (workload.connections > 1) {
+      epoll_event interest{.events = EPOLLIN | EPOLLET, .data = {.u64 = all.size()}};
+      require(epoll_ctl(epoll_, EPOLL_CTL_ADD, socket, &interest) == 0, "epoll_ctl");
+    }
+    all.emplace_back(socket, workload, send_bytes, receive_bytes);
+  }
+
+  /// Waits for input, and calls `on_frames(end, count)` for the frames that it completes.
+  void receive(const auto& on_frames) {
+    const auto read = [&](End& end) {
+      if (const uint64_t frames = end.receive_frames()) {
+        on_frames(end, frames);
+      }
+    };
+    if (all.size() == 1) {
+      return read(all[0]);
+    }
+    std::array<epoll_event, 128> events;
+    const int ready = epoll_wait(epoll_, events.data(), events.size(), -1);
+    for (int i = 0; i < ready; ++i) {
+      End& end = all[events[i].data.u64];
+      do {
+        read(end);
+      } while (end.may_have_more());
+    }
+  }
+
+  std::vector<End> all;
+
+ private:
+  const int epoll_ = epoll_create1(0);
 };
 
 void run_floor(const Workload& workload) {
@@ -186,30 +241,37 @@ void run_floor(const Workload& workload) {
   auto* generic = reinterpret_cast<sockaddr*>(&address);
   socklen_t length = sizeof address;
   const int listener = socket(AF_INET, SOCK_STREAM, 0);
-  require(bind(listener, generic, length) == 0 && listen(listener, 1) == 0 &&
+  require(bind(listener, generic, length) == 0 && listen(listener, SOMAXCONN) == 0 &&
               getsockname(listener, generic, &length) == 0,
           "listen");
 
   fork_server([&] {
-    End server(accept(listener, nullptr, nullptr), workload, 0, workload.size);
-    while (const uint64_t requests = server.receive_frames()) {
-      server.send_frames(requests);
+    Ends server;
+    while (server.all.size() < workload.connections) {
+      server.add(accept(listener, nullptr, nullptr), workload, 0, workload.size);
+    }
+    while (true) {
+      server.receive([](End& end, uint64_t requests) { end.send_frames(requests); });
     }
   });
   close(listener);
 
-  const int dialled = socket(AF_INET, SOCK_STREAM, 0);
-  require(connect(dialled, generic, length) == 0, "connect");
-  End client(dialled, workload, workload.size, 0);
+  Ends client;
+  while (client.all.size() < workload.connections) {
+    const int dialled = socket(AF_INET, SOCK_STREAM, 0);
+    require(connect(dialled, generic, length) == 0, "connect");
+    client.add(dialled, workload, workload.size, 0);
+  }
   measure(workload, [&](uint64_t count) {
-    for (uint64_t sent = 0, answered = 0; answered < count;) {
-      if (const uint64_t batch = std::min(count, answered + workload.depth) - sent; batch > 0) {
-        client.send_frames(batch);
-        sent += batch;
-      }
-      const uint64_t replies = client.receive_frames();
-      require(replies > 0, "the server has gone");
-      answered += replies;
+    uint64_t unsent = count;
+    for (End& end : client.all) {
+      end.top_up(workload.depth, unsent);
+    }
+    for (uint64_t answered = 0; answered < count;) {
+      client.receive([&](End& end, uint64_t replies) {
+        answered += replies;
+        end.top_up(workload.depth, unsent);
+      });
     }
   });
 }

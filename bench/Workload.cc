@@ -26,13 +26,17 @@ Workload parse_workload(int argc, char** argv) {
   // At this depth the replies still fit a socket's buffer, and a batch fits one call.
   constexpr uint64_t kMaxDepth = 256;
   Workload workload;
-  if (argc == 4 || (argc == 5 && std::string_view(argv[4]) == "poll")) {
+  if (argc == 4 || argc == 5) {
+    const bool poll = argc == 5 && std::string_view(argv[4]) == "poll";
     workload = {number_up_to(argv[1], 256 << 20), number_up_to(argv[2], kMaxDepth),
-                number_up_to(argv[3], UINT64_MAX), argc == 5};
+                number_up_to(argv[3], UINT64_MAX), poll,
+                argc == 4 || poll ? 1 : number_up_to(argv[4], 1000)};
   }
-  if (workload.size == 0 || workload.depth == 0 || workload.count == 0) {
-    std::fprintf(stderr, "usage: %s SIZE DEPTH COUNT [poll]\n%s\n", argv[0],
-                 "SIZE is in bytes, from 1 to 256 MiB; DEPTH is from 1 to 256.");
+  if (workload.size == 0 || workload.depth == 0 || workload.count == 0 ||
+      workload.connections == 0) {
+    std::fprintf(
+        stderr, "usage: %s SIZE DEPTH COUNT [poll|CONNECTIONS]\n%s\n", argv[0],
+        "SIZE is in bytes, from 1 to 256 MiB; DEPTH is from 1 to 256; CONNECTIONS up to 1000.");
     std::exit(2);
   }
   return workload;
@@ -59,7 +63,7 @@ void fork_server(const std::function<void()>& serve) {
 }
 
 void measure(const Workload& workload, const std::function<void(uint64_t count)>& exchange) {
-  exchange(1);
+  exchange(workload.connections);
   const auto start = std::chrono::steady_clock::now();
   exchange(workload.count);
   const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;

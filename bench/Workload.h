@@ -1,7 +1,8 @@
 #pragma once
 
-// What the comparison programs share. Each is run as PROGRAM SIZE DEPTH COUNT [poll], forks its own
-// server on loopback, and does the work of `msgr bench`: requests of SIZE bytes, empty replies.
+// What the comparison programs share. Each is run as PROGRAM SIZE DEPTH COUNT [poll|CONNECTIONS],
+// forks its own server on loopback, and does the work of `msgr bench`: requests of SIZE bytes, and
+// empty replies.
 
 #include <cstddef>
 #include <cstdint>
@@ -14,6 +15,7 @@ struct Workload {
   uint64_t depth = 0;
   uint64_t count = 0;
   bool poll = false;  ///< Spin, and never sleep.
+  uint64_t connections = 1;
 };
 
 /// Exits with the usage if the arguments are wrong.
@@ -25,7 +27,7 @@ void require(bool ok, const char* what);
 /// Runs `serve` in a child process, which ends with this one.
 void fork_server(const std::function<void()>& serve);
 
-/// Times `exchange(count)`, after one exchange that opens the connection, and prints the rate as
+/// Times `exchange(count)`, after one exchange on each connection, and prints the rate as
 /// `msgr bench --json` does.
 void measure(const Workload& workload, const std::function<void(uint64_t count)>& exchange);
 

@@ -1,5 +1,6 @@
 """Measures msgr and its peers side by side, in alternating runs, over TCP and then RDMA.
 
+TCP is measured on one connection (tcp), and as a daemon uses it (daemon).
 RDMA is measured three ways: on one host (rdma), between two guests with a round trip of 50 ms
 (long-path), and on a guest's iWARP device (siw).
 
@@ -25,7 +26,7 @@ import scale
 from contenders import Contenders, RunFailed, StartServer, server
 from rows import NAMES, NOTES, ROWS, STACKS, CopiesByName, Rates, Row
 
-RUN_SECONDS = {"tcp": 0.8, "rdma": 2, "long-path": 8, "siw": 4}
+RUN_SECONDS = {"tcp": 0.8, "daemon": 0.8, "rdma": 2, "long-path": 8, "siw": 4}
 
 
 def names_from(allowed: Collection[str]) -> Callable[[str], list[str]]:
@@ -78,7 +79,7 @@ def parse_arguments() -> argparse.Namespace:
 
 def measure(row: Row, contenders: Contenders,
             arguments: argparse.Namespace) -> tuple[Rates, CopiesByName]:
-    fewest = max(2 * row.work.depth, min(200, (16 << 20) // row.work.size))
+    fewest = max(2 * row.work.depth * row.work.connections, min(200, (16 << 20) // row.work.size))
     counts = {name: fewest for name in row.contenders if name in arguments.only}
     rates: Rates = {name: [] for name in counts}
     copies: CopiesByName = {name: [] for name in counts}

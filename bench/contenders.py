@@ -14,6 +14,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 PATIENCE_SECONDS = 120
+# The limits that a Ceph OSD puts on its clients.
+THROTTLE = ("--throttle-bytes", "500M", "--throttle-messages", 256)
 
 Command = Sequence[object]
 Environment = Mapping[str, str]
@@ -30,6 +32,9 @@ class Work:
     polling: bool = False
     data_checksums: bool = True
     one_worker: bool = True
+    connections: int = 1
+    # A mixed run draws sizes up to this far from `size`, on either side.
+    spread: int = 0
 
 
 @dataclasses.dataclass(frozen=True)
@@ -105,12 +110,16 @@ def figures_in(output: str) -> list[str]:
     raise RunFailed(f"no figures in: {output.strip()[-400:]}")
 
 
+def is_tcp(stack: str) -> bool:
+    return stack in ("tcp", "daemon")
+
+
 def ip_for(stack: str) -> str:
-    return "127.0.0.1" if stack == "tcp" else os.environ["MSGR_TEST_IP"]
+    return "127.0.0.1" if is_tcp(stack) else os.environ["MSGR_TEST_IP"]
 
 
 def ms_type_for(stack: str) -> str:
-    return "async+posix" if stack == "tcp" else "async+rdma"
+    return "async+posix" if is_tcp(stack) else "async+rdma"
 
 
 class Contenders:
@@ -119,7 +128,7 @@ class Contenders:
     def __init__(self, programs: Path, stack: str, scratch: Path,
                  start_server: StartServer = server) -> None:
         self._programs = programs
-        self._rdma = stack != "tcp"
+        self._rdma = not is_tcp(stack)
         self._iwarp = stack == "siw"
         self._ms_type = ms_type_for(stack)
         self._ip = ip_for(stack)
@@ -156,7 +165,7 @@ class Contenders:
         with self._start_server(command, port) as serving:
             report = json.loads(output_of(
                 [program, "bench", address, "--json", "--size", work.size, "--depth", work.depth,
-                 "--count", count, *both, *bench]))
+                 "--count", count, "--connections", work.connections, *both, *bench]))
             last_words = serving.stop()
         by_server = re.search(r"^stopped: .* copied_bytes=(\d+)", last_words, re.MULTILINE)
         if not by_server:
@@ -170,6 +179,19 @@ class Contenders:
 
     def queued(self, work: Work, count: int) -> float:
         return self.msgr(work, count, both=["--queued"])
+
+    def mixed(self, work: Work, count: int, both: Command = (), serve: Command = ()) -> float:
+        sizes = f"{work.size - work.spread}-{work.size + work.spread}"
+        return self.msgr(work, count, both, serve, bench=["--size", sizes])
+
+    def throttled(self, work: Work, count: int) -> float:
+        return self.msgr(work, count, serve=THROTTLE)
+
+    def daemon(self, work: Work, count: int) -> float:
+        return self.mixed(work, count, serve=THROTTLE)
+
+    def daemon_queued(self, work: Work, count: int) -> float:
+        return self.mixed(work, count, serve=[*THROTTLE, "--queued"])
 
     def secure(self, work: Work, count: int) -> float:
         option = f"--keyring={self._keyring}"
@@ -191,7 +213,8 @@ class Contenders:
 
     def _own_program(self, name: str, work: Work, count: int) -> float:
         command = [self._programs / name, work.size, work.depth, count]
-        return float(json.loads(output_of([*command, *["poll"] * work.polling]))["ops_per_s"])
+        command.append("poll" if work.polling else work.connections)
+        return float(json.loads(output_of(command))["ops_per_s"])
 
     def ucx(self, work: Work, count: int) -> float:
         round_trip = work.depth == 1

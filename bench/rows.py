@@ -10,6 +10,7 @@ MIB = 1 << 20
 # In the order in which they are measured.
 STACKS = {
     "tcp": "TCP",
+    "daemon": "A daemon's work over TCP",
     "rdma": "RDMA",
     "long-path": "RDMA on a long path",
     "siw": "iWARP (siw)",
@@ -21,6 +22,10 @@ NAMES = {
     "lossless": "msgr lossless",
     "queued": "msgr queued",
     "secure": "msgr secure",
+    "mixed": "msgr mixed",
+    "throttled": "msgr throttled",
+    "daemon": "msgr daemon",
+    "daemon_queued": "msgr daemon, queued",
     "put": "msgr put",
     "get": "msgr get",
     "floor": "floor",
@@ -41,6 +46,12 @@ bare sockets. ZeroMQ, UCX and libfabric do less work, because they checksum noth
 tests send one way only and always poll. The round trips of UCX and libfabric carry the payload in
 both directions. A sleeping program waits in the kernel for its next message, and a polling one
 spins.""",
+    "daemon": """\
+The work is the same as above, and the depth is that of each connection. With many connections, the
+floor is one edge-triggered epoll loop at each end. `mixed` draws each size at random, from 0 to
+256 B or from 1 to 7 KiB. `throttled` gives the server a throttle of 500 MiB and 256 messages for
+its clients. `daemon` has both, and `queued` gives its server queued dispatch. In the last row msgr
+has its default of three workers at each end, and elsewhere one.""",
     "rdma": """\
 For msgr, each operation is a request of the given size and an empty reply, or else one put or get,
 with one worker at each end. The other programs checksum nothing, and their round trips carry the
@@ -82,7 +93,7 @@ class Row:
 
     @property
     def is_round_trip(self) -> bool:
-        return self.work.depth == 1
+        return self.work.depth == 1 and self.work.connections == 1
 
 
 Rates = dict[str, list[float]]
@@ -123,6 +134,14 @@ ROWS = [
         [("msgr", "floor"), LOSSLESS], ("zeromq", "ucx")),
     Row("tcp", "4M", "4 MiB, depth 4", Work(4 * MIB, 4),
         [("msgr", "floor"), ("msgr", "ucx"), LOSSLESS, SECURE], ("zeromq",)),
+
+    Row("daemon", "mixed", "128 B, depth 64", Work(128, 64, spread=128), [("mixed", "msgr")]),
+    Row("daemon", "throttled", "4 KiB, depth 64", Work(4 * KIB, 64), [("throttled", "msgr")]),
+    Row("daemon", "crowd", "64 B, 100 connections, depth 1", Work(64, 1, connections=100),
+        [("msgr", "floor")]),
+    Row("daemon", "daemon", "4 KiB, 200 connections, depth 4",
+        Work(4 * KIB, 4, one_worker=False, connections=200, spread=3 * KIB),
+        [("daemon", "floor"), ("daemon_queued", "daemon")]),
 
     Row("rdma", "sleeping", "64 B round trip, sleeping", Work(64, 1),
         [("msgr", "perftest")]),
