@@ -45,10 +45,14 @@ struct LentStorage : detail::Storage {
   Task on_release;
 };
 
-void check_range(size_t offset, size_t size, size_t total) {
+[[noreturn]] void throw_out_of_range(size_t offset, size_t size, size_t total) {
+  throw std::out_of_range(std::to_string(size) + " bytes at offset " + std::to_string(offset) +
+                          " do not lie within " + std::to_string(total) + " bytes");
+}
+
+inline void check_range(size_t offset, size_t size, size_t total) {
   if (offset > total || size > total - offset) {
-    throw std::out_of_range(std::to_string(size) + " bytes at offset " + std::to_string(offset) +
-                            " do not lie within " + std::to_string(total) + " bytes");
+    throw_out_of_range(offset, size, total);
   }
 }
 
@@ -87,7 +91,7 @@ Buffer Buffer::allocate(size_t size) {
 
 Buffer Buffer::copy_of(Bytes bytes) {
   Buffer buffer = allocate(bytes.size());
-  std::ranges::copy(bytes, buffer.data());
+  std::copy_n(bytes.data(), bytes.size(), buffer.data());  // GCC 12's ranges::copy() goes by bytes.
   return buffer;
 }
 

@@ -324,7 +324,7 @@ Error RemoteAccess::write_answer(Head request) {
     return range.error();
   }
   const Buffer copy = scratch(range->size());
-  std::ranges::copy(*range, copy.data());
+  std::copy_n(range->data(), range->size(), copy.data());
   copied_bytes_ += copy.size();
   request.step = Step::get_data;
   write(request, copy);

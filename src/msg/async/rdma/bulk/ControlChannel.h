@@ -33,7 +33,7 @@ class ControlChannel {
     const size_t size = sizeof header + body.size();
     std::byte* out = queue_.draft(size);
     std::memcpy(out, &header, sizeof header);
-    std::ranges::copy(body, out + sizeof header);
+    std::copy_n(body.data(), body.size(), out + sizeof header);
     queue_.post_draft(IBV_WR_SEND, size, SendQueue::Purpose::none);
     queue_.flush();
   }
