@@ -5,6 +5,8 @@
 #include <atomic>
 #include <cstddef>
 
+#include "msg/os/Stripes.h"
+
 namespace msgr {
 
 /// What an allocation of `size` really takes: one word more, rounded up to two words.
@@ -17,18 +19,22 @@ class FreedBytes {
   static void add(size_t bytes) {
     unreported_ += bytes;
     if (unreported_ >= kReportBytes) {
-      total_.fetch_add(unreported_, std::memory_order_relaxed);
+      totals_.own().fetch_add(unreported_, std::memory_order_relaxed);
       unreported_ = 0;
     }
   }
   /// The sum since the last call.
-  static size_t take() { return total_.exchange(0, std::memory_order_relaxed); }
+  static size_t take() {
+    size_t sum = 0;
+    totals_.for_each([&sum](std::atomic<size_t>& total) { sum += total.exchange(0); });
+    return sum;
+  }
 
  private:
   static constexpr size_t kReportBytes = size_t{256} << 10U;
 
   static inline thread_local size_t unreported_ = 0;
-  static inline std::atomic<size_t> total_ = 0;
+  static inline Striped<std::atomic<size_t>> totals_;
 };
 
 }  // namespace msgr

@@ -10,6 +10,7 @@
 
 #include "msg/config/Values.h"
 #include "msg/internal/ConfiguredLogger.h"
+#include "msg/os/Stripes.h"
 
 namespace msgr {
 namespace {
@@ -161,15 +162,19 @@ Error AsyncWorkerPool::start() {
     fork_guard_->arm();
   }
   for (; running_ < size(); ++running_) {
-    if (Error error = has_threads() ? start_thread(threads_[running_]) : Error()) {
+    if (Error error = has_threads() ? start_thread(running_) : Error()) {
       return error;
     }
   }
   return {};
 }
 
-Error AsyncWorkerPool::start_thread(const std::shared_ptr<ThreadWorker>& thread) {
-  thread->post([] { ExitHalt::watch_this_thread(true); });
+Error AsyncWorkerPool::start_thread(size_t index) {
+  const std::shared_ptr<ThreadWorker>& thread = threads_[index];
+  thread->post([index] {
+    ExitHalt::watch_this_thread(true);
+    ThreadStripe::become_worker(index);
+  });
   if (Error error = thread->start()) {
     return error;
   }

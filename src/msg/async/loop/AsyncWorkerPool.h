@@ -33,7 +33,7 @@ class AsyncWorkerPool final : public WorkerPool {
   Error start();
 
  private:
-  Error start_thread(const std::shared_ptr<ThreadWorker>& thread);
+  Error start_thread(size_t index);
   void drain_stacks();
 
   const StackContext context_;

@@ -19,9 +19,9 @@ namespace {
 constexpr size_t kBlockOverheadBytes = kPageBytes + 384;
 
 /// Four sizes for each doubling, so that at most a fifth of a block is wasted.
-size_t size_step(size_t size) { return std::max(kPageBytes, std::bit_ceil(size) / 8); }
+constexpr size_t size_step(size_t size) { return std::max(kPageBytes, std::bit_ceil(size) / 8); }
 
-size_t size_class_of(size_t capacity) {
+constexpr size_t size_class_of(size_t capacity) {
   const auto shift = static_cast<unsigned>(std::countr_zero(size_step(capacity)));
   return size_t{4} * (shift - std::countr_zero(kPageBytes)) + (capacity >> shift) - 1;
 }
@@ -64,25 +64,79 @@ AllCaches& all_caches() {
 
 }  // namespace
 
+struct alignas(kCacheLineBytes) BlockCache::Front {
+  static constexpr size_t kLargestBlockBytes = size_t{128} << 10U;
+  static constexpr size_t kMaxBytes = size_t{1} << 20U;
+
+  std::unique_ptr<Block> take(size_t capacity) {
+    const std::lock_guard lock(mutex);
+    FreeList& idle = free_lists[size_class_of(capacity)];
+    if (idle.empty()) {
+      return nullptr;
+    }
+    std::unique_ptr<Block> block(&idle.front());
+    idle.pop_front();
+    room += capacity;
+    return block;
+  }
+
+  /// Takes `block` if there is room.
+  void keep(std::unique_ptr<Block>& block) {
+    const size_t capacity = block->memory.size();
+    const std::lock_guard lock(mutex);
+    if (capacity <= room && !closed) {
+      room -= capacity;
+      free_lists[size_class_of(capacity)].push_front(*block.release());
+    }
+  }
+
+  void empty_into(FreeList& blocks) {
+    const std::lock_guard lock(mutex);
+    for (FreeList& idle : free_lists) {
+      idle.clear_and_dispose([&blocks](Block* block) { blocks.push_front(*block); });
+    }
+    room = kMaxBytes;
+  }
+
+  std::mutex mutex;
+  size_t room = kMaxBytes;
+  std::atomic<bool> closed = false;  // The cache is gone.
+  std::array<FreeList, size_class_of(kLargestBlockBytes) + 1> free_lists;
+};
+
 BlockCache::Block::Block(Buffer pages, std::weak_ptr<BlockCache> cache)
     : memory(std::move(pages)), home(std::move(cache)) {
   registration = memory.registration();
   destroy = [](Storage* storage) {
-    std::unique_ptr<Block> self(static_cast<Block*>(storage));
-    if (const std::shared_ptr<BlockCache> owner = self->home.lock()) {
-      owner->take_back(std::move(self));
-    }
+    BlockCache::release(std::unique_ptr<Block>(static_cast<Block*>(storage)));
   };
 }
 
+void BlockCache::release(std::unique_ptr<Block> block) {
+  if (block->front) {
+    block->front->keep(block);
+  }
+  if (const std::shared_ptr<BlockCache> owner = block ? block->home.lock() : nullptr) {
+    owner->take_back(std::move(block));
+  }
+}
+
 BlockCache::BlockCache() {
+  std::ranges::generate(fronts_, [] { return std::make_shared<Front>(); });
   const std::lock_guard lock(all_caches().mutex);
   all_caches().caches.push_back(*this);
 }
 
 BlockCache::~BlockCache() {
-  const std::lock_guard lock(all_caches().mutex);
-  unlink();
+  {
+    const std::lock_guard lock(all_caches().mutex);
+    unlink();
+  }
+  FreeList blocks;
+  for (const std::shared_ptr<Front>& front : fronts_) {
+    front->closed = true;
+    front->empty_into(blocks);
+  }
 }
 
 size_t BlockCache::capacity_for(size_t size) {
@@ -95,6 +149,21 @@ Buffer BlockCache::allocate(size_t size, std::optional<Stock>* on_first_use) {
     throw std::bad_alloc();
   }
   const size_t capacity = capacity_for(size);
+  const bool by_front = ThreadStripe::is_worker() && capacity <= Front::kLargestBlockBytes;
+  const std::shared_ptr<Front>& front = fronts_[ThreadStripe::index()];
+  std::unique_ptr<Block> block = by_front ? front->take(capacity) : nullptr;
+  if (!block) {
+    block = lend(capacity, on_first_use);
+    block->front = by_front ? front : nullptr;
+  }
+  block->references.store(1, std::memory_order_relaxed);
+  BufferAccess::set_footprint(*block, size, capacity - size + kBlockOverheadBytes);
+  const MutableBytes bytes = block->memory.bytes().first(size);
+  return BufferAccess::adopt(block.release(), bytes);
+}
+
+std::unique_ptr<BlockCache::Block> BlockCache::lend(size_t capacity,
+                                                    std::optional<Stock>* on_first_use) {
   std::unique_ptr<Block> block;
   {
     const std::lock_guard lock(mutex_);
@@ -120,10 +189,15 @@ Buffer BlockCache::allocate(size_t size, std::optional<Stock>* on_first_use) {
     const std::lock_guard lock(mutex_);
     *on_first_use = stocks_[size_class_of(capacity)];
   }
-  block->references.store(1, std::memory_order_relaxed);
-  BufferAccess::set_footprint(*block, size, capacity - size + kBlockOverheadBytes);
-  const MutableBytes bytes = block->memory.bytes().first(size);
-  return BufferAccess::adopt(block.release(), bytes);
+  return block;
+}
+
+void BlockCache::empty_fronts() {
+  FreeList blocks;
+  for (const std::shared_ptr<Front>& front : fronts_) {
+    front->empty_into(blocks);
+  }
+  blocks.clear_and_dispose([this](Block* block) { take_back(std::unique_ptr<Block>(block)); });
 }
 
 bool BlockCache::add_idle(size_t size, const Callback<bool(const Buffer&)>& prepare) {
@@ -143,6 +217,7 @@ bool BlockCache::add_idle(size_t size, const Callback<bool(const Buffer&)>& prep
 }
 
 bool BlockCache::has_idle() {
+  empty_fronts();
   const std::lock_guard lock(mutex_);
   return idle_bytes_ > 0;
 }
@@ -211,12 +286,14 @@ void BlockCache::evict_idle_before(uint64_t epoch, FreeList& evicted) {
 }
 
 void BlockCache::age() {
+  empty_fronts();
   FreeList evicted;
   const std::lock_guard lock(mutex_);
   evict_idle_before(epoch_++ - 1, evicted);
 }
 
 bool BlockCache::clear() {
+  empty_fronts();
   FreeList evicted;
   const std::lock_guard lock(mutex_);
   const bool any = idle_bytes_ > 0;

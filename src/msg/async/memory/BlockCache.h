@@ -9,12 +9,16 @@
 
 #include "msg/Buffer.h"
 #include "msg/Callback.h"
+#include "msg/os/Stripes.h"
 
 namespace msgr {
 
 /// Recycles page-aligned blocks for a stack. The heap would hand large ones back to the kernel, and
 /// each message would pay for faulting its pages in again. A block carries a Registration: a device
 /// pins it when it first needs it, and the pin lasts until the block is freed. Thread-safe.
+///
+/// Each worker has a front that keeps a few small blocks, so that it shares no lock with the other
+/// workers. A block returns to the front that lent it, on whichever thread it is dropped.
 class BlockCache : public std::enable_shared_from_this<BlockCache>,
                    public boost::intrusive::list_base_hook<
                        boost::intrusive::link_mode<boost::intrusive::auto_unlink>> {
@@ -45,6 +49,7 @@ class BlockCache : public std::enable_shared_from_this<BlockCache>,
   /// Frees every idle block, and returns whether there was one.
   bool clear();
   /// Idle blocks may take this many bytes. A returning block that would exceed it causes eviction.
+  /// Each worker's front may hold 1 MiB more.
   void set_idle_limit(size_t bytes);
   /// While true, the owner calls age() by its own clock, and age_all() leaves the cache alone.
   void set_aged_by_owner(bool by_owner) { aged_by_owner_ = by_owner; }
@@ -54,12 +59,14 @@ class BlockCache : public std::enable_shared_from_this<BlockCache>,
   static bool clear_all();
 
  private:
+  struct Front;
   struct Block : detail::Storage, boost::intrusive::slist_base_hook<> {
     Block(Buffer pages, std::weak_ptr<BlockCache> cache);
 
     Buffer memory;
     std::weak_ptr<BlockCache> home;
-    uint64_t idle_since = 0;  // A value of `epoch_`.
+    std::shared_ptr<Front> front;  // The one that it returns to, if any.
+    uint64_t idle_since = 0;       // A value of `epoch_`.
     bool was_lent = false;
   };
   /// Owns idle blocks, newest first. It never allocates, since blocks come back in destructors.
@@ -71,6 +78,9 @@ class BlockCache : public std::enable_shared_from_this<BlockCache>,
   /// Four sizes for each doubling from a page up to the largest size_t.
   static constexpr size_t kSizeClasses = size_t{4} * 52;
 
+  static void release(std::unique_ptr<Block> block);
+  std::unique_ptr<Block> lend(size_t capacity, std::optional<Stock>* on_first_use);
+  void empty_fronts();
   std::unique_ptr<Block> make_block(size_t capacity);
   void take_back(std::unique_ptr<Block> block);
   void count_as_returned(size_t capacity);
@@ -78,8 +88,10 @@ class BlockCache : public std::enable_shared_from_this<BlockCache>,
   /// The caller frees them, once it has let go of the lock.
   void evict_idle_before(uint64_t epoch, FreeList& evicted);
 
+  /// To the rest of the cache, the blocks in a front count as lent.
+  std::array<std::shared_ptr<Front>, ThreadStripe::kCount> fronts_;
   std::atomic<bool> aged_by_owner_ = false;
-  std::mutex mutex_;
+  alignas(kCacheLineBytes) std::mutex mutex_;
   std::array<FreeList, kSizeClasses> free_lists_;
   std::array<Stock, kSizeClasses> stocks_;
   size_t idle_bytes_ = 0;

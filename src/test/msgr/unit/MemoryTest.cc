@@ -8,6 +8,7 @@
 #include "msg/async/memory/Housekeeping.h"
 #include "msg/internal/MessageAccess.h"
 #include "test/msgr/support/Pattern.h"
+#include "test/msgr/unit/OnWorker.h"
 
 namespace msgr::test {
 namespace {
@@ -46,6 +47,36 @@ TEST(BlockCache, ABlockIsReusedOnlyAfterItsLastSlice) {
   EXPECT_NE(stack.allocate(100'000).data(), block);
   slice = {};
   EXPECT_EQ(stack.allocate(99'999).data(), block);
+}
+
+TEST(BlockCache, ABlockReturnsToTheWorkerThatTookItWhoeverDropsIt) {
+  BareStack stack;
+  Buffer lent;
+  on_worker(0, [&] { lent = stack.allocate(4096); });
+  const std::byte* block = std::exchange(lent, {}).data();
+  on_worker(1, [&] { EXPECT_NE(stack.allocate(4096).data(), block); });
+  on_worker(0, [&] { EXPECT_EQ(stack.allocate(4096).data(), block); });
+}
+
+TEST(BlockCache, AWorkersIdleBlocksAgeAndAreClearedLikeOthers) {
+  const auto cache = std::make_shared<BlockCache>();
+  cache->set_aged_by_owner(true);
+  const auto use_a_block = [&] { on_worker(0, [&] { cache->allocate(4096); }); };
+  use_a_block();
+  EXPECT_TRUE(cache->clear());
+  EXPECT_FALSE(cache->has_idle());
+  use_a_block();
+  for (int interval = 0; interval < 3; ++interval) {
+    cache->age();
+  }
+  EXPECT_FALSE(cache->has_idle());
+}
+
+TEST(BlockCache, AWorkersBlockOutlivesTheStack) {
+  Buffer kept;
+  on_worker(0, [&] { kept = BareStack().allocate(4096); });
+  fill_pattern(kept.bytes(), 1);
+  EXPECT_EQ(kept.text(), pattern(4096, 1).text());
 }
 
 TEST(BlockCache, LiveBuffersNeverOverlapAndOutliveTheStack) {
