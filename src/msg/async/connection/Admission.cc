@@ -1,30 +1,44 @@
 #include "msg/async/connection/Admission.h"
 
 namespace msgr {
+namespace {
+
+bool has_own_throttle(const Policy& policy) {
+  return policy.connection_throttle_bytes != 0 || policy.connection_throttle_messages != 0;
+}
+
+std::unique_ptr<Throttle> own_throttle(const Policy& policy) {
+  return has_own_throttle(policy) ? std::make_unique<Throttle>(policy.connection_throttle_bytes,
+                                                               policy.connection_throttle_messages,
+                                                               Throttle::Users::one_connection)
+                                  : nullptr;
+}
+
+}  // namespace
 
 /// Lives as long as any message that was charged to it.
 class Admission::Throttles final : public ReceiveAccount {
  public:
   explicit Throttles(const PeerRules& rules)
-      : own(rules.policy.connection_throttle_bytes, rules.policy.connection_throttle_messages),
-        type(rules.throttle) {}
+      : own(own_throttle(rules.policy)), type(rules.throttle) {}
 
   void refund(uint64_t bytes) override {
     if (type) {
       type->give_back(bytes);
     }
-    own.give_back(bytes);
+    if (own) {
+      own->give_back(bytes);
+    }
   }
 
-  Throttle own;
+  const std::unique_ptr<Throttle> own;
   const std::shared_ptr<Throttle> type;
 };
 
 Admission::Admission(MessengerCore& core, const std::weak_ptr<RoomWaiter>& waiter,
                      const PeerRules& rules)
     : core_(core), waiter_(waiter) {
-  if (rules.throttle || rules.policy.connection_throttle_bytes != 0 ||
-      rules.policy.connection_throttle_messages != 0) {
+  if (rules.throttle || has_own_throttle(rules.policy)) {
     account_ = std::make_shared<Throttles>(rules);
   }
   for (const uint64_t limit : {rules.policy.throttle_bytes, rules.policy.connection_throttle_bytes,
@@ -40,7 +54,7 @@ Obstacle Admission::take_throttles(uint64_t bytes) {
   Throttle* budget = bytes <= core_.settings.receive_budget_bytes / kOrdinaryShare
                          ? &core_.ordinary_receive_budget
                          : &core_.huge_receive_budget;
-  steps_ = {account_ ? &account_->own : nullptr, account_ ? account_->type.get() : nullptr,
+  steps_ = {account_ ? account_->own.get() : nullptr, account_ ? account_->type.get() : nullptr,
             bytes > kUnbudgetedBytes ? budget : nullptr};
   bytes_ = bytes;
   for (; taken_ < steps_.size(); ++taken_) {

@@ -2,6 +2,36 @@
 
 namespace msgr {
 
+uint64_t SendBudget::bytes() const {
+  const std::lock_guard lock(mutex_);
+  return std::max<int64_t>(bytes_.load() - static_cast<int64_t>(leases_.unused().bytes), 0);
+}
+
+bool SendBudget::take_shared(Request request) {
+  const auto cost = static_cast<int64_t>(request.cost);
+  const Room lease{Leases::size_for({static_cast<uint64_t>(max_bytes_)}).bytes};
+  if (request.cost <= lease.bytes &&
+      bytes_.load() + static_cast<int64_t>(lease.bytes) <= max_bytes_ / 2) {
+    const std::lock_guard lock(mutex_);
+    if (line_.empty()) {
+      take_regardless(leases_.renew(lease).bytes);
+    }
+  }
+  if (bytes_.load() + cost > open_bytes() && leases_.is_open()) {
+    const std::lock_guard lock(mutex_);
+    recall_leases();
+  }
+  int64_t used = bytes_.load();
+  while (used + cost <= open_bytes() || used <= most_used(request)) {
+    if (bytes_.compare_exchange_weak(used, used + cost)) {
+      return true;
+    }
+  }
+  return false;
+}
+
+void SendBudget::recall_leases() { bytes_ -= static_cast<int64_t>(leases_.recall().bytes); }
+
 int64_t SendBudget::most_used(Request request) const {
   constexpr int64_t kSharesOfWhatIsFree = 16;
   if (request.held + request.cost <= floor_bytes()) {
@@ -18,6 +48,7 @@ int64_t SendBudget::most_used(Request request) const {
 bool SendBudget::has_room(Request request, const std::weak_ptr<RoomWaiter>& waiter) {
   const int64_t fits_at = most_used(request);
   std::unique_lock lock(mutex_);
+  recall_leases();
   line_.leave(waiter);
   // Join the line before checking, so that a give_back() right after the check wakes the waiter.
   line_.join({.waiter = waiter, .rank = -fits_at});

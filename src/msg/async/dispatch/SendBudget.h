@@ -6,6 +6,7 @@
 #include <mutex>
 
 #include "msg/Time.h"
+#include "msg/async/dispatch/Leases.h"
 #include "msg/async/dispatch/WaitLine.h"
 
 namespace msgr {
@@ -58,7 +59,8 @@ class SendBudget {
       : max_bytes_(static_cast<int64_t>(std::min(max_bytes, kLargestLimit))),
         overdraft_(max_bytes / 4) {}
 
-  uint64_t bytes() const { return bytes_.load(); }
+  /// Exact unless messages are being queued at that moment.
+  uint64_t bytes() const;
   /// What a connection may hold whatever the others do.
   uint64_t floor_bytes() const { return max_bytes_ / kFloorsInLimit; }
   /// A connection that holds no more than this is not to blame for a shortage: when most of the
@@ -67,20 +69,11 @@ class SendBudget {
     return max_bytes_ / std::max<uint64_t>(kHarmlessShare, 2 * connections);
   }
 
-  bool try_take(Request request) {
-    int64_t used = bytes_.load(std::memory_order_relaxed);
-    while (used + static_cast<int64_t>(request.cost) <= open_bytes() ||
-           used <= most_used(request)) {
-      if (bytes_.compare_exchange_weak(used, used + static_cast<int64_t>(request.cost))) {
-        return true;
-      }
-    }
-    return false;
-  }
+  bool try_take(Request request) { return leases_.take({request.cost}) || take_shared(request); }
   void take_regardless(uint64_t bytes) { bytes_.fetch_add(static_cast<int64_t>(bytes)); }
   void give_back(uint64_t bytes) {
-    const auto amount = static_cast<int64_t>(bytes);
-    if (bytes_.fetch_sub(amount) - amount <= first_fits_at_.load()) {
+    const auto amount = static_cast<int64_t>(leases_.give_back({bytes}).bytes);
+    if (amount != 0 && bytes_.fetch_sub(amount) - amount <= first_fits_at_.load()) {
       wake_first();
     }
   }
@@ -112,13 +105,16 @@ class SendBudget {
   static constexpr uint64_t kHarmlessShare = 256;
 
   int64_t open_bytes() const { return max_bytes_ - max_bytes_ / 4; }
+  bool take_shared(Request request);
+  void recall_leases();
   /// The highest bytes() at which the request still fits.
   int64_t most_used(Request request) const;
   void wake_first();
   void on_line_changed();
 
   const int64_t max_bytes_;
-  std::atomic<int64_t> bytes_ = 0;
+  Leases leases_;                            // Open only while nobody is in `line_`.
+  std::atomic<int64_t> bytes_ = 0;           // With the leases.
   std::atomic<int64_t> first_fits_at_ = -1;  // most_used() of the first in line.
   std::atomic<TimePoint> last_shortage_ = TimePoint::min();
   std::atomic<int> connected_waiters_ = 0;

@@ -4,6 +4,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <utility>
 
 namespace msgr {
@@ -54,12 +55,19 @@ class WaitLine {
     }
   }
 
-  void leave(const std::weak_ptr<RoomWaiter>& waiter) {
-    if (const auto found = keys_.find(waiter); found != keys_.end()) {
-      const Key key = found->second;
-      keys_.erase(found);
-      places_.erase(key);
+  /// Returns the waiter's `bytes`, if it was in line.
+  std::optional<uint64_t> leave(const std::weak_ptr<RoomWaiter>& waiter) {
+    const auto found = keys_.find(waiter);
+    if (found == keys_.end()) {
+      return std::nullopt;
     }
+    return places_.extract(keys_.extract(found).mapped()).mapped().bytes;
+  }
+
+  /// Allocates nothing. Nobody may join() `other`, or the tickets would clash.
+  void move_first_to(WaitLine& other) {
+    other.keys_.insert(keys_.extract(first().waiter));
+    other.places_.insert(places_.extract(places_.begin()));
   }
 
  private:

@@ -6,6 +6,7 @@
 #include "msg/async/dispatch/SendAccount.h"
 #include "msg/async/protocol/SendWatch.h"
 #include "test/msgr/unit/CountingWaiter.h"
+#include "test/msgr/unit/OnWorker.h"
 
 namespace msgr::test {
 namespace {
@@ -30,6 +31,25 @@ class SharedSendBudget : public testing::Test {
   SendBudget budget_{kBudgetBytes};
   std::deque<BudgetUser> users_;
 };
+
+TEST_F(SharedSendBudget, IdleWorkersLeasesNeitherShowNorCostOthersRoom) {
+  for (size_t worker = 0; worker < 8; ++worker) {
+    on_worker(worker, [&user = add()] {
+      EXPECT_FALSE(user.account.take({1000}));
+      user.account.give_back({1000});
+    });
+  }
+  EXPECT_EQ(budget_.bytes(), 0U);
+  BudgetUser& holder = add();
+  ASSERT_FALSE(holder.account.take({1000}));
+  BudgetUser& waiter = add();
+  ASSERT_TRUE(waiter.account.take({kBudgetBytes}));
+  ASSERT_FALSE(waiter.finds_room());
+  on_worker(0, [&] { holder.account.give_back({1000}); });
+  EXPECT_EQ(waiter.waiter->wakes, 1);
+  EXPECT_TRUE(waiter.finds_room());
+  EXPECT_FALSE(waiter.account.take({kBudgetBytes}));
+}
 
 TEST_F(SharedSendBudget, OneConnectionCannotTakeTheLastQuarter) {
   BudgetUser& greedy = add();
