@@ -252,6 +252,10 @@ void PosixSocket::receive_into(BufferList destination) {
   if (destination.size() >= kDirectReadBytes) {
     scratch_limit_ = kScratchTailBytes;
   }
+  if (destination.size() >= WakeThreshold::kLeastDestinationBytes && !wake_threshold_ &&
+      tcp_->may_gather_input && state_ == State::open && WakeThreshold::suits(handle_)) {
+    wake_threshold_ = std::make_unique<WakeThreshold>(worker_, handle_);
+  }
   delivery_.receive_into(std::move(destination));
 }
 
@@ -278,6 +282,12 @@ bool PosixSocket::receive() {
   }
   size_t total = 0;
   while (delivery_.is_ready() && total < kTcpReceiveBytesPerTurn && read_once(total)) {
+  }
+  if (wake_threshold_ && total > 0) {
+    wake_threshold_->await(delivery_.destination().size());
+    if (delivery_.destination().empty()) {
+      wake_threshold_.reset();
+    }
   }
   if (delivery_.is_ready()) {
     await_input(total > 0);
@@ -397,6 +407,7 @@ void PosixSocket::close() {
     commons_->latest_reader = nullptr;
   }
   polling_.reset();
+  wake_threshold_.reset();
   watch_.reset();
   handle_.hang_up();
   delivery_.stop();

@@ -5,6 +5,7 @@
 #include "msg/async/SocketDelivery.h"
 #include "msg/async/posix/TcpContext.h"
 #include "msg/async/posix/UnsentLimit.h"
+#include "msg/async/posix/WakeThreshold.h"
 
 namespace msgr {
 
@@ -57,7 +58,8 @@ class PosixSocket final : public ConnectedSocket, private Poller {
   std::unique_ptr<Watch> watch_;
   /// While set, the socket is read in every loop turn, without waiting for `watch_`.
   std::unique_ptr<PollHook> polling_;
-  unsigned empty_polls_ = 0;
+  /// Only while a long destination is being filled.
+  std::unique_ptr<WakeThreshold> wake_threshold_;
   /// A method may not raise an event, so it schedules this to raise it at the end of the turn.
   std::unique_ptr<Deferred> catch_up_;
   SocketAddress local_;
@@ -66,6 +68,7 @@ class PosixSocket final : public ConnectedSocket, private Poller {
   State state_;
   bool sending_ = true;
   bool awaiting_writable_ = false;
+  unsigned empty_polls_ = 0;
   UnsentLimit unsent_limit_{tcp_->least_unsent_bytes};
   /// When the kernel last refused bytes, until it takes more.
   std::optional<TimePoint> full_since_;

@@ -18,9 +18,7 @@ class PosixStack final : public NetworkStack {
     return std::make_unique<PosixSocket>(tcp_, worker, options);
   }
 
-  StackStats stats() const override {
-    return {.copied_bytes = tcp_->copied_bytes.load(std::memory_order_relaxed)};
-  }
+  StackStats stats() const override { return {.copied_bytes = tcp_->copied_bytes()}; }
 
   bool is_plain_tcp() const override { return true; }
 

@@ -28,6 +28,7 @@ TcpContext::TcpContext(const StackContext& context)
       listen_backlog(static_cast<int>(context.config.get_uint("ms_tcp_listen_backlog"))),
       workers_spin(context.config.get_uint("ms_async_polling_us") > 0),
       least_unsent_bytes(static_cast<int>(context.config.get_uint("ms_tcp_notsent_lowat"))),
+      may_gather_input(!workers_spin && context.config.get_uint("ms_tcp_rcvbuf") == 0),
       no_delay_(context.config.get_bool("ms_tcp_nodelay")),
       receive_buffer_bytes_(static_cast<int>(context.config.get_uint("ms_tcp_rcvbuf"))),
       // The byte's two low bits are for congestion notices.

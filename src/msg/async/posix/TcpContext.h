@@ -6,6 +6,7 @@
 
 #include "msg/async/Stack.h"
 #include "msg/os/SocketHandle.h"
+#include "msg/os/Stripes.h"
 
 namespace msgr {
 
@@ -31,19 +32,26 @@ class TcpContext {
   Result<SocketHandle> open(const SocketAddress& address, std::string_view action) const;
 
   TcpCommons& commons_of(const Worker& worker);
-  void count_copy(size_t size) { copied_bytes.fetch_add(size, std::memory_order_relaxed); }
+  void count_copy(size_t size) { copied_bytes_.own().fetch_add(size, std::memory_order_relaxed); }
+  uint64_t copied_bytes() const {
+    uint64_t total = 0;
+    copied_bytes_.for_each([&total](const std::atomic<uint64_t>& part) { total += part; });
+    return total;
+  }
 
   const Logger log;
   const int listen_backlog;
   const bool workers_spin;
   const int least_unsent_bytes;
-  std::atomic<uint64_t> copied_bytes = 0;
+  /// See WakeThreshold. It would not help a worker that spins, and would crowd a fixed buffer.
+  const bool may_gather_input;
 
  private:
   const bool no_delay_;
   const int receive_buffer_bytes_;
   const int traffic_class_;
 
+  Striped<std::atomic<uint64_t>> copied_bytes_;
   std::mutex mutex_;
   std::map<const Worker*, TcpCommons> commons_;
 };

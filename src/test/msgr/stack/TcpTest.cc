@@ -102,6 +102,38 @@ TEST_F(Tcp, TheOptionsReachBothEnds) {
   }
 }
 
+TEST_F(Tcp, TheStartOfALongDestinationIsReportedThoughTheRestNeverComes) {
+  const auto [dialled, accepted] = link_up();
+  accepted.receive_into(Buffer::allocate(4_MiB));
+  for (size_t sent = 100; sent <= 300; sent += 100) {
+    dialled.send(pattern(100, 1));
+    ASSERT_TRUE(eventually([&, &receiver = accepted] { return receiver.placed_bytes() == sent; }));
+  }
+}
+
+TEST_F(Tcp, AWakeThresholdStaysBelowWhatIsMissingAndLapses) {
+  const SocketHandle handle(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  const auto threshold_bytes = [&handle] {
+    int value = 0;
+    socklen_t length = sizeof value;
+    getsockopt(handle.get(), SOL_SOCKET, SO_RCVLOWAT, &value, &length);
+    return static_cast<size_t>(value);
+  };
+  std::optional<WakeThreshold> threshold;
+  run_on(server.worker(), [&] {
+    threshold.emplace(server.worker(), handle);
+    for (const auto& [missing, expected] : {std::pair<size_t, size_t>{4_MiB, 1_MiB},
+                                            {512_KiB, 384_KiB},
+                                            {200_KiB, 1},
+                                            {4_MiB, 1_MiB}}) {
+      threshold->await(missing);
+      EXPECT_EQ(threshold_bytes(), expected);
+    }
+  });
+  EXPECT_TRUE(eventually([&] { return threshold_bytes() == 1; }));
+  run_on(server.worker(), [&] { threshold.reset(); });
+}
+
 TEST(UnsentLimit, FollowsTheLinksRateBothWays) {
   UnsentLimit limit(128 << 10);
   const auto settle_at = [&limit](int64_t bytes_per_microsecond) {
