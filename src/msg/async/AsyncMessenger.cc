@@ -1,3 +1,5 @@
+#include <sched.h>
+
 #include <algorithm>
 #include <stdexcept>
 #include <utility>
@@ -383,6 +385,15 @@ class AsyncMessenger final : public Messenger {
                                          monitoring::options_json(table, stack_types));
   }
 
+  /// Without a core to spare, a spinning dispatch thread would hold up the workers that feed it.
+  Duration dispatch_polling() const {
+    cpu_set_t cores;
+    const bool has_a_core = sched_getaffinity(0, sizeof cores, &cores) == 0 &&
+                            static_cast<size_t>(CPU_COUNT(&cores)) >= core_->slots.size() + 2;
+    return std::chrono::microseconds(
+        has_a_core ? parts_->pool->config().get_uint("ms_async_polling_us") : 0);
+  }
+
   Error start_dispatching() {
     DispatchQueue::Deliver deliver = AsyncConnection::dispatch_queued;
     if (parts_->pool->has_threads()) {
@@ -390,7 +401,7 @@ class AsyncMessenger final : public Messenger {
           [queue = core_->dispatch_queue, inbox = std::make_shared<Inbox>()](Task halt) {
             queue->push_event(*inbox, halt);
           });
-      return core_->dispatch_queue->start(std::move(deliver));
+      return core_->dispatch_queue->start(std::move(deliver), dispatch_polling());
     }
     core_->dispatch_queue->start_on(core_->slots.front().worker, std::move(deliver));
     return {};

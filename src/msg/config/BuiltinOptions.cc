@@ -19,7 +19,8 @@ std::span<const Option> builtin_options() {
       {"ms_async_affinity_cores", text, "",
        "The cores that workers are pinned to in turn, such as 0,2,4-7; empty leaves them free."},
       {"ms_async_polling_us", integer, "0",
-       "Microseconds that a worker spins after its last work before it sleeps.", 0, 1e7},
+       "Microseconds that a worker spins after its last work before it sleeps. The dispatch "
+       "thread does so too after a message, if the process has two more cores than workers.", 0, 1e7},
       {.name = "ms_log_level", .default_value = "warning",
        .help = "The least severe level that is logged.", .choices = "debug info warning error"},
       {"mon_host", text, "",

@@ -20,10 +20,11 @@ uint8_t priority_of(const Message& message) {
 
 }  // namespace
 
-Error DispatchQueue::start(Deliver deliver) {
+Error DispatchQueue::start(Deliver deliver, Duration polling) {
   const Lock lock(mutex_);
   deliver_ = std::move(deliver);
-  Result<std::thread> thread = start_quiet_thread("msgr-dispatch", [this] { run_thread(); });
+  Result<std::thread> thread =
+      start_quiet_thread("msgr-dispatch", [this, polling] { run_thread(polling); });
   if (!thread) {
     deliver_ = {};
     return thread.error();
@@ -207,8 +208,9 @@ bool DispatchQueue::run_one(Lock& lock) {
   return true;
 }
 
-void DispatchQueue::run_thread() {
+void DispatchQueue::run_thread(Duration polling) {
   Lock lock(mutex_);
+  uint64_t picks_at_last_wait = 0;
   while (true) {
     if (run_one(lock)) {
       continue;
@@ -217,10 +219,22 @@ void DispatchQueue::run_thread() {
       break;
     }
     idle_ = true;
+    // Not after mere events, or it would take a core from a daemon that uses only fast dispatch.
+    if (std::exchange(picks_at_last_wait, picks_) != picks_ && polling > Duration::zero()) {
+      poll_for(polling, lock);
+    }
     work_arrived_.wait(lock, [this] { return !idle_; });
   }
   stopped_ = true;
   has_stopped_.notify_all();
+}
+
+void DispatchQueue::poll_for(Duration polling, Lock& lock) {
+  lock.unlock();
+  const TimePoint end = std::chrono::steady_clock::now() + polling;
+  while (idle_ && std::chrono::steady_clock::now() < end) {
+  }
+  lock.lock();
 }
 
 void DispatchQueue::run_on_worker() {
@@ -243,9 +257,10 @@ void DispatchQueue::add_bytes(int64_t change) {
 }
 
 void DispatchQueue::signal(Lock lock) {
-  if (stopped_ || !std::exchange(idle_, false)) {
+  if (stopped_ || !idle_) {
     return;
   }
+  idle_ = false;
   lock.unlock();
   if (worker_) {
     worker_->post([self = shared_from_this()] { self->run_on_worker(); });

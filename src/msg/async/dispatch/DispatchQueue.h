@@ -52,8 +52,9 @@ class DispatchQueue : public std::enable_shared_from_this<DispatchQueue> {
   /// `max_bytes` of 0 is no limit.
   explicit DispatchQueue(uint64_t max_bytes) : max_bytes_(max_bytes) {}
 
-  /// Runs on a thread of its own, which blocks signals.
-  Error start(Deliver deliver);
+  /// Runs on a thread of its own, which blocks signals. After a message, the thread looks for the
+  /// next for `polling` before it sleeps.
+  Error start(Deliver deliver, Duration polling = {});
   /// Runs on `worker`, with no thread.
   void start_on(std::shared_ptr<Worker> worker, Deliver deliver);
 
@@ -95,7 +96,8 @@ class DispatchQueue : public std::enable_shared_from_this<DispatchQueue> {
   void unpark(Inbox& inbox);
   Ring* next_ring();
   bool run_one(Lock& lock);
-  void run_thread();
+  void run_thread(Duration polling);
+  void poll_for(Duration polling, Lock& lock);
   void run_on_worker();
   void add_bytes(int64_t change);
   void signal(Lock lock);
@@ -109,7 +111,8 @@ class DispatchQueue : public std::enable_shared_from_this<DispatchQueue> {
   std::condition_variable work_arrived_;
   std::condition_variable has_stopped_;
   std::thread thread_;
-  bool idle_ = false;  // The thread sleeps, or no run is posted to the worker.
+  /// The thread waits, or no run is posted to the worker. Written under the mutex.
+  std::atomic<bool> idle_ = false;
   bool finishing_ = false;
   bool stopped_ = false;
 

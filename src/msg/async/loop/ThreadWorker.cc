@@ -7,7 +7,6 @@
 #include <atomic>
 #include <mutex>
 #include <random>
-#include <thread>
 #include <vector>
 
 #include "msg/async/loop/Reactor.h"
@@ -108,9 +107,7 @@ class LoopThread final : public ThreadWorker {
     }
   }
 
-  bool is_current() const override {
-    return thread_id_.load(std::memory_order_relaxed) == std::this_thread::get_id();
-  }
+  bool is_current() const override { return current_ == this; }
 
   TimePoint now() const override { return std::chrono::steady_clock::now(); }
   std::chrono::system_clock::time_point wall_clock() const override {
@@ -151,6 +148,9 @@ class LoopThread final : public ThreadWorker {
   /// while they have nothing to say.
   static constexpr Duration kShortestCheckInterval = std::chrono::microseconds(4);
   static constexpr Duration kLongestCheckInterval = std::chrono::microseconds(64);
+  /// A spinning loop notices work sooner if it spends its time on the pollers, and not on the
+  /// clock.
+  static constexpr unsigned kPollsInIdleTurn = 16;
   static constexpr size_t kMaxThreadNameBytes = 15;
 
   /// Only the first caller to find the worker asleep pays for a system call.
@@ -164,7 +164,7 @@ class LoopThread final : public ThreadWorker {
   }
 
   void run() {
-    thread_id_ = std::this_thread::get_id();
+    current_ = this;
     pthread_setname_np(pthread_self(), options_.name.substr(0, kMaxThreadNameBytes).c_str());
     housekeeping_ = scheduler_.make_timer([this] {
       release_idle_memory(now());
@@ -190,15 +190,15 @@ class LoopThread final : public ThreadWorker {
                                            : std::min(2 * check_interval, kLongestCheckInterval);
         last_check = began;
       }
-      worked = run_turn(began);
+      worked = run_turn(began, spins && !worked ? kPollsInIdleTurn : 1);
       const bool keeps_spinning = spins && (worked || began - last_work < options_.polling);
       slept = !finished_ && !keeps_spinning && try_to_sleep(began);
     }
-    thread_id_ = std::thread::id();
+    current_ = nullptr;
   }
 
   /// Returns whether there was any work.
-  bool run_turn(TimePoint began) {
+  bool run_turn(TimePoint began, unsigned most_polls) {
     if (has_mail_.load(std::memory_order_relaxed)) {
       const std::lock_guard lock(mutex_);
       has_mail_.store(false, std::memory_order_relaxed);
@@ -213,7 +213,10 @@ class LoopThread final : public ThreadWorker {
     }
     running_.clear();
     worked |= reactor_->run_ready();
-    pollers_busy_ = scheduler_.run_pollers();
+    do {
+      pollers_busy_ = scheduler_.run_pollers();
+    } while (--most_polls > 0 && !pollers_busy_ && !worked &&
+             !has_mail_.load(std::memory_order_relaxed));
     worked |= pollers_busy_;
     worked |= scheduler_.run_timers();
     worked |= scheduler_.run_deferred();
@@ -241,8 +244,8 @@ class LoopThread final : public ThreadWorker {
     return true;
   }
 
+  static inline thread_local const LoopThread* current_ = nullptr;
   const ThreadWorkerOptions options_;
-  std::atomic<std::thread::id> thread_id_;
 
   std::mutex lifecycle_mutex_;
   std::optional<pthread_t> thread_;

@@ -1,4 +1,5 @@
 #include <gtest/gtest.h>
+#include <sys/resource.h>
 
 #include <array>
 
@@ -128,6 +129,32 @@ TEST_F(Dispatching, APausedInboxNeitherRunsNorTakesRoomFromOthers) {
   EXPECT_EQ(run(), "1");
   queue_->discard(inboxes_[0]);
   EXPECT_EQ(queue_->bytes() + queue_->messages(), 0U);
+}
+
+TEST(DispatchThread, WhilePollingItTakesMessagesWithoutSleepingAndStillFinishes) {
+  std::atomic<int> delivered = 0;
+  std::array<long, 20> sleeps{};
+  const auto queue = std::make_shared<DispatchQueue>(0);
+  const auto deliver = [&](MessagePtr /*message*/) {
+    rusage usage{};
+    getrusage(RUSAGE_THREAD, &usage);
+    sleeps.at(delivered) = usage.ru_nvcsw;
+    ++delivered;
+  };
+  ASSERT_FALSE(queue->start(deliver, std::chrono::hours(1)));
+  Inbox inbox;
+  for (int sent = 1; sent <= std::ssize(sleeps); ++sent) {
+    MessageQueue one;
+    one.push_back(make_message(0));
+    queue->push(inbox, std::move(one));
+    while (delivered < sent) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    }
+  }
+  queue->finish();
+  queue->wait_until_stopped();
+  // It may wait for the mutex now and then. Without polling it sleeps before every message.
+  EXPECT_LT(sleeps.back() - sleeps.front(), std::ssize(sleeps) - 1);
 }
 
 }  // namespace
