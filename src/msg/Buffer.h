@@ -172,6 +172,8 @@ class MSGR_API BufferList {
   bool operator==(const BufferList& other) const;
 
  private:
+  friend struct BufferAccess;
+
   struct Many {
     ~Many();  // Out of line, which keeps the destructor of a list small enough to inline.
     std::vector<Buffer> buffers;

@@ -8,8 +8,9 @@ set_target_properties(msgr_objects PROPERTIES
   CXX_VISIBILITY_PRESET hidden
   VISIBILITY_INLINES_HIDDEN ON)
 
-# Or no exported function could be inlined within the library.
-target_compile_options(msgr_objects PRIVATE -fno-semantic-interposition)
+# Or no exported function could be inlined within the library, and each of a message's calls into
+# ISA-L and the C library would take one more jump.
+target_compile_options(msgr_objects PRIVATE -fno-semantic-interposition -fno-plt)
 
 set(MSGR_DEPENDENCIES fmt::fmt OpenSSL::SSL OpenSSL::Crypto PkgConfig::ISAL Threads::Threads)
 target_link_libraries(msgr_objects PUBLIC ${MSGR_DEPENDENCIES} Boost::headers)

@@ -1,4 +1,5 @@
 #include <array>
+#include <cstring>
 #include <new>
 
 #include "msg/internal/BufferAccess.h"
@@ -26,16 +27,44 @@ static_assert(sizeof(Envelope) % alignof(Message) == 0);
 
 Envelope& envelope_of(void* message) { return *(static_cast<Envelope*>(message) - 1); }
 
+/// The envelope holds no account by now, so its destructor has nothing to do.
 template <bool Cached>
 void destroy_envelope(detail::Storage* storage) {
-  auto* envelope = static_cast<Envelope*>(storage);
-  envelope->refund();
   if (!Cached) {
-    FreedBytes::add(envelope->size_bytes + envelope->overhead_bytes);
+    FreedBytes::add(storage->size_bytes + storage->overhead_bytes);
   }
-  envelope->~Envelope();
-  Cached ? EnvelopeCache::give_back(envelope) : ::operator delete(envelope);
+  Cached ? EnvelopeCache::give_back(storage) : ::operator delete(storage);
 }
+
+template <bool Cached>
+void refund_and_destroy(detail::Storage* storage) {
+  static_cast<Envelope*>(storage)->refund();
+  destroy_envelope<Cached>(storage);
+}
+
+/// A piece of a section in memory of its own, which keeps its message's charge until it is gone.
+struct ChargedPiece : detail::Storage {
+  ChargedPiece(const Buffer& piece, Envelope& charged) : envelope(charged) {
+    BufferAccess::set_footprint(
+        *this, BufferAccess::is_sole_owner(piece) ? piece.size() : 0,
+        BufferAccess::overhead_of(piece) + heap_bytes(EnvelopeCache::kBlockBytes));
+    memory = piece;
+    registration = piece.registration();
+    envelope.retain();
+    destroy = [](Storage* storage) {
+      auto* self = static_cast<ChargedPiece*>(storage);
+      Envelope& last = self->envelope;
+      self->~ChargedPiece();
+      EnvelopeCache::give_back(self);
+      last.release();
+    };
+  }
+
+  Buffer memory;
+  Envelope& envelope;
+};
+
+static_assert(sizeof(ChargedPiece) <= EnvelopeCache::kBlockBytes);
 
 constexpr size_t word_aligned(size_t size) { return (size + 7) & ~size_t{7}; }
 
@@ -65,7 +94,10 @@ inline size_t piece_overhead(const Buffer& piece, const Envelope& envelope) {
 
 }  // namespace
 
-MessagePtr MessageAccess::make(size_t front_bytes, size_t middle_bytes, size_t data_bytes) {
+/// Calls `fill(section)` for each inline section in turn.
+[[gnu::always_inline]] inline MessagePtr MessageAccess::make(size_t front_bytes,
+                                                             size_t middle_bytes, size_t data_bytes,
+                                                             auto fill) {
   const size_t size = sizeof(Envelope) + sizeof(Message) + word_aligned(front_bytes) +
                       word_aligned(middle_bytes) + data_bytes;
   const bool cached = size <= EnvelopeCache::kBlockBytes;
@@ -79,20 +111,33 @@ MessagePtr MessageAccess::make(size_t front_bytes, size_t middle_bytes, size_t d
   MessagePtr message(::new (envelope + 1) Message);
   message->overhead_bytes_ = envelope->overhead_bytes;
 
+  auto* front = reinterpret_cast<std::byte*>(message.get() + 1);
+  std::byte* middle = front + word_aligned(front_bytes);
+  std::byte* data = middle + word_aligned(middle_bytes);
   size_t references = 1;
-  auto* next = reinterpret_cast<std::byte*>(message.get() + 1);
-  const auto carve = [&](BufferList& section, size_t bytes) {
-    if (bytes > 0) {
+  const auto carve = [&](BufferList& section, MutableBytes bytes) {
+    if (!bytes.empty()) {
       ++references;
-      section.append(BufferAccess::adopt(envelope, {next, bytes}));
-      next += word_aligned(bytes);
+      BufferAccess::adopt_as_only_piece(section, envelope, bytes);
+      fill(bytes);
     }
   };
-  carve(message->front, front_bytes);
-  carve(message->middle, middle_bytes);
-  carve(message->data, data_bytes);
+  carve(message->front, {front, front_bytes});
+  carve(message->middle, {middle, middle_bytes});
+  carve(message->data, {data, data_bytes});
   envelope->references.store(references, std::memory_order_relaxed);
   return message;
+}
+
+MessagePtr MessageAccess::make(size_t front_bytes, size_t middle_bytes, size_t data_bytes) {
+  return make(front_bytes, middle_bytes, data_bytes, [](MutableBytes /*section*/) {});
+}
+
+[[gnu::flatten]] MessagePtr MessageAccess::copy_of(const std::byte* sections, size_t front_bytes,
+                                                   size_t middle_bytes, size_t data_bytes) {
+  return make(front_bytes, middle_bytes, data_bytes, [&sections](MutableBytes section) {
+    std::memcpy(section.data(), std::exchange(sections, sections + section.size()), section.size());
+  });
 }
 
 uint64_t MessageAccess::weigh(Message& message) {
@@ -108,6 +153,8 @@ void MessageAccess::charge(Message& message, std::shared_ptr<ReceiveAccount> acc
   Envelope& envelope = envelope_of(&message);
   envelope.account = std::move(account);
   envelope.charged_bytes = bytes;
+  envelope.destroy = envelope.destroy == destroy_envelope<true> ? refund_and_destroy<true>
+                                                                : refund_and_destroy<false>;
 }
 
 BufferList MessageAccess::share_charge(Message& message, BufferList section) {
@@ -115,11 +162,10 @@ BufferList MessageAccess::share_charge(Message& message, BufferList section) {
   if (!envelope.account) {
     return section;
   }
-  envelope.retain();
-  const Buffer hold = BufferAccess::adopt(&envelope, {});
   BufferList shared;
-  for (const Buffer& buffer : section.buffers()) {
-    shared.append(buffer.with_release([hold] {}));
+  for (const Buffer& piece : section.buffers()) {
+    shared.append(BufferAccess::adopt(new (EnvelopeCache::take()) ChargedPiece(piece, envelope),
+                                      piece.bytes()));
   }
   return shared;
 }

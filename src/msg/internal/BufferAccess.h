@@ -10,6 +10,16 @@ namespace msgr {
 struct BufferAccess {
   /// Takes over one reference to `storage`.
   static Buffer adopt(detail::Storage* storage, MutableBytes bytes) { return {storage, bytes}; }
+  /// The same, into a list that has never held anything. `bytes` is not empty.
+  static void adopt_as_only_piece(BufferList& list, detail::Storage* storage, MutableBytes bytes) {
+    list.only_.storage_ = storage;
+    list.only_.bytes_ = bytes;
+    list.size_ = bytes.size();
+  }
+  /// Null if the list has ever had several.
+  static const Buffer* only_piece(const BufferList& list) {
+    return list.many_ ? nullptr : &list.only_;
+  }
   static const detail::Storage* storage_of(const Buffer& buffer) { return buffer.storage_; }
   static bool is_sole_owner(const Buffer& buffer) {
     return buffer.storage_->references.load(std::memory_order_acquire) == 1;

@@ -3,6 +3,7 @@
 #include <array>
 #include <cstddef>
 #include <new>
+#include <utility>
 
 #include "msg/os/Heap.h"
 
@@ -29,11 +30,10 @@ class EnvelopeCache {
 
   static void give_back(void* block) {
     FreeBlocks& cache = free_;
-    if (cache.count < cache.capacity || (!cache.opened && open())) {
+    if (cache.count < cache.capacity) {
       cache.items[cache.count++] = block;
     } else {
-      FreedBytes::add(kBlockBytes);
-      ::operator delete(block);
+      open_or_free(block);
     }
   }
 
@@ -61,11 +61,15 @@ class EnvelopeCache {
     }
   };
 
-  static bool open() {
-    static thread_local const FreeAtThreadEnd cleanup;
-    free_.opened = true;
-    free_.capacity = kCapacity;
-    return kCapacity > 0;
+  [[gnu::noinline]] static void open_or_free(void* block) {
+    if (!std::exchange(free_.opened, true) && kCapacity > 0) {
+      static thread_local const FreeAtThreadEnd cleanup;
+      free_.capacity = kCapacity;
+      free_.items[free_.count++] = block;
+    } else {
+      FreedBytes::add(kBlockBytes);
+      ::operator delete(block);
+    }
   }
 
   static inline thread_local FreeBlocks free_{};

@@ -18,9 +18,12 @@ struct MessageAccess {
 
   /// A message whose sections have the given sizes, in the same allocation as itself.
   static MessagePtr make(size_t front_bytes, size_t middle_bytes, size_t data_bytes);
+  /// The same, filled from `sections`, where the three lie one after another.
+  static MessagePtr copy_of(const std::byte* sections, size_t front_bytes, size_t middle_bytes,
+                            size_t data_bytes);
 
-  /// The refund is made when the message, its inline sections and those from share_charge() are
-  /// all gone.
+  /// Call it once. The refund is made when the message, its inline sections and those from
+  /// share_charge() are all gone.
   static void charge(Message& message, std::shared_ptr<ReceiveAccount> account, uint64_t bytes);
   /// Returns the same bytes in buffers that keep the message's charge until they are gone.
   static BufferList share_charge(Message& message, BufferList section);
@@ -35,6 +38,9 @@ struct MessageAccess {
   }
   static void set_received_at(Message& message, TimePoint time) { message.received_at_ = time; }
   static void set_dispatched_at(Message& message, TimePoint time) { message.dispatched_at_ = time; }
+
+ private:
+  static MessagePtr make(size_t front_bytes, size_t middle_bytes, size_t data_bytes, auto fill);
 };
 
 inline detail::Bookkeeping& notes(Message& message) { return MessageAccess::notes(message); }

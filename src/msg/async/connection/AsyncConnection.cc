@@ -147,49 +147,50 @@ void AsyncConnection::submit_or_refuse(Completion action) {
 }
 
 SendResult AsyncConnection::send_message(MessagePtr message, SendOptions options) {
-  const auto refuse = [&message](Error error) {
-    return SendResult{std::move(error), std::move(message)};
-  };
-  if (!message) {
-    return refuse({Errc::invalid_argument, "there is no message to send"});
+  if (!message || core_->fork_guard->in_child() || status_.refusing_sends ||
+      message->size() > core_->settings.max_message_bytes) {
+    return {reason_to_refuse(message.get()), std::move(message)};
   }
-  if (core_->fork_guard->in_child()) {
-    return refuse(ForkGuard::error());
-  }
-  if (status_.refusing_sends) {
-    return refuse(status_.refusal());
-  }
-  if (message->size() > core_->settings.max_message_bytes) {
-    return refuse(
-        {Errc::too_large, fmt::format("a message of {} bytes is over ms_max_message_bytes ({})",
-                                      message->size(), core_->settings.max_message_bytes)});
-  }
-  MessageAccess::weigh(*message);
-  const SendAccount::Charge charge = charge_of(*message);
-  if (Error error = room_.account.take(charge)) {
+  const SendAccount::Charge charge = charge_of(*message, MessageAccess::weigh(*message));
+  if (const SendAccount::Refusal refusal = room_.account.take(charge)) {
     wake();
     // A close that has missed this refusal will report no room.
-    return refuse(state() == ConnectionState::closed ? status_.refusal() : std::move(error));
+    return {state() == ConnectionState::closed ? status_.refusal() : refusal.to_error(),
+            std::move(message)};
   }
   // A flush waits for all the room that is taken. So either it sees ours, or we see it here.
-  if (status_.refusing_sends) {
-    room_.account.give_back(charge);
-    wake();
-    return refuse(status_.refusal());
+  if (!status_.refusing_sends) {
+    detail::Bookkeeping& noted = notes(*message);
+    noted.on_outcome = std::move(options.on_outcome);
+    noted.written = false;
+    const SessionId received_in = std::exchange(noted.session, options.session);
+    if (strand_.may_run_inline() && may_enqueue(*message)) {
+      enqueue(std::move(message));
+      return {};
+    }
+    if (strand_.submit(message)) {
+      return {};
+    }
+    noted.on_outcome = {};
+    noted.session = received_in;
   }
-
-  detail::Bookkeeping as_received = std::exchange(
-      notes(*message), {.on_outcome = std::move(options.on_outcome), .session = options.session});
-  if (strand_.may_run_inline() && may_enqueue(*message)) {
-    enqueue(std::move(message));
-    return {};
-  }
-  if (strand_.submit(message)) {
-    return {};
-  }
-  notes(*message) = std::move(as_received);
   room_.account.give_back(charge);
-  return refuse(status_.refusal());
+  wake();
+  return {status_.refusal(), std::move(message)};
+}
+
+Error AsyncConnection::reason_to_refuse(const Message* message) const {
+  if (message == nullptr) {
+    return {Errc::invalid_argument, "there is no message to send"};
+  }
+  if (core_->fork_guard->in_child()) {
+    return ForkGuard::error();
+  }
+  if (status_.refusing_sends) {
+    return status_.refusal();
+  }
+  return {Errc::too_large, fmt::format("a message of {} bytes is over ms_max_message_bytes ({})",
+                                       message->size(), core_->settings.max_message_bytes)};
 }
 
 void AsyncConnection::send_keepalive() {
@@ -476,7 +477,7 @@ void AsyncConnection::set_redial_timer() {
 
 // Messages and transfers.
 
-bool AsyncConnection::may_enqueue(const Message& message) const {
+inline bool AsyncConnection::may_enqueue(const Message& message) const {
   return phase_ != Phase::closed && (message.session() == 0 || message.session() == session());
 }
 
@@ -484,7 +485,7 @@ void AsyncConnection::on_submitted(MessagePtr message) {
   may_enqueue(*message) ? enqueue(std::move(message)) : sender_.discard(std::move(message));
 }
 
-void AsyncConnection::enqueue(MessagePtr message) {
+[[gnu::always_inline]] inline void AsyncConnection::enqueue(MessagePtr&& message) {
   sender_.push(std::move(message));
   if (ready_link_.is_open()) {
     ready_link_.flush_soon();

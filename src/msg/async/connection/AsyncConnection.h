@@ -90,6 +90,7 @@ class AsyncConnection final : public Connection,
   std::shared_ptr<void> keep_alive() override { return shared_from_this(); }
   std::shared_ptr<void> untyped_user_state() const override { return status_.user_state(); }
   bool submit(Task task);
+  [[gnu::cold]] Error reason_to_refuse(const Message* message) const;
   void submit_or_refuse(Completion action);
   void set_paused(bool paused);
   void start_transfer(RemoteAccess::Transfer transfer);
@@ -107,7 +108,7 @@ class AsyncConnection final : public Connection,
   // Messages and transfers.
   void on_submitted(MessagePtr message) override;
   bool may_enqueue(const Message& message) const;
-  void enqueue(MessagePtr message);
+  void enqueue(MessagePtr&& message);
   void on_messages_settled() override;
   void pump_loopback();
   Result<RemoteAccess*> remote_access();

@@ -74,7 +74,7 @@ void Notifier::dispatch(MessagePtr message) {
   const Worker& clock = *core_.slots.front().worker;
   const TimePoint now = clock.now();
   MessageAccess::set_dispatched_at(*message, now);
-  const bool timed = sampler_.due(now);
+  const bool timed = core_.queued_sampler.due(now, turn_to_be_timed_);
   if (timed) {
     status_.record(&Latencies::receive, now - message->received_at());
   }
@@ -84,7 +84,7 @@ void Notifier::dispatch(MessagePtr message) {
   if (timed) {
     const TimePoint ended = clock.now();
     status_.record(&Latencies::handler, ended - now);
-    sampler_.timed(now, ended);
+    core_.queued_sampler.timed(now, ended, turn_to_be_timed_);
   }
   if (!claimed) {
     status_.log(

@@ -40,7 +40,7 @@ class Notifier {
   Inbox inbox_;
   std::atomic<unsigned> queued_events_ = 0;
   std::optional<uint64_t> received_by_last_restart_;  // In messages.
-  Sampler sampler_;                                   // The dispatch thread's.
+  TimePoint turn_to_be_timed_;                        // The dispatch thread's.
 };
 
 }  // namespace msgr

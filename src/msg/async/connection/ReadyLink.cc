@@ -131,7 +131,7 @@ void ReadyLink::after_remote_step(const Error& error) {
 
 // Receiving.
 
-void ReadyLink::on_peer_frame() {
+inline void ReadyLink::on_peer_frame() {
   if (!session_.may_write()) {
     link_->flush_soon();
   }
@@ -225,6 +225,23 @@ Error ReadyLink::on_sections(protocol::Tag tag, bool complete) {
     receiver_.abandon();
   }
   return {};
+}
+
+bool ReadyLink::on_whole_message(const protocol::WholeMessage& message) {
+  if (message.head().seq <= session_.last_received() ||
+      message.sections().size() > core_.settings.max_message_bytes) {
+    return false;
+  }
+  on_peer_frame();
+  if (!session_.lossy()) {
+    sender_.on_ack(message.head().ack_seq);
+  }
+  if (!receiver_.take(message, *link_, session_)) {
+    return false;
+  }
+  liveness_.on_activity(link_->input_time());
+  traffic_.useful = true;
+  return true;
 }
 
 void ReadyLink::on_input_done() {

@@ -47,6 +47,7 @@ class ReadyLink final : private Link::Owner {
   Error on_control(protocol::Tag tag, Bytes payload) override;
   Error on_head(protocol::Tag tag, Bytes head, const protocol::SectionSizes& sizes) override;
   Error on_sections(protocol::Tag tag, bool complete) override;
+  bool on_whole_message(const protocol::WholeMessage& message) override;
   void on_input_done() override;
   void fill() override;
   void on_written(uint64_t offset, bool stalled) override;

@@ -25,6 +25,17 @@ Counter stall_counter(Obstacle obstacle) {
   }
 }
 
+IncomingMessage describe(const protocol::MessageHead& head, const protocol::SectionSizes& sizes) {
+  return {{head.type, head.priority, head.version, head.compat_version, head.tid},
+          sizes[0],
+          sizes[1],
+          sizes[2]};
+}
+
+uint64_t size_of(const IncomingMessage& incoming) {
+  return incoming.front_bytes + incoming.middle_bytes + incoming.data_bytes;
+}
+
 bool is_one_aligned_piece(const BufferList& list) {
   return list.buffers().size() == 1 &&
          reinterpret_cast<uintptr_t>(list.buffers()[0].data()) % kPageBytes == 0;
@@ -71,38 +82,78 @@ inline bool Receiver::passes(Obstacle found) {
   return found == Obstacle::none;
 }
 
-Message* Receiver::begin(const protocol::MessageHead& head, const protocol::SectionSizes& sizes,
-                         Link& link) {
-  const IncomingMessage incoming{
-      {head.type, head.priority, head.version, head.compat_version, head.tid},
-      sizes[0],
-      sizes[1],
-      sizes[2]};
+/// Chooses the dispatcher too.
+inline bool Receiver::admit(const IncomingMessage& incoming, TimePoint now) {
   if (obstacle() == Obstacle::none) {
-    first_seen_ = link.input_time();
+    first_seen_ = now;
   }
   fast_ = fast_dispatcher(incoming);
-  if (!passes(find_obstacle(fast_ == nullptr,
-                            incoming.front_bytes + incoming.middle_bytes + incoming.data_bytes))) {
+  if (!passes(find_obstacle(fast_ == nullptr, size_of(incoming)))) {
+    return false;
+  }
+  if (!Reserve::allows(Reserve::Use::new_message)) {
+    throw std::bad_alloc();
+  }
+  return true;
+}
+
+inline void Receiver::label(Message& message, const IncomingMessage& incoming) {
+  static_cast<MessageHeader&>(message) = incoming;
+  MessageAccess::set_received_at(message, first_seen_);
+  admission_->charge(message);
+}
+
+Message* Receiver::begin(const protocol::MessageHead& head, const protocol::SectionSizes& sizes,
+                         Link& link) {
+  const IncomingMessage incoming = describe(head, sizes);
+  if (!admit(incoming, link.input_time())) {
     return nullptr;
   }
   allocate(incoming, link);
-  static_cast<MessageHeader&>(*message_) = incoming;
-  MessageAccess::set_received_at(*message_, first_seen_);
   return message_.get();
+}
+
+[[gnu::flatten]] bool Receiver::take(const protocol::WholeMessage& whole, Link& link,
+                                     protocol::Session& session) {
+  const IncomingMessage incoming = describe(whole.head(), whole.sizes());
+  if (!admit(incoming, link.input_time())) {
+    return false;
+  }
+  MessagePtr message;
+  if (whole.sections().size() <= kInlineSectionBytes &&
+      incoming.data_bytes < core_.settings.aligned_data_bytes) {
+    message = MessageAccess::copy_of(whole.sections().data(), incoming.front_bytes,
+                                     incoming.middle_bytes, incoming.data_bytes);
+    label(*message, incoming);
+  } else {
+    message = copy_to_sections(incoming, whole.sections().data(), link);
+  }
+  status_.count_received(whole.sections().size(), whole.sections().size());
+  session.receive_new(whole.head().seq);
+  admission_->abandon();
+  dispatch(std::move(message), link.input_time());
+  return true;
+}
+
+[[gnu::noinline]] MessagePtr Receiver::copy_to_sections(const IncomingMessage& incoming,
+                                                        const std::byte* from, Link& link) {
+  allocate(incoming, link);
+  for (const BufferList* section : {&message_->front, &message_->middle, &message_->data}) {
+    for (const Buffer& piece : section->buffers()) {
+      std::memcpy(piece.data(), std::exchange(from, from + piece.size()), piece.size());
+    }
+  }
+  return std::move(message_);
 }
 
 inline void Receiver::allocate(const IncomingMessage& incoming, Link& link) {
   const auto inline_part = [](size_t size) { return size <= kInlineSectionBytes ? size : 0; };
   const bool aligned = incoming.data_bytes >= core_.settings.aligned_data_bytes;
-  if (!Reserve::allows(Reserve::Use::new_message)) {
-    throw std::bad_alloc();
-  }
   message_ =
       MessageAccess::make(inline_part(incoming.front_bytes), inline_part(incoming.middle_bytes),
                           aligned ? 0 : inline_part(incoming.data_bytes));
   Message& message = *message_;
-  admission_->charge(message);
+  label(message, incoming);
   if (message.front.size() != incoming.front_bytes) {
     message.front =
         MessageAccess::share_charge(message, section_memory(link, 0, incoming.front_bytes));
@@ -145,6 +196,7 @@ BufferList Receiver::data_memory(const IncomingMessage& incoming, Link& link) {
 
 void Receiver::deliver(TimePoint now) {
   admission_->abandon();
+  status_.count_received(message_->size(), 0);
   dispatch(std::move(message_), now);
 }
 
@@ -169,12 +221,11 @@ void Receiver::deliver_local(MessagePtr message, TimePoint now) {
   }
   MessageAccess::set_received_at(*message, now);
   fast_ = fast_dispatcher(*message);
+  status_.count_received(message->size(), 0);
   dispatch(std::move(message), now);
 }
 
 inline void Receiver::dispatch(MessagePtr message, TimePoint now) {
-  status_.count(&Counters::messages_received, 1);
-  status_.count(&Counters::bytes_received, message->size());
   if (status_.marked_down.load(std::memory_order_relaxed)) {
     return;
   }
@@ -182,24 +233,25 @@ inline void Receiver::dispatch(MessagePtr message, TimePoint now) {
   MessageAccess::set_connection(*message, status_.handle());
   if (fast_ != nullptr) {
     MessageAccess::set_dispatched_at(*message, now);
-    sampler_.due(now) ? dispatch_timed(std::move(message))
-                      : fast_->ms_fast_dispatch(std::move(message));
+    status_.slot().fast_sampler.due(now, turn_to_be_timed_)
+        ? dispatch_timed(std::move(message))
+        : fast_->ms_fast_dispatch(std::move(message));
   } else {
     batch_bytes_ += MessageAccess::weigh(*message);
     batch_.push_back(std::move(message));
   }
 }
 
-void Receiver::dispatch_timed(MessagePtr message) {
+[[gnu::noinline]] void Receiver::dispatch_timed(MessagePtr message) {
   const TimePoint began = status_.now();
   status_.record(&Latencies::receive, began - message->received_at());
   fast_->ms_fast_dispatch(std::move(message));
   const TimePoint ended = status_.now();
   status_.record(&Latencies::handler, ended - began);
-  sampler_.timed(began, ended);
+  status_.slot().fast_sampler.timed(began, ended, turn_to_be_timed_);
 }
 
-void Receiver::flush() {
+[[gnu::noinline]] void Receiver::flush() {
   if (!batch_.empty()) {
     batch_bytes_ = 0;
     core_.dispatch_queue->push(inbox_, std::exchange(batch_, {}));

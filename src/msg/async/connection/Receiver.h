@@ -5,6 +5,7 @@
 #include "msg/async/connection/Admission.h"
 #include "msg/async/connection/Status.h"
 #include "msg/async/link/Link.h"
+#include "msg/async/protocol/Session.h"
 
 namespace msgr {
 
@@ -25,6 +26,9 @@ class Receiver {
   /// connection is then woken.
   Message* begin(const protocol::MessageHead& head, const protocol::SectionSizes& sizes,
                  Link& link);
+  /// begin() and deliver() in one step, between which it tells `session` of the message. Returns
+  /// false if the message must wait.
+  bool take(const protocol::WholeMessage& whole, Link& link, protocol::Session& session);
   bool in_message() const { return message_ != nullptr; }
   /// For the memory that the message in hand holds.
   protocol::Demand demand() const { return message_ ? admission_->demand() : protocol::Demand(); }
@@ -56,6 +60,9 @@ class Receiver {
   Dispatcher* fast_dispatcher(const MessageHeader& header) const;
   Obstacle find_obstacle(bool queued, uint64_t bytes);
   bool passes(Obstacle found);
+  bool admit(const IncomingMessage& incoming, TimePoint now);
+  void label(Message& message, const IncomingMessage& incoming);
+  MessagePtr copy_to_sections(const IncomingMessage& incoming, const std::byte* from, Link& link);
   void allocate(const IncomingMessage& incoming, Link& link);
   BufferList data_memory(const IncomingMessage& incoming, Link& link);
   Buffer section_memory(Link& link, size_t section, size_t size, bool aligned = true);
@@ -71,7 +78,7 @@ class Receiver {
   MessagePtr message_;
   Dispatcher* fast_ = nullptr;
   TimePoint first_seen_;
-  Sampler sampler_;
+  TimePoint turn_to_be_timed_;
   MessageQueue batch_;
   uint64_t batch_bytes_ = 0;
   Turn turn_ = Turn::none;

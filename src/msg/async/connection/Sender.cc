@@ -1,47 +1,53 @@
 #include "msg/async/connection/Sender.h"
 
-#include <algorithm>
-
 namespace msgr {
+namespace {
 
-void Sender::start_timing(const Message& message) {
-  // Even asking the time shows in a quick round trip, so while those last, few are timed.
-  constexpr unsigned kLongestGap = 32;
-  constexpr std::chrono::microseconds kBusyInterval{100};
-  const TimePoint now = status_.now();
-  gap_ = now - timed_since_ < kBusyInterval * untimed_ ? std::min(gap_ + 1, kLongestGap) : 0;
-  untimed_ = 0;
-  timed_ = &message;
-  timed_since_ = now;
+protocol::MessageHead head_of(Message& message, uint64_t ack_seq) {
+  return {.seq = notes(message).seq,
+          .tid = message.tid,
+          .type = message.type,
+          .priority = message.priority,
+          .version = message.version,
+          .data_pre_padding = 0,
+          .data_offset = 0,
+          .ack_seq = ack_seq,
+          .flags = protocol::kMessageFlags,
+          .compat_version = message.compat_version,
+          .reserved = 0};
 }
 
-void Sender::end_timing(bool arrived) {
+protocol::Sections sections_of(const Message& message) {
+  return {&message.front, &message.middle, &message.data};
+}
+
+}  // namespace
+
+void Sender::start_timing(const Message& message) {
+  timed_ = &message;
+  timed_since_ = status_.now();
+  status_.slot().send_sampler.timing(timed_since_);
+}
+
+[[gnu::noinline]] void Sender::end_timing(bool arrived) {
   timed_ = nullptr;
   if (arrived) {
     status_.record(&Latencies::send, status_.now() - timed_since_);
   }
 }
 
-void Sender::fill(Link& link, uint64_t ack_seq) {
+[[gnu::flatten]] void Sender::fill(Link& link, uint64_t ack_seq) {
   uint64_t messages = 0;
   uint64_t bytes = 0;
   while (queue_.has_unsent() && link.has_room()) {
     Message& message = queue_.begin_next();
-    const protocol::MessageHead head{.seq = notes(message).seq,
-                                     .tid = message.tid,
-                                     .type = message.type,
-                                     .priority = message.priority,
-                                     .version = message.version,
-                                     .data_pre_padding = 0,
-                                     .data_offset = 0,
-                                     .ack_seq = ack_seq,
-                                     .flags = protocol::kMessageFlags,
-                                     .compat_version = message.compat_version,
-                                     .reserved = 0};
-    notes(message).end_offset = link.write_frame(protocol::Tag::message, protocol::bytes_of(head),
-                                                 {&message.front, &message.middle, &message.data});
     ++messages;
     bytes += message.size();
+    notes(message).end_offset =
+        link.writer().can_pack(message.size())
+            ? link.writer().write_packed(head_of(message, ack_seq), sections_of(message))
+            : link.write_frame(protocol::Tag::message, bytes_of(head_of(message, ack_seq)),
+                               sections_of(message));
     if (notes(message).written) {
       status_.count(&Counters::messages_replayed, 1);
     }
@@ -71,7 +77,8 @@ void Sender::discard(MessagePtr message) {
   settle(std::move(one), Outcome::unknown);
 }
 
-bool Sender::settle(MessageQueue messages, Outcome if_written) {
+/// `Outcome::unknown` becomes `not_sent` for a message that was never written.
+[[gnu::flatten]] bool Sender::settle(MessageQueue messages, Outcome outcome) {
   if (messages.empty()) {
     return false;
   }
@@ -79,15 +86,15 @@ bool Sender::settle(MessageQueue messages, Outcome if_written) {
   while (!messages.empty()) {
     MessagePtr message = messages.pop_front();
     freed += charge_of(*message);
-    const Outcome outcome = notes(*message).written ? if_written : Outcome::not_sent;
     if (message.get() == timed_) {
       end_timing(outcome == Outcome::sent || outcome == Outcome::acknowledged);
     }
     if (const auto report = std::move(notes(*message).on_outcome)) {
+      const bool unwritten = outcome == Outcome::unknown && !notes(*message).written;
       // The callback finds the message's room and buffers free.
       message.reset();
       account_.give_back(std::exchange(freed, {}));
-      report(outcome);
+      report(unwritten ? Outcome::not_sent : outcome);
     }
   }
   account_.give_back(freed);

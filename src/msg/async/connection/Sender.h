@@ -7,9 +7,11 @@
 
 namespace msgr {
 
-inline SendAccount::Charge charge_of(const Message& message) {
-  const uint64_t cost = queue_cost(message);
+inline SendAccount::Charge charge_of(const Message& message, uint64_t cost) {
   return {cost, message.priority >= kPriorityHighest ? cost : 0};
+}
+inline SendAccount::Charge charge_of(const Message& message) {
+  return charge_of(message, queue_cost(message));
 }
 
 /// A connection's outgoing messages: their frames and their outcomes. It gives back the room that
@@ -26,8 +28,8 @@ class Sender {
   Sender(Owner& owner, Status& status, SendAccount& account)
       : owner_(owner), status_(status), account_(account) {}
 
-  void push(MessagePtr message) {
-    if (timed_ == nullptr && untimed_++ >= gap_) {
+  [[gnu::always_inline]] void push(MessagePtr&& message) {
+    if (timed_ == nullptr && (status_.slot().send_sampler.due() || timed_since_ == TimePoint())) {
       start_timing(*message);
     }
     queue_.push(std::move(message));
@@ -56,7 +58,7 @@ class Sender {
  private:
   void start_timing(const Message& message);
   void end_timing(bool arrived);
-  bool settle(MessageQueue messages, Outcome if_written);
+  bool settle(MessageQueue messages, Outcome outcome);
 
   Owner& owner_;
   Status& status_;
@@ -64,8 +66,6 @@ class Sender {
   protocol::OutgoingQueue queue_;
   const Message* timed_ = nullptr;  // One of the queue's at a time.
   TimePoint timed_since_;
-  unsigned untimed_ = 0;
-  unsigned gap_ = 0;  // So many messages go untimed before the next.
 };
 
 }  // namespace msgr

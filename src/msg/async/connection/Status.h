@@ -49,6 +49,15 @@ class Status {
     counters_.add(counter, amount);
     slot().counters.add(counter, amount);
   }
+  void count_received(uint64_t bytes, uint64_t copied_bytes) {
+    const auto add_to = [=](SharedCounters& counters) {
+      counters.add(&Counters::messages_received, 1);
+      counters.add(&Counters::bytes_received, bytes);
+      counters.add(&Counters::copied_bytes, copied_bytes);
+    };
+    add_to(counters_);
+    add_to(slot().counters);
+  }
   void record(Latency latency, Duration duration);
   TimePoint now() const { return slot().worker->now(); }
   WorkerSlot& slot() const { return *slot_.load(std::memory_order_relaxed); }

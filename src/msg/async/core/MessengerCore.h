@@ -12,6 +12,7 @@
 #include "msg/async/address/OwnAddresses.h"
 #include "msg/async/core/ConnectionTable.h"
 #include "msg/async/core/MessengerSettings.h"
+#include "msg/async/core/Samplers.h"
 #include "msg/async/core/SharedCounters.h"
 #include "msg/async/core/SharedLatencies.h"
 #include "msg/async/dispatch/DispatchQueue.h"
@@ -27,14 +28,16 @@ class Greeter;
 struct MessengerCore;
 
 /// One messenger's state on one worker.
-struct alignas(64) WorkerSlot {
+struct alignas(kCacheLineBytes) WorkerSlot {
   std::shared_ptr<Worker> worker;
-  SharedCounters counters;
+  alignas(kCacheLineBytes) SharedCounters counters;
   SharedLatencies latencies;
 
   // Only the worker touches the rest.
   /// Passes from one FrameWriter to the next, so that none allocates and no idle one holds memory.
   Buffer spare_chunk;
+  DispatchSampler fast_sampler;
+  SendSampler send_sampler;
   std::optional<HandshakeLimit> handshake_limit;  // Set with `worker`.
   /// The sockets that belong to no connection, oldest first.
   std::list<std::shared_ptr<Greeter>> lobby;
@@ -89,7 +92,8 @@ struct MessengerCore {
   std::atomic<bool> stopping = false;
   std::atomic<uint64_t> ticks = 0;
   std::atomic<size_t> handshakes = 0;
-  alignas(64) SendBudget send_budget{settings.total_send_queue_bytes};
+  SendBudget send_budget{settings.total_send_queue_bytes};
+  alignas(kCacheLineBytes) DispatchSampler queued_sampler;  // The dispatch thread's.
 };
 
 inline Activity::~Activity() { core->dispatch_queue->finish(); }

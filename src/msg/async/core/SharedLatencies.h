@@ -44,20 +44,4 @@ class SharedLatencies {
   std::array<Shared, kAll.size()> histograms_;
 };
 
-/// Picks the messages to time, so that the clock and the histograms cost little under load.
-class Sampler {
- public:
-  bool due(TimePoint now) const { return now >= next_; }
-  /// After a slow handler the next message is due too, as timing it then costs next to nothing.
-  void timed(TimePoint began, TimePoint ended) {
-    if (ended - began < kGap) {
-      next_ = began + kGap;
-    }
-  }
-
- private:
-  static constexpr std::chrono::microseconds kGap{200};
-  TimePoint next_;
-};
-
 }  // namespace msgr

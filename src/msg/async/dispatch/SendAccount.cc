@@ -4,20 +4,20 @@
 
 namespace msgr {
 
-Error SendAccount::take_urgent(uint64_t bytes) {
+SendAccount::Refusal SendAccount::take_urgent(uint64_t bytes) {
   if (urgent_bytes_.fetch_add(bytes) + bytes <= kUrgentBytes) {
     own_.take_regardless(bytes);
     budget_.take_regardless(bytes);
     return {};
   }
-  Error error = take_ordinary({bytes, 1});
-  if (error) {
+  const Refusal refusal = take_ordinary({bytes, 1});
+  if (refusal) {
     urgent_bytes_ -= bytes;
   }
-  return error;
+  return refusal;
 }
 
-Error SendAccount::overdraw_or_refuse(uint64_t held, Wanted wanted) {
+SendAccount::Refusal SendAccount::overdraw_or_refuse(uint64_t held, Wanted wanted) {
   if (held == 0 && connected_ &&
       budget_.try_overdraw(wanted.bytes, overdraft_turn_.exchange(false))) {
     budget_.take_regardless(wanted.bytes);
@@ -28,10 +28,9 @@ Error SendAccount::overdraw_or_refuse(uint64_t held, Wanted wanted) {
   return refuse(wanted, true);
 }
 
-Error SendAccount::refuse(Wanted wanted, bool by_messenger) {
+SendAccount::Refusal SendAccount::refuse(Wanted wanted, bool by_messenger) {
   refused_ = wanted;
-  return {Errc::queue_full,
-          by_messenger ? "the messenger's send queues are full (ms_total_send_queue_bytes); send "
+  return {by_messenger ? "the messenger's send queues are full (ms_total_send_queue_bytes); send "
                          "again after ms_handle_send_room()"
                        : "the connection's send queue is full (ms_send_queue_bytes); send again "
                          "after ms_handle_send_room()"};

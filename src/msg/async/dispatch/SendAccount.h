@@ -25,6 +25,14 @@ class SendAccount {
     }
   };
 
+  /// True if there was no room. It is cheaper than an Error, which most messages do not need.
+  struct [[nodiscard]] Refusal {
+    const char* reason = nullptr;
+
+    explicit operator bool() const { return reason != nullptr; }
+    Error to_error() const { return {Errc::queue_full, reason}; }
+  };
+
   /// `waiter` must outlive the account, and may be set later.
   SendAccount(SendBudget& budget, uint64_t max_bytes, const std::weak_ptr<RoomWaiter>& waiter)
       : budget_(budget), waiter_(waiter), own_(max_bytes) {}
@@ -34,7 +42,7 @@ class SendAccount {
   bool awaits_room() const { return refused_.load().bytes != 0; }
 
   /// After a failure, finds_room() reports when the message would fit.
-  Error take(Charge charge) {
+  Refusal take(Charge charge) {
     if (charge.urgent_bytes != 0) {
       return take_urgent(charge.bytes);
     }
@@ -71,16 +79,16 @@ class SendAccount {
     uint64_t urgent : 1;
   };
 
-  Error take_ordinary(Wanted wanted) {
+  Refusal take_ordinary(Wanted wanted) {
     uint64_t held = 0;
     if (!own_.try_take(wanted.bytes, held)) {
       return refuse(wanted, false);
     }
-    return budget_.try_take({held, wanted.bytes}) ? Error() : overdraw_or_refuse(held, wanted);
+    return budget_.try_take({held, wanted.bytes}) ? Refusal() : overdraw_or_refuse(held, wanted);
   }
-  Error take_urgent(uint64_t bytes);
-  Error overdraw_or_refuse(uint64_t held, Wanted wanted);
-  Error refuse(Wanted wanted, bool by_messenger);
+  Refusal take_urgent(uint64_t bytes);
+  Refusal overdraw_or_refuse(uint64_t held, Wanted wanted);
+  Refusal refuse(Wanted wanted, bool by_messenger);
   bool finds_shared_room(Wanted wanted, uint64_t held);
   void set_waiting(bool waiting);
 

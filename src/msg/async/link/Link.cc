@@ -170,22 +170,13 @@ Bytes Link::consume(Bytes input) {
   size_t frames = 0;
   size_t flush_at_rest_bytes = input.size() / 2;
   while (owner_ != nullptr && !held_ && !leaving_) {
-    const Bytes before = input;
-    const FrameReader::Event event = reader_.read(input);
-    if (handshake_) {
-      if (const Error error = handshake_->on_bytes(before.first(before.size() - input.size()))) {
-        fail(error);
-        return {};
-      }
-    }
-    if (event == FrameReader::Event::need_more) {
+    const bool whole = take_whole_message(input);
+    const FrameReader::Event event = whole ? FrameReader::Event::sections : take_event(input);
+    if (event == FrameReader::Event::need_more || (whole && input.empty())) {
       break;
     }
-    bytes_after_event_ = input.size();
-    if (const Error error = handle(event)) {
-      fail(error, handshake_ && is_hopeless_handshake(error.code()));
-    } else if (event == FrameReader::Event::sections && ++frames >= kEarlyFlushFrames &&
-               scheduled_ && !input.empty() && input.size() <= flush_at_rest_bytes) {
+    if (event == FrameReader::Event::sections && ++frames >= kEarlyFlushFrames &&
+        input.size() <= flush_at_rest_bytes && scheduled_ && !input.empty()) {
       flush_at_rest_bytes = 0;
       flush();
     }
@@ -197,6 +188,36 @@ Bytes Link::consume(Bytes input) {
   steer_socket();
   owner_->on_input_done();
   return rest;
+}
+
+[[gnu::always_inline]] inline bool Link::take_whole_message(Bytes& input) {
+  protocol::WholeMessage message;
+  if (!reader_.peek_whole_message(input, kPlaceBytes, message) ||
+      !owner_->on_whole_message(message)) {
+    return false;
+  }
+  input = input.subspan(message.frame_bytes());
+  return true;
+}
+
+/// Reads up to the next event, and handles it.
+FrameReader::Event Link::take_event(Bytes& input) {
+  const Bytes before = input;
+  const FrameReader::Event event = reader_.read(input);
+  if (handshake_) {
+    if (const Error error = handshake_->on_bytes(before.first(before.size() - input.size()))) {
+      fail(error);
+      return FrameReader::Event::error;
+    }
+  }
+  if (event != FrameReader::Event::need_more) {
+    bytes_after_event_ = input.size();
+    if (const Error error = handle(event)) {
+      fail(error, handshake_ && is_hopeless_handshake(error.code()));
+      return FrameReader::Event::error;
+    }
+  }
+  return event;
 }
 
 inline Error Link::handle(FrameReader::Event event) {

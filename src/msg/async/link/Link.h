@@ -40,6 +40,8 @@ class Link final : private SocketEvents {
       return protocol::unexpected_frame(tag);
     }
     virtual Error on_sections(protocol::Tag /*tag*/, bool /*complete*/) { return {}; }
+    /// Stands for on_head() and on_sections(). If it returns false, those two are called instead.
+    virtual bool on_whole_message(const protocol::WholeMessage& /*message*/) { return false; }
     /// Ends each run of the calls above.
     virtual void on_input_done() {}
 
@@ -138,6 +140,8 @@ class Link final : private SocketEvents {
   void on_better_path() override;
 
   Bytes consume(Bytes input);
+  bool take_whole_message(Bytes& input);
+  protocol::FrameReader::Event take_event(Bytes& input);
   Error handle(protocol::FrameReader::Event event);
   Error on_goodbye();
   void after_handshake_step(const Error& error);

@@ -101,6 +101,9 @@ struct MessageHead {
 static_assert(sizeof(Preamble) == 32 && sizeof(CrcEpilogue) == 13 && sizeof(MessageHead) == 41);
 
 inline constexpr size_t kPreambleCheckedBytes = sizeof(Preamble) - sizeof(uint32_t);
+/// In crc mode: the preamble of a MESSAGE frame, its head, and the head's checksum.
+inline constexpr size_t kMessageStartBytes =
+    sizeof(Preamble) + sizeof(MessageHead) + sizeof(uint32_t);
 inline constexpr uint8_t kStatusMask = 0x0f;
 inline constexpr uint8_t kStatusComplete = 0x0e;
 inline constexpr uint8_t kStatusAborted = 0x01;
@@ -119,6 +122,16 @@ constexpr size_t last_block_bytes(const SectionSizes& sizes) {
   return padded(sizes[0]) + padded(sizes[1]) + padded(sizes[2]) + kCipherBlockBytes;
 }
 
+/// In crc mode.
+constexpr size_t message_frame_bytes(size_t section_bytes) {
+  return kMessageStartBytes + (section_bytes == 0 ? 0 : section_bytes + sizeof(CrcEpilogue));
+}
+
+/// Empty sections at the end of a frame are left out.
+constexpr uint8_t segment_count_for(const SectionSizes& sizes) {
+  return sizes[2] > 0 ? 4 : sizes[1] > 0 ? 3 : sizes[0] > 0 ? 2 : 1;
+}
+
 /// From the end of a frame's head to the start of one of its sections.
 constexpr size_t bytes_before_section(const SectionSizes& sizes, size_t section, bool secure) {
   size_t total = 0;
@@ -133,6 +146,11 @@ Layout load(const std::byte* bytes) {
   Layout layout;
   std::memcpy(&layout, bytes, sizeof layout);
   return layout;
+}
+
+template <typename Layout>
+void store(std::byte* bytes, const Layout& layout) {
+  std::memcpy(bytes, &layout, sizeof layout);
 }
 
 template <typename Layout>

@@ -30,8 +30,8 @@ Error wrong_magic(std::string_view magic) {
 
 }  // namespace
 
-// Here and in the writer, `inline` marks the steps of a small message, where calls were a third of
-// the cost.
+// Here and in the writer, `inline` marks the steps of a small secure message, where calls would be
+// a third of the cost.
 
 FrameReader::Event FrameReader::read(Bytes& input) {
   while (true) {
@@ -132,10 +132,6 @@ inline FrameReader::Event FrameReader::read_preamble(Bytes& input) {
     std::memcpy(head_.data(), bytes + sizeof(Preamble), kInlineBytes);
   }
   stage_ = Stage::first_segment;
-  // A run of messages of one size repeats a preamble that has been checked already.
-  if (preamble_.segment_count != 0 && std::memcmp(bytes, &preamble_, sizeof preamble_) == 0) {
-    return Event::need_more;
-  }
   preamble_ = load<Preamble>(bytes);
   return check_preamble();
 }

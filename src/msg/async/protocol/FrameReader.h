@@ -6,6 +6,7 @@
 #include "msg/Error.h"
 #include "msg/async/protocol/FrameCipher.h"
 #include "msg/async/protocol/FrameLayout.h"
+#include "msg/async/protocol/WholeMessage.h"
 
 namespace msgr::protocol {
 
@@ -27,6 +28,14 @@ class FrameReader {
 
   /// Consumes `input` up to the next event, and no further.
   Event read(Bytes& input);
+
+  /// Whether the next frame is a WholeMessage. If so, the caller may skip it in `input`, or else
+  /// read() it like any other.
+  [[gnu::always_inline]] bool peek_whole_message(Bytes input, size_t limit_bytes,
+                                                 WholeMessage& message) const {
+    return stage_ == Stage::preamble && !cipher_ && (partial_.empty() || partial_complete_) &&
+           message.verify(input, limit_bytes, check_data_crc_);
+  }
 
   /// After Event::head. The lists have the announced sizes, and must stay until the frame ends.
   void receive_sections(const Sections& sections);

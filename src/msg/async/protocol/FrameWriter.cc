@@ -10,8 +10,6 @@ namespace msgr::protocol {
 namespace {
 
 constexpr size_t kChunkBytes = size_t{16} << 10U;
-/// Up to here, a copy is cheaper than another entry in a gather list.
-constexpr size_t kCopyBytes = 1024;
 
 }  // namespace
 
@@ -25,12 +23,8 @@ void FrameWriter::write_banner(const Banner& banner) {
 void FrameWriter::write_control(Tag tag, Bytes payload) { write_start(tag, payload, {}); }
 
 uint64_t FrameWriter::write_frame(Tag tag, Bytes head, const Sections& sections) {
-  SectionSizes sizes{};
-  size_t total = 0;
-  for (size_t i = 0; i < kSections; ++i) {
-    sizes[i] = static_cast<uint32_t>(sections[i]->size());
-    total += sizes[i];
-  }
+  const SectionSizes sizes = sizes_of(sections);
+  const size_t total = size_t{sizes[0]} + sizes[1] + sizes[2];
   write_start(tag, head, sizes);
   if (total == 0) {
     return total_bytes_;
@@ -78,52 +72,35 @@ void FrameWriter::continue_frame() {
   write_epilogue();
 }
 
-void FrameWriter::update_preamble(Tag tag, size_t first_bytes, const SectionSizes& sizes) {
-  constexpr uint16_t kAlignment = 8;
-  sizes_ = sizes;
-  preamble_ = {};
-  preamble_.tag = tag;
-  preamble_.segment_count = sizes[2] > 0 ? 4 : sizes[1] > 0 ? 3 : sizes[0] > 0 ? 2 : 1;
-  preamble_.segments[0] = {static_cast<uint32_t>(first_bytes), kAlignment};
-  for (size_t i = 0; i + 1 < preamble_.segment_count; ++i) {
-    preamble_.segments[i + 1] = {sizes[i], i == kDataSection ? uint16_t{kPageBytes} : kAlignment};
-  }
-  preamble_.crc = crc32c(kPreambleCrcSeed, bytes_of(preamble_).first(kPreambleCheckedBytes));
-}
-
 /// The preamble and the first segment.
 inline void FrameWriter::write_start(Tag tag, Bytes first, const SectionSizes& sizes) {
   MSGR_ASSERT(!in_frame());
-  // One by one, as comparing the arrays calls memcmp().
-  if (tag != preamble_.tag || first.size() != preamble_.segments[0].length ||
-      sizes[0] != sizes_[0] || sizes[1] != sizes_[1] || sizes[2] != sizes_[2]) {
-    update_preamble(tag, first.size(), sizes);
-  }
+  sizes_ = sizes;
+  std::array<std::byte, sizeof(Preamble)> preamble;
+  store_preamble(preamble.data(), tag, first.size(), sizes);
   if (cipher_) {
-    write_secure_start(first);
+    write_secure_start(preamble, first);
     return;
   }
-  std::byte* out =
-      reserve(sizeof preamble_ + (first.empty() ? 0 : first.size() + sizeof(uint32_t)));
-  std::memcpy(out, &preamble_, sizeof preamble_);
+  store(reserve(sizeof preamble), preamble);
   if (!first.empty()) {
-    const uint32_t crc = crc32c(kSegmentCrcSeed, first);
-    std::memcpy(out + sizeof preamble_, first.data(), first.size());
-    std::memcpy(out + sizeof preamble_ + first.size(), &crc, sizeof crc);
+    std::byte* out = reserve(first.size() + sizeof(uint32_t));
+    std::memcpy(out, first.data(), first.size());
+    store(out + first.size(), crc32c(kSegmentCrcSeed, first));
   }
 }
 
-void FrameWriter::write_secure_start(Bytes first) {
+void FrameWriter::write_secure_start(Bytes preamble, Bytes first) {
   const auto write_block = [this](Bytes prefix, Bytes body, size_t size) {
     std::byte* out = reserve(size + FrameCipher::kTagBytes);
-    std::fill(std::ranges::copy(body, std::ranges::copy(prefix, out).out).out, out + size,
-              std::byte{0});
+    std::byte* after_prefix = std::copy_n(prefix.data(), prefix.size(), out);
+    std::fill(std::copy_n(body.data(), body.size(), after_prefix), out + size, std::byte{0});
     cipher_->begin_block(size);
     cipher_->transform({out, size}, out);
     cipher_->write_tag(out + size);
   };
   const size_t inlined = std::min(first.size(), kInlineBytes);
-  write_block(bytes_of(preamble_), first.first(inlined), sizeof preamble_ + kInlineBytes);
+  write_block(preamble, first.first(inlined), preamble.size() + kInlineBytes);
   if (first.size() > inlined) {
     write_block({}, first.subspan(inlined), padded(first.size()) - inlined);
   }
@@ -164,24 +141,12 @@ inline void FrameWriter::write_epilogue() {
     cipher_->write_tag(out + kEpilogue.size());
     return;
   }
-  // A segment beyond the count has a checksum of 0.
-  const size_t count = preamble_.segment_count;
-  const CrcEpilogue epilogue{
-      kStatusComplete, {crcs_[0], count > 2 ? crcs_[1] : 0, count > 3 && data_crc_ ? crcs_[2] : 0}};
-  std::memcpy(reserve(sizeof epilogue), &epilogue, sizeof epilogue);
+  store(reserve(sizeof(CrcEpilogue)), make_epilogue(sizes_, crcs_, data_crc_));
 }
 
 size_t FrameWriter::bytes_after_start() const {
   return cipher_ ? last_block_bytes(sizes_) + FrameCipher::kTagBytes
                  : sizeof(CrcEpilogue) + sizes_[0] + sizes_[1] + sizes_[2];
-}
-
-inline std::byte* FrameWriter::reserve(size_t size) {
-  if (chunk_.size() - chunk_used_ < size) {
-    replace_chunk(size);
-  }
-  total_bytes_ += size;
-  return chunk_.data() + std::exchange(chunk_used_, chunk_used_ + size);
 }
 
 void FrameWriter::replace_chunk(size_t size) {

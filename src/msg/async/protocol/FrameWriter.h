@@ -3,7 +3,8 @@
 #include <memory>
 
 #include "msg/async/protocol/FrameCipher.h"
-#include "msg/async/protocol/FrameLayout.h"
+#include "msg/async/protocol/FrameEncoding.h"
+#include "msg/os/Assert.h"
 
 namespace msgr::protocol {
 
@@ -28,9 +29,18 @@ class FrameWriter {
   void write_control(Tag tag, Bytes payload);
   /// Returns the value that total_bytes() has when the frame is complete.
   uint64_t write_frame(Tag tag, Bytes head, const Sections& sections);
+  /// The same in one step, for a message whose sections can_pack() accepts.
+  uint64_t write_packed(const MessageHead& head, const Sections& sections) {
+    MSGR_ASSERT(!in_frame());
+    const size_t total = sections[0]->size() + sections[1]->size() + sections[2]->size();
+    copied_bytes_ += total;
+    store_message(reserve(message_frame_bytes(total)), head, sections, data_crc_);
+    return total_bytes_;
+  }
+  bool can_pack(size_t section_bytes) const { return section_bytes <= kCopyBytes && !cipher_; }
 
-  /// Where a section of the latest frame begins, counted as total_bytes() is. `frame_end` is what
-  /// write_frame() returned.
+  /// Where a large section of the latest frame begins, counted as total_bytes() is. `frame_end` is
+  /// what write_frame() returned.
   uint64_t section_offset(uint64_t frame_end, size_t section) const {
     return frame_end - bytes_after_start() +
            bytes_before_section(sizes_, section, cipher_ != nullptr);
@@ -58,21 +68,29 @@ class FrameWriter {
   size_t take_copied_bytes() { return std::exchange(copied_bytes_, 0); }
 
  private:
+  /// Up to here, a copy is cheaper than another entry in a gather list.
+  static constexpr size_t kCopyBytes = 1024;
+
   struct Unfinished {
     std::array<BufferList, kSections> rest;
     size_t section = 0;
   };
 
   void write_start(Tag tag, Bytes first, const SectionSizes& sizes);
-  void write_secure_start(Bytes first);
-  void update_preamble(Tag tag, size_t first_bytes, const SectionSizes& sizes);
+  void write_secure_start(Bytes preamble, Bytes first);
   void write_piece(size_t section, const Buffer& buffer);
   void end_section(size_t section);
   void write_epilogue();
   size_t bytes_after_start() const;
   size_t slice_bytes() const { return cipher_ ? kSecureSliceBytes : kSliceBytes; }
 
-  std::byte* reserve(size_t size);
+  std::byte* reserve(size_t size) {
+    if (chunk_.size() - chunk_used_ < size) {
+      replace_chunk(size);
+    }
+    total_bytes_ += size;
+    return chunk_.data() + std::exchange(chunk_used_, chunk_used_ + size);
+  }
   void replace_chunk(size_t size);
   void seal_chunk();
 
@@ -89,7 +107,6 @@ class FrameWriter {
   size_t copied_bytes_ = 0;
 
   // Of the latest frame.
-  Preamble preamble_{};
   SectionSizes sizes_{};
   std::array<uint32_t, kSections> crcs_{};
   std::unique_ptr<Unfinished> unfinished_;

@@ -2,34 +2,21 @@
 
 namespace msgr::protocol {
 
-void OutgoingQueue::push(MessagePtr message) {
-  const uint16_t priority = message->priority;
-  auto level = by_priority_.begin();
-  if (level == by_priority_.end() || (level->first != priority && waiting_ > 0)) {
-    level = by_priority_.try_emplace(priority).first;
-  } else if (level->first != priority) {
-    auto spare = by_priority_.extract(level);
-    spare.key() = priority;
-    level = by_priority_.insert(std::move(spare)).position;
+MessageQueue& OutgoingQueue::level_for(uint16_t priority) {
+  if (by_priority_.empty() || waiting_ > 0) {
+    return by_priority_[priority];
   }
-  level->second.push_back(std::move(message));
-  ++waiting_;
+  auto spare = by_priority_.extract(by_priority_.begin());
+  spare.key() = priority;
+  return by_priority_.insert(std::move(spare)).position->second;
 }
 
-Message& OutgoingQueue::begin_next() {
-  if (!replay_.empty()) {
-    return writing_.push_back(replay_.pop_front());
-  }
-  const auto level = by_priority_.begin();
-  Message& message = writing_.push_back(level->second.pop_front());
-  if (--waiting_ > 0 && level->second.empty()) {
-    by_priority_.erase(level);
-  }
-  notes(message).seq = ++last_seq_;
-  return message;
-}
+void OutgoingQueue::erase_first_level() { by_priority_.erase(by_priority_.begin()); }
 
 MessageQueue OutgoingQueue::on_written(uint64_t offset, bool lossy) {
+  if (lossy && !writing_.empty() && notes(writing_.back()).end_offset <= offset) {
+    return std::move(writing_);
+  }
   MessageQueue sent;
   while (!writing_.empty() && notes(writing_.front()).end_offset <= offset) {
     notes((lossy ? sent : unacked_).push_back(writing_.pop_front())).written = true;

@@ -12,7 +12,12 @@ namespace msgr::protocol {
 /// Methods that end messages hand them back, for their outcomes to be reported.
 class OutgoingQueue {
  public:
-  void push(MessagePtr message);
+  void push(MessagePtr&& message) {
+    const auto first = by_priority_.begin();
+    const bool is_first = first != by_priority_.end() && first->first == message->priority;
+    (is_first ? first->second : level_for(message->priority)).push_back(std::move(message));
+    ++waiting_;
+  }
 
   bool has_unsent() const { return waiting_ > 0 || !replay_.empty(); }
   bool empty() const { return !has_unsent() && writing_.empty() && unacked_.empty(); }
@@ -20,7 +25,18 @@ class OutgoingQueue {
 
   /// The next message for the socket, with its seq; replays come first. Needs has_unsent(). The
   /// caller notes in it the `end_offset` of its frame.
-  Message& begin_next();
+  Message& begin_next() {
+    if (!replay_.empty()) {
+      return writing_.push_back(replay_.pop_front());
+    }
+    MessageQueue& level = by_priority_.begin()->second;
+    Message& message = writing_.push_back(level.pop_front());
+    if (--waiting_ > 0 && level.empty()) {
+      erase_first_level();
+    }
+    notes(message).seq = ++last_seq_;
+    return message;
+  }
   /// The socket has taken `offset` bytes in all. If `lossy`, returns the messages now written.
   MessageQueue on_written(uint64_t offset, bool lossy);
   MessageQueue on_ack(uint64_t seq);
@@ -33,6 +49,9 @@ class OutgoingQueue {
   MessageQueue take_all();
 
  private:
+  MessageQueue& level_for(uint16_t priority);
+  void erase_first_level();
+
   /// The messages that have no seq yet. An emptied queue is erased, except the last, which is
   /// reused so that the next message needs no allocation.
   std::map<uint16_t, MessageQueue, std::greater<>> by_priority_;

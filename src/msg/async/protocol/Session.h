@@ -58,6 +58,8 @@ class Session {
   void confirm() { confirmed_ = true; }
   /// Notes a message, and returns false if it is a duplicate.
   bool receive(uint64_t seq);
+  /// For a `seq` that is above last_received().
+  void receive_new(uint64_t seq) { last_received_ = seq; }
 
   // Dialling. `now` is a tick of the messenger's counter, which only grows.
 

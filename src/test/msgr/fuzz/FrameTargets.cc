@@ -50,7 +50,11 @@ class FrameLog {
       reader_.placed(size);
     }
     using enum FrameReader::Event;
-    for (auto event = reader_.read(input); event != need_more; event = reader_.read(input)) {
+    const auto next_event = [&] {
+      read_whole_messages(input);
+      return reader_.read(input);
+    };
+    for (auto event = next_event(); event != need_more; event = next_event()) {
       log_ += static_cast<char>(event);
       if (event == banner && secure_) {
         reader_.secure(fixed_cipher(FrameCipher::Direction::decrypt));
@@ -66,6 +70,17 @@ class FrameLog {
       }
     }
     return true;
+  }
+
+  /// Logs them as the stages would.
+  void read_whole_messages(Bytes& input) {
+    for (WholeMessage whole; reader_.peek_whole_message(input, kLongestSection, whole);) {
+      log_ += static_cast<char>(FrameReader::Event::head);
+      log_ += as_text(bytes_of(whole.head()));
+      log_ += static_cast<char>(FrameReader::Event::sections);
+      log_ += as_text(whole.sections());
+      input = input.subspan(whole.frame_bytes());
+    }
   }
 
   bool supply_sections() {

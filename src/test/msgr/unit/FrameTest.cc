@@ -244,6 +244,82 @@ TEST(FrameReader, AFlippedBitAtAnyOffsetNeverYieldsAWrongFrame) {
   }
 }
 
+/// What the reader's short way makes of `wire`, if anything.
+std::optional<Frame> peek_at(std::string_view wire, const FrameReader& reader = Receiver().reader) {
+  const Buffer exact = Buffer::copy_of(wire);
+  WholeMessage whole;
+  if (!reader.peek_whole_message(exact.bytes(), 1000, whole)) {
+    return std::nullopt;
+  }
+  Frame frame{Tag::message, std::string(as_text(bytes_of(whole.head())))};
+  BufferList rest = Buffer::copy_of(whole.sections());
+  for (size_t i = 0; i < kSections; ++i) {
+    frame.sections[i] = rest.take_front(whole.sizes()[i]);
+  }
+  EXPECT_EQ(whole.frame_bytes(), wire.size());
+  return frame;
+}
+
+TEST(WholeMessage, IsAcceptedExactlyWhenTheStagesAcceptIt) {
+  for (const Frame& frame : every_shape()) {
+    const std::string wire = wire_of({frame});
+    EXPECT_TRUE(peek_at(wire) == (frame.tag == Tag::message ? std::optional(frame) : std::nullopt));
+    for (size_t at = 0; at < wire.size() && frame.tag == Tag::message; ++at) {
+      ASSERT_FALSE(peek_at(wire.substr(0, at))) << at;
+      std::string damaged = wire;
+      damaged[at] = static_cast<char>(damaged[at] ^ (1 << at % 8));
+      ASSERT_EQ(peek_at(damaged).has_value(), Receiver().feed(damaged).frames.size() == 1) << at;
+    }
+  }
+}
+
+TEST(WholeMessage, LeavesOddAndLargeFramesToTheStages) {
+  const Frame message = message_frame(1, 1, 1);
+  EXPECT_TRUE(peek_at(with_preamble(message, [](Preamble&) {})));
+  for (const auto change : std::initializer_list<void (*)(Preamble&)>{
+           [](Preamble& preamble) { preamble.segment_count = 3; },
+           [](Preamble& preamble) { preamble.segment_count = 5; },
+           [](Preamble& preamble) { preamble.segments[0].length = 42; },
+           [](Preamble& preamble) { preamble.segments[1].length = UINT32_MAX; },
+           [](Preamble& preamble) { preamble.flags = 1; },
+           [](Preamble& preamble) { preamble.tag = Tag::remote_access; },
+       }) {
+    EXPECT_FALSE(peek_at(with_preamble(message, change)));
+  }
+  EXPECT_FALSE(peek_at(wire_of({message_frame(500, 0, 500)})));
+}
+
+TEST(WholeMessage, IsNeverSeenInsideAnotherFrameOrInSecureMode) {
+  const std::string wire = wire_of({message_frame(5, 0, 9)});
+  for (size_t at = 1; at < wire.size(); ++at) {
+    Receiver receiver;
+    ASSERT_FALSE(peek_at(wire, receiver.feed(wire.substr(0, at)).reader)) << at;
+    ASSERT_TRUE(peek_at(wire, receiver.feed(wire.substr(at)).reader)) << at;
+  }
+  EXPECT_FALSE(peek_at(wire, Receiver(true).reader));
+}
+
+TEST(FrameWriter, PacksAMessageIntoTheSameBytesAsItsStagesWrite) {
+  for (const bool data_crc : {true, false}) {
+    FrameWriter packing;
+    FrameWriter staged;
+    if (!data_crc) {
+      packing.skip_data_crc();
+      staged.skip_data_crc();
+    }
+    for (Frame& frame : every_shape()) {
+      for (int pieces = 1; pieces <= 2 && frame.tag == Tag::message; ++pieces) {
+        EXPECT_EQ(
+            packing.write_packed(load<MessageHead>(as_bytes(frame.first).data()), frame.pointers()),
+            staged.write_frame(frame.tag, as_bytes(frame.first), frame.pointers()));
+        frame.sections[kDataSection].append("a further piece");
+      }
+    }
+    EXPECT_TRUE(packing.output() == staged.output());
+    EXPECT_EQ(packing.take_copied_bytes(), staged.take_copied_bytes());
+  }
+}
+
 TEST(FrameReader, SkipsAnAbortedFrameWhateverItsChecksums) {
   std::string aborted = wire_of({message_frame(5, 0, 9)});
   aborted[aborted.size() - sizeof(CrcEpilogue)] = '\xf1';
