@@ -161,8 +161,7 @@ def main() -> int:
             scale.measure(arguments.programs, stack, arguments.runs, arguments.seconds))]
     if arguments.costs:
         print("bench: counted costs", file=sys.stderr)
-        parts += ["## Counted costs", costs.NOTE,
-                  report.findings_table(costs.measure(arguments.programs))]
+        parts += ["## Counted costs", costs.NOTE, costs.table(arguments.programs)]
     page = "\n\n".join(filter(None, parts)) + "\n"
     print(f"\n{page}")
     base = arguments.results / stack

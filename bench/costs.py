@@ -1,4 +1,4 @@
-"""The costs of a small message that carry over to a real card, counted on the verbs stand-in."""
+"""The costs of a message that carry over to a real card, counted on the verbs stand-in."""
 
 import collections
 import json
@@ -6,29 +6,39 @@ import re
 import tempfile
 from pathlib import Path
 
-from contenders import output_of
-from rows import Finding
+from contenders import Command, output_of
+from report import markdown, three_digits
 
+PROGRAM = "bench_costs"
 MESSAGES = 64_000
+# The program's arguments for each column.
+CASES: dict[str, Command] = {
+    "64 B": [64, 64],
+    "0 to 256 B": [0, 256],
+    "4 KiB": [4096, 4096],
+    "4 KiB, throttled": [4096, 4096, "throttled"],
+}
 
 NOTE = """\
-Each figure is the cost of sending one 64-byte message and receiving one. It is counted on the verbs
+Each figure is the cost of sending one message and receiving one. It is counted on the verbs
 stand-in, with 64 messages in flight and a polling worker. callgrind counts the instructions and
 system calls, leaving out those of the stand-in. The first figure includes the small dispatcher that
 makes and takes the messages."""
 
 
-def profile(program: Path, messages: int) -> collections.Counter[str]:
+def profile(command: Command) -> collections.Counter[str]:
     """Sums callgrind's counts: `own` and `all` instructions, and system `calls`."""
     totals: collections.Counter[str] = collections.Counter()
-    with tempfile.NamedTemporaryFile("r") as output:
+    with tempfile.TemporaryDirectory() as folder:
+        # The program reads these counters after its warm-up and at its end: the second dump.
         output_of(["valgrind", "--tool=callgrind", "--collect-systime=yes", "--compress-strings=no",
                    "--toggle-collect=msgr::standin::post_s*",
                    "--toggle-collect=msgr::standin::poll_completions*", "--collect-atstart=yes",
-                   f"--callgrind-out-file={output.name}", program, messages])
+                   "--dump-before=msgr::standin::counters()", "--fair-sched=yes",
+                   f"--callgrind-out-file={folder}/dump", *command])
         place = {"ob": "", "fn": ""}
         previous = ""
-        for line in output:
+        for line in Path(folder, "dump.2").read_text().splitlines():
             key, _, value = line.strip().partition("=")
             if key in place:
                 place[key] = value
@@ -36,22 +46,26 @@ def profile(program: Path, messages: int) -> collections.Counter[str]:
             elif re.match(r"[\d+*-]", line) and not previous.startswith("calls="):
                 instructions, calls = [*map(int, line.split()[1:]), 0, 0][:2]
                 totals["all"] += instructions
-                totals["own"] += instructions if place["ob"].endswith(program.name) else 0
+                totals["own"] += instructions if place["ob"].endswith(PROGRAM) else 0
                 # Only under valgrind does reading the clock enter the kernel.
                 totals["calls"] += 0 if "clock_gettime" in place["fn"] else calls
             previous = line
     return totals
 
 
-def measure(programs: Path) -> list[Finding]:
-    program = programs / "bench_costs"
-    # The difference between two runs leaves out starting and stopping.
-    steady = profile(program, 2 * MESSAGES) - profile(program, MESSAGES)
-    counted = json.loads(output_of([program, MESSAGES]))
-    return [Finding("Instructions in msgr", steady["own"] / MESSAGES),
-            Finding("The same, with ISA-L and the C library", steady["all"] / MESSAGES),
-            Finding("Heap allocations, both ends together", round(counted["allocations"], 3)),
-            Finding("Doorbells", counted["doorbells"]),
-            Finding("Send completions", counted["send_completions"]),
-            Finding("Mutex locks", counted["locks"]),
-            Finding("System calls", steady["calls"] / MESSAGES)]
+def count(program: Path, case: Command) -> dict[str, float]:
+    steady = profile([program, MESSAGES, *case])
+    counted = json.loads(output_of([program, MESSAGES, *case]))
+    return {"Instructions in msgr": steady["own"] / MESSAGES,
+            "The same, with ISA-L and the C library": steady["all"] / MESSAGES,
+            "Heap allocations, both ends together": round(counted["allocations"], 3),
+            "Doorbells": counted["doorbells"],
+            "Send completions": counted["send_completions"],
+            "Mutex locks": counted["locks"],
+            "System calls": steady["calls"] / MESSAGES}
+
+
+def table(programs: Path) -> str:
+    columns = [count(programs / PROGRAM, case) for case in CASES.values()]
+    return markdown([["Figure", *CASES]] + [
+        [title, *(three_digits(column[title]) for column in columns)] for title in columns[0]])

@@ -1,6 +1,11 @@
 #include "test/msgr/costs/Costs.h"
 
+#include <algorithm>
+#include <array>
+#include <atomic>
 #include <future>
+#include <random>
+#include <thread>
 
 #include "msg/Messenger.h"
 #include "test/msgr/costs/Meter.h"
@@ -12,10 +17,22 @@ namespace {
 constexpr uint64_t kDepth = 64;
 constexpr uint64_t kWarmUpMessages = 100 * kDepth;
 
+/// It takes no lock, which would be counted.
+void spin_until(const std::atomic<uint64_t>& count, uint64_t goal) {
+  while (count < goal) {
+    std::this_thread::yield();
+  }
+}
+
 /// Serves both ends, and answers each message with a new one.
 class Rally final : public Dispatcher {
  public:
-  explicit Rally(uint64_t messages) : messages_(messages) {}
+  explicit Rally(const Traffic& traffic) : traffic_(traffic) {
+    std::minstd_rand random;
+    std::uniform_int_distribution<size_t> size(traffic.min_bytes, traffic.max_bytes);
+    const Buffer bytes = Buffer::copy_of(std::string(traffic.max_bytes, 'x'));
+    std::ranges::generate(payloads_, [&] { return bytes.slice(0, size(random)); });
+  }
 
   void serve(const ConnectionRef& connection) {
     connection->post([this, connection] {
@@ -33,22 +50,38 @@ class Rally final : public Dispatcher {
     standin::Counters verbs;
   };
 
-  bool ms_can_fast_dispatch(const MessageHeader& /*header*/) const override { return true; }
+  bool ms_can_fast_dispatch(const MessageHeader& /*header*/) const override {
+    if (traffic_.queued) {
+      ++arrived_;
+    }
+    return !traffic_.queued;
+  }
+
+  /// Awaits a whole batch, and keeps the worker away until it is answered.
+  bool ms_dispatch(MessagePtr& message) override {
+    if (received_ % kDepth == 0 && received_ < kWarmUpMessages + traffic_.messages) {
+      spin_until(arrived_, received_ + kDepth);
+      message->connection()->post([this, end = received_ + kDepth] { spin_until(answered_, end); });
+    }
+    ms_fast_dispatch(std::move(message));
+    ++answered_;
+    return true;
+  }
 
   void ms_fast_dispatch(MessagePtr message) override {
     if (++received_ == kWarmUpMessages) {
       first_ = totals();
     }
-    if (received_ < kWarmUpMessages + messages_) {
+    if (received_ < kWarmUpMessages + traffic_.messages) {
       send(*message->connection());
-    } else if (received_ == kWarmUpMessages + messages_) {
+    } else if (received_ == kWarmUpMessages + traffic_.messages) {
       result_.set_value(costs_until(totals()));
     }
   }
 
   void send(Connection& connection) {
     MessagePtr message = make_message(1);
-    message->data.append(payload_);
+    message->data.append(payloads_[received_ % payloads_.size()]);
     connection.send_message(std::move(message)).error.check();
   }
 
@@ -56,7 +89,7 @@ class Rally final : public Dispatcher {
 
   Costs costs_until(const Totals& last) const {
     const auto each = [this](uint64_t total) {
-      return static_cast<double>(total) / static_cast<double>(messages_);
+      return static_cast<double>(total) / static_cast<double>(traffic_.messages);
     };
     return {.allocations = each(last.meter.allocations - first_.meter.allocations),
             .locks = each(last.meter.locks - first_.meter.locks),
@@ -64,8 +97,10 @@ class Rally final : public Dispatcher {
             .send_completions = each(last.verbs.send_completions - first_.verbs.send_completions)};
   }
 
-  const uint64_t messages_;
-  const Buffer payload_ = Buffer::copy_of(std::string(64, 'x'));
+  const Traffic traffic_;
+  std::array<Buffer, 256> payloads_;
+  mutable std::atomic<uint64_t> arrived_ = 0;
+  std::atomic<uint64_t> answered_ = 0;
   uint64_t received_ = 0;
   Totals first_;
   std::promise<Costs> result_;
@@ -73,23 +108,27 @@ class Rally final : public Dispatcher {
 
 }  // namespace
 
-Costs count_costs(uint64_t messages, const Policy& client, const Policy& server) {
+Costs count_costs(const Traffic& traffic) {
   Config config;
   config.set("ms_type", "async+rdma").check();
   config.set("ms_async_op_threads", "1").check();
-  config.set("ms_async_polling_us", "1000").check();
+  config.set("ms_async_polling_us", traffic.queued ? "0" : "1000").check();
   const std::shared_ptr<WorkerPool> workers = *WorkerPool::create({.config = config});
 
-  Rally rally(messages);
-  const auto make = [&](EntityType type, const Policy& policy) {
+  Rally rally(traffic);
+  const auto make = [&](EntityType type, Policy policy) {
+    policy.throttle_bytes = traffic.throttled ? 500 << 20 : 0;
+    policy.throttle_messages = traffic.throttled ? 256 : 0;
     std::unique_ptr<Messenger> messenger =
         *Messenger::create({.name = {type, 0}, .config = config, .workers = workers});
     messenger->set_default_policy(policy);
     messenger->add_dispatcher_tail(rally);
     return messenger;
   };
-  const auto listener = make(EntityType::osd, server);
-  const auto dialler = make(EntityType::client, client);
+  const auto listener =
+      make(EntityType::osd, traffic.lossy ? Policy::stateless_server() : Policy::stateful_server());
+  const auto dialler =
+      make(EntityType::client, traffic.lossy ? Policy::lossy_client() : Policy::lossless_client());
   listener->bind("127.0.0.1:0").check();
   listener->start().check();
   dialler->start().check();

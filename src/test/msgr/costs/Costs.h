@@ -1,8 +1,7 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
-
-#include "msg/Policy.h"
 
 namespace msgr::test {
 
@@ -14,8 +13,20 @@ struct Costs {
   double send_completions = 0;
 };
 
-/// Bounces 64-byte messages between two messengers, 64 at a time, over the verbs stand-in. They
-/// share one polling worker, so the batches are the same however slowly it runs.
-Costs count_costs(uint64_t messages, const Policy& client, const Policy& server);
+struct Traffic {
+  uint64_t messages = 64'000;
+  /// Each message's data has a size in this range.
+  size_t min_bytes = 64;
+  size_t max_bytes = 64;
+  bool lossy = true;
+  /// Both ends have a throttle for their peer's type, which never fills.
+  bool throttled = false;
+  bool queued = false;
+};
+
+/// Bounces messages between two messengers, 64 at a time, over the verbs stand-in. They share one
+/// worker, and the dispatch threads take turns with it, so the batches are the same however slowly
+/// they run.
+Costs count_costs(const Traffic& traffic);
 
 }  // namespace msgr::test

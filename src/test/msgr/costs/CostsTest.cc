@@ -11,12 +11,11 @@
 namespace msgr::test {
 namespace {
 
-constexpr uint64_t kMessages = 64'000;
 /// For a timer that happens to run meanwhile. One more of anything for each batch is 15 times this.
 constexpr double kStray = 0.001;
 
-void expect_cheap(const Costs& costs) {
-  EXPECT_LE(costs.allocations, 2 + kStray);
+void expect_cheap(const Costs& costs, double allocations = 0) {
+  EXPECT_LE(costs.allocations, allocations + kStray);
   EXPECT_LE(costs.locks, 2.0 / 64 + kStray) << "only the look at the descriptors, once a turn";
   EXPECT_GT(costs.doorbells, 0);
   EXPECT_LE(costs.doorbells, 0.1);
@@ -24,12 +23,29 @@ void expect_cheap(const Costs& costs) {
   EXPECT_LE(costs.send_completions, 0.1);
 }
 
-TEST(Costs, ALossyMessageTakesAtMostOneAllocationAtEachEndNoLockAndAShareOfADoorbell) {
-  expect_cheap(count_costs(kMessages, Policy::lossy_client(), Policy::stateless_server()));
+TEST(Costs, ASmallMessageTakesNoAllocationNoLockAndAShareOfADoorbell) {
+  expect_cheap(count_costs({}));
+  expect_cheap(count_costs({.lossy = false}));
 }
 
-TEST(Costs, ALosslessOneTakesNoMore) {
-  expect_cheap(count_costs(kMessages, Policy::lossless_client(), Policy::stateful_server()));
+TEST(Costs, MixedSmallSizesTakeAnAllocationOnlyWhereTheyOutgrowAnEnvelope) {
+  expect_cheap(count_costs({.min_bytes = 0, .max_bytes = 256}), 0.6);
+}
+
+TEST(Costs, APageTakesTwoLocksOfItsOwnWorkerAndAThrottleAddsNothing) {
+  for (const bool throttled : {false, true}) {
+    const Costs costs = count_costs(
+        {.messages = 12'800, .min_bytes = 4096, .max_bytes = 4096, .throttled = throttled});
+    EXPECT_LE(costs.allocations, 0.75) << "for batches, and none for a message";
+    EXPECT_LE(costs.locks, 2.5);
+  }
+}
+
+TEST(Costs, QueuedDispatchAddsOneLock) {
+  const Costs costs = count_costs({.messages = 12'800, .queued = true});
+  EXPECT_LE(costs.allocations, 0.2);
+  EXPECT_GE(costs.locks, 1);
+  EXPECT_LE(costs.locks, 1.5) << "with those of each batch's wake-ups";
 }
 
 TEST(Costs, TheMeterSeesAllocationsAndLocks) {

@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <pthread.h>
 
+#include <atomic>
 #include <cstdlib>
 #include <new>
 
@@ -11,21 +12,22 @@
 namespace msgr::test {
 namespace {
 
-thread_local Reading reading;
+std::atomic<uint64_t> allocations = 0;
+std::atomic<uint64_t> locks = 0;
 
-void count(uint64_t Reading::* counter) { reading.*counter += standin::in_call() ? 0 : 1; }
+void count(std::atomic<uint64_t>& counter) { counter += standin::in_call() ? 0 : 1; }
 
 void* counted(void* memory) {
   if (memory == nullptr) {
     throw std::bad_alloc();
   }
-  count(&Reading::allocations);
+  count(allocations);
   return memory;
 }
 
 }  // namespace
 
-Reading read_meter() { return reading; }
+Reading read_meter() { return {allocations, locks}; }
 
 }  // namespace msgr::test
 
@@ -39,6 +41,6 @@ void operator delete(void* memory, size_t /*size*/) noexcept { std::free(memory)
 extern "C" int pthread_mutex_lock(pthread_mutex_t* mutex) {
   static const auto lock =
       reinterpret_cast<int (*)(pthread_mutex_t*)>(dlsym(RTLD_NEXT, "pthread_mutex_lock"));
-  msgr::test::count(&msgr::test::Reading::locks);
+  msgr::test::count(msgr::test::locks);
   return lock(mutex);
 }

@@ -4,7 +4,7 @@
 
 namespace msgr::test {
 
-/// What the calling thread has done so far, outside the verbs stand-in.
+/// What the process has done so far, outside the verbs stand-in.
 struct Reading {
   uint64_t allocations = 0;
   uint64_t locks = 0;

@@ -102,6 +102,7 @@ int poll_completions(ibv_cq* handle, int max_entries, ibv_wc* out) {
 }
 
 int arm_completions(ibv_cq* handle, int solicited_only) {
+  const Call::Presence presence;
   std::unique_lock lock(fabric().mutex);
   const auto hook = fabric().before_arming;
   lock.unlock();
