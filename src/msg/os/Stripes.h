@@ -10,7 +10,7 @@ inline constexpr size_t kCacheLineBytes = 64;
 /// Which of the copies in a `Striped` belongs to the calling thread.
 class ThreadStripe {
  public:
-  /// Workers share stripes only if a pool has more than 31 of them. All other threads share one.
+  /// A pool's workers share stripes only if it has more than 31. All other threads share one.
   static constexpr size_t kCount = 32;
 
   static void become_worker(size_t index_in_pool) { index_ = 1 + index_in_pool % (kCount - 1); }

@@ -236,12 +236,9 @@ bool ReadyLink::on_whole_message(const protocol::WholeMessage& message) {
   if (!session_.lossy()) {
     sender_.on_ack(message.head().ack_seq);
   }
-  if (!receiver_.take(message, *link_, session_)) {
-    return false;
-  }
   liveness_.on_activity(link_->input_time());
   traffic_.useful = true;
-  return true;
+  return receiver_.take(message, *link_, session_);
 }
 
 void ReadyLink::on_input_done() {

@@ -171,7 +171,7 @@ inline void Receiver::allocate(const IncomingMessage& incoming, Link& link) {
 }
 
 Buffer Receiver::section_memory(Link& link, size_t section, size_t size, bool aligned) {
-  if (Buffer arriving = link.section_memory(section); !arriving.empty()) {
+  if (Buffer arriving = link.section_memory(section, size); !arriving.empty()) {
     return arriving;
   }
   return aligned ? core_.stack->allocate(size) : Buffer::allocate(size);

@@ -26,8 +26,8 @@ class Receiver {
   /// connection is then woken.
   Message* begin(const protocol::MessageHead& head, const protocol::SectionSizes& sizes,
                  Link& link);
-  /// begin() and deliver() in one step, between which it tells `session` of the message. Returns
-  /// false if the message must wait.
+  /// Does begin() and deliver() at once, and tells `session` before it dispatches. Returns false if
+  /// the message must wait.
   bool take(const protocol::WholeMessage& whole, Link& link, protocol::Session& session);
   bool in_message() const { return message_ != nullptr; }
   /// For the memory that the message in hand holds.

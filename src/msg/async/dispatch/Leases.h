@@ -16,9 +16,9 @@ struct Room {
 
 /// Room that workers take from a shared limit ahead of need, so that a message touches only its own
 /// worker's cache line. The limit counts leased room as held. Before it refuses anything, it calls
-/// all leases back, so it admits exactly what it would without them.
+/// all leases back, so they never cost anyone room.
 ///
-/// take() and give_back() are for any thread. The limit calls the rest under its own lock.
+/// Thread-safe, except that the limit calls renew() and recall() under its own lock.
 class Leases {
  public:
   /// The size of a lease on `limit`, in which 0 is no limit.
@@ -81,7 +81,6 @@ class Leases {
     return unused;
   }
 
-  /// Any thread.
   bool is_open() const { return size_.load() != 0; }
   Room unused() const {
     Room unused;

@@ -114,7 +114,7 @@ class SendBudget {
 
   const int64_t max_bytes_;
   Leases leases_;                            // Open only while nobody is in `line_`.
-  std::atomic<int64_t> bytes_ = 0;           // With the leases.
+  std::atomic<int64_t> bytes_ = 0;           // Includes the leases' unused room.
   std::atomic<int64_t> first_fits_at_ = -1;  // most_used() of the first in line.
   std::atomic<TimePoint> last_shortage_ = TimePoint::min();
   std::atomic<int> connected_waiters_ = 0;

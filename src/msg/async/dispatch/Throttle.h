@@ -13,7 +13,8 @@ namespace msgr {
 /// A message over the byte limit is admitted when nothing else is held. Thread-safe.
 class Throttle {
  public:
-  /// With `many_workers` it leases its room, and takes no lock while it is less than half full.
+  /// For `many_workers` it leases its room while it is less than half full, and most messages that
+  /// are small against its limits then take no lock.
   enum class Users { one_connection, many_workers };
 
   /// 0 is no limit.

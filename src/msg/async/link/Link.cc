@@ -250,10 +250,13 @@ Error Link::on_goodbye() {
   });
 }
 
-Buffer Link::section_memory(size_t section) {
-  const size_t size = reader_.section_sizes()[section];
+Buffer Link::section_memory(size_t section, size_t size) {
+  if (size < kPlaceBytes) {
+    return {};  // Always so for a whole message, of which the reader knows nothing.
+  }
+  MSGR_ASSERT(size == reader_.section_sizes()[section]);
   const uint64_t offset = bytes_received_ - bytes_after_event_ + reader_.bytes_before(section);
-  return size >= kPlaceBytes ? socket_->section_memory(offset, size) : Buffer();
+  return socket_->section_memory(offset, size);
 }
 
 void Link::steer_socket() {

@@ -85,9 +85,9 @@ class Link final : private SocketEvents {
   // Receiving.
 
   void receive_sections(const protocol::Sections& sections) { reader_.receive_sections(sections); }
-  /// Within on_head(): memory into which the socket is already receiving that section, or none.
-  /// If it is used, the section is not copied.
-  Buffer section_memory(size_t section);
+  /// Within on_head() or on_whole_message(): memory into which the socket is already receiving that
+  /// section, of `size` bytes, or none. If it is used, the section is not copied.
+  Buffer section_memory(size_t section, size_t size);
   /// Stops reading until resume(), which takes effect at the end of the turn.
   void hold() { held_ = true; }
   void resume();

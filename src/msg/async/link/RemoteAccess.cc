@@ -211,7 +211,8 @@ Error RemoteAccess::on_head(Bytes head, const protocol::SectionSizes& sizes) {
   if (Error error = check_incoming()) {
     return error;
   }
-  const Buffer arriving = link_->section_memory(protocol::kDataSection);
+  const Buffer arriving =
+      link_->section_memory(protocol::kDataSection, sizes[protocol::kDataSection]);
   incoming_data_ = arriving.empty() ? scratch(size) : arriving;
   link_->receive_sections({&no_section_, &no_section_, &incoming_data_});
   return {};

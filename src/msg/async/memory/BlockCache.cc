@@ -76,7 +76,7 @@ struct alignas(kCacheLineBytes) BlockCache::Front {
     }
     std::unique_ptr<Block> block(&idle.front());
     idle.pop_front();
-    room += capacity;
+    room.store(room + capacity, std::memory_order_relaxed);
     return block;
   }
 
@@ -85,7 +85,7 @@ struct alignas(kCacheLineBytes) BlockCache::Front {
     const size_t capacity = block->memory.size();
     const std::lock_guard lock(mutex);
     if (capacity <= room && !closed) {
-      room -= capacity;
+      room.store(room - capacity, std::memory_order_relaxed);
       free_lists[size_class_of(capacity)].push_front(*block.release());
     }
   }
@@ -99,8 +99,8 @@ struct alignas(kCacheLineBytes) BlockCache::Front {
   }
 
   std::mutex mutex;
-  size_t room = kMaxBytes;
-  std::atomic<bool> closed = false;  // The cache is gone.
+  std::atomic<size_t> room = kMaxBytes;  // Written under the mutex.
+  std::atomic<bool> closed = false;      // The cache is gone.
   std::array<FreeList, size_class_of(kLargestBlockBytes) + 1> free_lists;
 };
 
@@ -195,7 +195,9 @@ std::unique_ptr<BlockCache::Block> BlockCache::lend(size_t capacity,
 void BlockCache::empty_fronts() {
   FreeList blocks;
   for (const std::shared_ptr<Front>& front : fronts_) {
-    front->empty_into(blocks);
+    if (front->room != Front::kMaxBytes) {
+      front->empty_into(blocks);
+    }
   }
   blocks.clear_and_dispose([this](Block* block) { take_back(std::unique_ptr<Block>(block)); });
 }

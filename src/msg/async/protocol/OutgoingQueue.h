@@ -37,7 +37,8 @@ class OutgoingQueue {
     notes(message).seq = ++last_seq_;
     return message;
   }
-  /// The socket has taken `offset` bytes in all. If `lossy`, returns the messages now written.
+  /// The socket has taken `offset` bytes in all. If `lossy`, returns the messages now written,
+  /// which may not be noted as such.
   MessageQueue on_written(uint64_t offset, bool lossy);
   MessageQueue on_ack(uint64_t seq);
 

@@ -47,6 +47,27 @@ TEST(ZeroCopy, AllocatedBlocksAreCopiedAtNeitherEnd) {
   EXPECT_TRUE(copied_little(pair.server, 3 * kBlockBytes));
 }
 
+TEST(ZeroCopy, ASmallMessageBetweenLargeOnesGetsNoneOfTheirMemory) {
+  Pair pair;
+  const Buffer small = pattern(kPageBytes, 1);
+  const Buffer large = allocate_pattern(pair.client, 128 << 10, 2);
+  for (uint64_t round = 0; round < 4; ++round) {
+    // The second large section is on its way before the first has been read.
+    pair.accepted->pause_delivery();
+    send(pair.dialled, carrying(large));
+    await([&] { return pair.dialled->stats().counters.messages_sent == 3 * round + 1; });
+    pair.dialled->post([small, large, connection = pair.dialled] {
+      send(connection, carrying(small));
+      send(connection, carrying(large));
+    });
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+    pair.accepted->resume_delivery();
+    for (const Buffer& expected : {large, small, large}) {
+      ASSERT_TRUE(pair.server.receive()->data == BufferList(expected)) << round;
+    }
+  }
+}
+
 TEST(ZeroCopy, OrdinaryMemoryCostsAtMostOneCopyAtTheSender) {
   Pair pair;
   send_range(pair.dialled, 0, 2, kBlockBytes);

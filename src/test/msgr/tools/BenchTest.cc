@@ -44,6 +44,7 @@ TEST(Bench, VerifiesSmallAndLargePayloads) {
   for (const char* size : {"0", "1", "4097", "1M"}) {
     good_bench(server, 6, {"--verify", "--size", size});
   }
+  good_bench(server, 100, {"--verify", "--size", "64,4K,64K", "--depth", "3"});
 }
 
 TEST(Bench, DrawsSizesFromAListOfSizesAndRanges) {
