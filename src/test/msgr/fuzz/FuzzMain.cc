@@ -92,7 +92,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
 
 // Takes the place of ISA-L's CRC, or nearly every changed frame would end at its checksum. Reading
 // both ends lets AddressSanitizer check the range.
-extern "C" unsigned crc32_iscsi(unsigned char* bytes, int size, unsigned seed) {
-  const volatile unsigned char* checked = bytes;
-  return seed + 0U * (checked[0] + checked[size - 1]);
+extern "C" unsigned crc32_iscsi(unsigned char* buffer, int len, unsigned init_crc) {
+  const volatile unsigned char* checked = buffer;
+  return init_crc + 0U * (checked[0] + checked[len - 1]);
 }
