@@ -24,7 +24,8 @@ LIBRARY_LAYERS = [
     ["msg/async/memory"],
     ["msg/async/loop"],
     # The stacks come before the protocol, so they know no frame, session or connection.
-    ["msg/async/posix", "msg/async/rdma/wire"],
+    ["msg/async/tcp"],  # What the two stacks whose wire is TCP have in common.
+    ["msg/async/posix", "msg/async/uring", "msg/async/shm", "msg/async/rdma/wire"],
     ["msg/async/rdma/device"],
     ["msg/async/rdma/memory"],
     ["msg/async/rdma/queues"],
@@ -48,12 +49,12 @@ TOOL_LAYERS = [
     ["tools"],
 ]
 
-STACKS = ["msg/async/posix", "msg/async/rdma"]
+STACKS = ["msg/async/posix", "msg/async/uring", "msg/async/shm", "msg/async/rdma"]
 
 # Includes that the order would allow, but that are ruled out too. Subfolders count.
 MUST_NOT_INCLUDE = {
     **{stack: [other for other in STACKS if other != stack] for stack in STACKS},
-    "msg/async/select": ["msg/async/rdma"],
+    "msg/async/select": ["msg/async/uring", "msg/async/shm", "msg/async/rdma"],
     "msg/async/protocol": ["msg/async/loop", "msg/async/select", *STACKS],
     "msg/auth": ["msg/async"],
     "msg/stats": ["msg/async"],

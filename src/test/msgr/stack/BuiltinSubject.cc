@@ -15,7 +15,8 @@ Subject stack_contract_subject() {
   };
   // For a run of async+auto that is meant to fall back.
   const char* fallback = std::getenv("MSGR_TEST_TRANSPORT");
-  const std::string usual = stack_under_test() == "async+posix" ? "posix" : "rdma";
+  const std::string name = stack_under_test().substr(std::string_view("async+").size());
+  const std::string usual = name == "auto" ? "rdma" : name;
   const std::string transport = fallback != nullptr ? fallback : usual;
   return {.factory = factory, .transport = transport, .offers_remote_memory = transport == "rdma"};
 }
