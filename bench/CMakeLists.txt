@@ -10,6 +10,8 @@ endif()
 add_executable(bench_floor Floor.cc Workload.cc)
 target_link_libraries(bench_floor PRIVATE PkgConfig::ISAL)
 
+add_executable(bench_ring_floor RingFloor.cc Workload.cc)
+
 pkg_check_modules(ZMQ QUIET IMPORTED_TARGET libzmq)
 if(ZMQ_FOUND)
   add_executable(bench_zeromq ZeroMq.cc Workload.cc)

@@ -23,17 +23,7 @@ namespace {
 
 using Byte = unsigned char;
 
-// A frame: the preamble, the message header and its checksum, and then, if there is data, the data
-// and the epilogue.
-constexpr size_t kPreambleBytes = 32;
-constexpr size_t kHeaderBytes = 41;
-constexpr size_t kHeadBytes = kPreambleBytes + kHeaderBytes + 4;
-constexpr size_t kEpilogueBytes = 13;
 constexpr uint32_t kSegmentSeed = 0xffffffff;
-
-constexpr size_t frame_bytes(size_t data_bytes) {
-  return kHeadBytes + (data_bytes > 0 ? data_bytes + kEpilogueBytes : 0);
-}
 
 template <typename T>
 void store(Byte* at, T value) {

@@ -10,6 +10,17 @@
 
 namespace bench {
 
+// A frame: the preamble, the message header and its checksum, and then, if there is data, the data
+// and the epilogue.
+inline constexpr size_t kPreambleBytes = 32;
+inline constexpr size_t kHeaderBytes = 41;
+inline constexpr size_t kHeadBytes = kPreambleBytes + kHeaderBytes + 4;
+inline constexpr size_t kEpilogueBytes = 13;
+
+constexpr size_t frame_bytes(size_t data_bytes) {
+  return kHeadBytes + (data_bytes > 0 ? data_bytes + kEpilogueBytes : 0);
+}
+
 struct Workload {
   size_t size = 0;
   uint64_t depth = 0;

@@ -1,6 +1,7 @@
-"""Measures msgr and its peers side by side, in alternating runs, over TCP and then RDMA.
+"""Measures msgr and its peers side by side, in alternating runs, on each stack.
 
-TCP is measured on one connection (tcp), and as a daemon uses it (daemon).
+TCP is measured on one connection (tcp), as a daemon uses it (daemon), and through io_uring (uring).
+Shared memory (shm) is measured between two processes.
 RDMA is measured three ways: on one host (rdma), between two guests with a round trip of 50 ms
 (long-path), and on a guest's iWARP device (siw).
 
@@ -26,7 +27,8 @@ import scale
 from contenders import Contenders, RunFailed, StartServer, server
 from rows import NAMES, NOTES, ROWS, STACKS, CopiesByName, Rates, Row
 
-RUN_SECONDS = {"tcp": 0.8, "daemon": 0.8, "rdma": 2, "long-path": 8, "siw": 4}
+RUN_SECONDS = {"tcp": 0.8, "daemon": 0.8, "uring": 0.8, "shm": 0.8, "rdma": 2,
+               "long-path": 8, "siw": 4}
 
 
 def names_from(allowed: Collection[str]) -> Callable[[str], list[str]]:
@@ -64,7 +66,7 @@ def parse_arguments() -> argparse.Namespace:
         arguments.runs = 1
     if arguments.runs < 1 or not 0 < arguments.seconds <= 30:
         parser.error("--runs must be at least 1, and --seconds above 0 and at most 30")
-    wanted = [stack for stack in ("tcp", "rdma")
+    wanted = [stack for stack in ("tcp", "shm", "rdma")
               if arguments.stack in (None, stack) and "msgr" in arguments.only]
     arguments.scale = wanted if "scale" in arguments.rows else []
     # The stand-in needs no device, so its counts are taken along with TCP's figures.

@@ -110,16 +110,18 @@ def figures_in(output: str) -> list[str]:
     raise RunFailed(f"no figures in: {output.strip()[-400:]}")
 
 
-def is_tcp(stack: str) -> bool:
-    return stack in ("tcp", "daemon")
+def is_rdma(stack: str) -> bool:
+    return stack in ("rdma", "long-path", "siw")
 
 
 def ip_for(stack: str) -> str:
-    return "127.0.0.1" if is_tcp(stack) else os.environ["MSGR_TEST_IP"]
+    return os.environ["MSGR_TEST_IP"] if is_rdma(stack) else "127.0.0.1"
 
 
 def ms_type_for(stack: str) -> str:
-    return "async+posix" if is_tcp(stack) else "async+rdma"
+    if stack in ("shm", "uring"):
+        return f"async+{stack}"
+    return "async+rdma" if is_rdma(stack) else "async+posix"
 
 
 class Contenders:
@@ -128,7 +130,8 @@ class Contenders:
     def __init__(self, programs: Path, stack: str, scratch: Path,
                  start_server: StartServer = server) -> None:
         self._programs = programs
-        self._rdma = not is_tcp(stack)
+        self._rdma = is_rdma(stack)
+        self._shm = stack == "shm"
         self._iwarp = stack == "siw"
         self._ms_type = ms_type_for(stack)
         self._ip = ip_for(stack)
@@ -152,7 +155,7 @@ class Contenders:
 
     def msgr(self, work: Work, count: int, both: Command = (), serve: Command = (),
              bench: Command = ()) -> float:
-        both = [*both, f"--ms_type={self._ms_type}"]
+        both = [f"--ms_type={self._ms_type}", *both]
         if work.one_worker:
             both.append("--ms_async_op_threads=1")
         if work.polling:
@@ -172,6 +175,12 @@ class Contenders:
             raise RunFailed(f"msgr serve did not stop cleanly: {last_words.strip()[-400:]}")
         self.copies.append(Copies(count * work.size, report["copied_bytes"], int(by_server[1])))
         return float(report["ops_per_s"])
+
+    def posix(self, work: Work, count: int) -> float:
+        return self.msgr(work, count, both=["--ms_type=async+posix"])
+
+    def two_copies(self, work: Work, count: int) -> float:
+        return self.msgr(work, count, both=["--ms_async_shm_single_copy=false"])
 
     def lossless(self, work: Work, count: int) -> float:
         return self.msgr(work, count, serve=["--policy", "stateful_server"],
@@ -206,7 +215,7 @@ class Contenders:
         return self.msgr(work, count, bench=["--op", "get"])
 
     def floor(self, work: Work, count: int) -> float:
-        return self._own_program("bench_floor", work, count)
+        return self._own_program("bench_ring_floor" if self._shm else "bench_floor", work, count)
 
     def zeromq(self, work: Work, count: int) -> float:
         return self._own_program("bench_zeromq", work, count)
@@ -222,6 +231,9 @@ class Contenders:
         if self._rdma:
             test = ["-t", "am_lat", "-x", "rc_verbs", "-d", "{}:{}".format(*self._device[:2])]
             environment = {}
+        elif self._shm:
+            test = ["-t", "tag_lat"] if round_trip else ["-t", "tag_bw", "-O", work.depth]
+            environment = {"UCX_TLS": "sm"}
         else:
             test = ["-t", "tag_lat"] if round_trip else ["-t", "tag_bw", "-O", work.depth]
             test += ["-I", "-E", "sleep"] if round_trip and not work.polling else []

@@ -11,6 +11,8 @@ MIB = 1 << 20
 STACKS = {
     "tcp": "TCP",
     "daemon": "A daemon's work over TCP",
+    "uring": "TCP through io_uring",
+    "shm": "Shared memory",
     "rdma": "RDMA",
     "long-path": "RDMA on a long path",
     "siw": "iWARP (siw)",
@@ -19,6 +21,8 @@ STACKS = {
 # The keys are methods of Contenders.
 NAMES = {
     "msgr": "msgr",
+    "two_copies": "msgr, two copies",
+    "posix": "async+posix",
     "lossless": "msgr lossless",
     "queued": "msgr queued",
     "secure": "msgr secure",
@@ -52,6 +56,15 @@ floor is one edge-triggered epoll loop at each end. `mixed` draws each size at r
 256 B or from 1 to 7 KiB. `throttled` gives the server a throttle of 500 MiB and 256 messages for
 its clients. `daemon` has both, and `queued` gives its server queued dispatch. In the last row msgr
 has its default of three workers at each end, and elsewhere one.""",
+    "uring": """\
+`msgr` is `async+uring` at both ends. The work is that of the TCP rows, with one worker at each end,
+and the depth is that of each connection.""",
+    "shm": """\
+`msgr` is `async+shm`, between two processes of one user with one worker each. Each operation is a
+request of the given size and an empty reply. `two copies` has `ms_async_shm_single_copy` off, as
+between different users. The floor is two bare polled rings of 1 MiB, which carry frames of the same
+sizes with one copy in and one out. UCX (`UCX_TLS=sm`) polls, and copies large messages once. Its
+rate tests send one way only, and its round trips carry the payload in both directions.""",
     "rdma": """\
 For msgr, each operation is a request of the given size and an empty reply, or else one put or get,
 with one worker at each end. The other programs checksum nothing, and their round trips carry the
@@ -113,6 +126,7 @@ class Finding:
 LOSSLESS = ("lossless", "msgr")
 QUEUED = ("queued", "msgr")
 SECURE = ("secure", "msgr")
+POSIX = ("msgr", "posix")
 
 
 def against_write(stack: str, key: str, title: str, size: int, depth: int, *others: str) -> Row:
@@ -142,6 +156,30 @@ ROWS = [
     Row("daemon", "daemon", "4 KiB, 200 connections, depth 4",
         Work(4 * KIB, 4, one_worker=False, connections=200, spread=3 * KIB),
         [("daemon", "floor"), ("daemon_queued", "daemon")]),
+
+    Row("uring", "sleeping", "64 B round trip, sleeping", Work(64, 1), [POSIX]),
+    Row("uring", "polling", "64 B round trip, polling", Work(64, 1, polling=True), [POSIX]),
+    Row("uring", "64", "64 B, depth 64", Work(64, 64), [POSIX]),
+    Row("uring", "4K", "4 KiB, depth 64", Work(4 * KIB, 64), [POSIX]),
+    Row("uring", "64K", "64 KiB, depth 16", Work(64 * KIB, 16), [POSIX]),
+    Row("uring", "4M", "4 MiB, depth 4", Work(4 * MIB, 4), [POSIX]),
+    Row("uring", "crowd", "64 B, 100 connections, depth 1", Work(64, 1, connections=100), [POSIX]),
+    Row("uring", "thousand", "64 B, 1,000 connections, depth 1", Work(64, 1, connections=1000),
+        [POSIX]),
+
+    Row("shm", "polling", "64 B round trip, polling", Work(64, 1, polling=True),
+        [("msgr", "floor"), ("msgr", "ucx")]),
+    Row("shm", "64", "64 B, depth 64, polling", Work(64, 64, polling=True),
+        [("msgr", "floor")], ("ucx",)),
+    Row("shm", "4K", "4 KiB, depth 64, polling", Work(4 * KIB, 64, polling=True),
+        [("msgr", "floor")], ("ucx",)),
+    Row("shm", "4M", "4 MiB, depth 4, polling", Work(4 * MIB, 4, polling=True),
+        [("msgr", "floor"), ("msgr", "ucx"), ("two_copies", "floor")]),
+    Row("shm", "sleeping", "64 B round trip, sleeping", Work(64, 1), [POSIX]),
+    Row("shm", "64", "64 B, depth 64, sleeping", Work(64, 64), [POSIX]),
+    Row("shm", "4K", "4 KiB, depth 64, sleeping", Work(4 * KIB, 64), [POSIX]),
+    Row("shm", "4M", "4 MiB, depth 4, sleeping", Work(4 * MIB, 4),
+        [POSIX, ("two_copies", "posix")]),
 
     Row("rdma", "sleeping", "64 B round trip, sleeping", Work(64, 1),
         [("msgr", "perftest")]),

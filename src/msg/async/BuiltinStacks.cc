@@ -2,6 +2,7 @@
 #include "msg/async/posix/PosixStack.h"
 #include "msg/async/rdma/RdmaStack.h"
 #include "msg/async/select/AutoStack.h"
+#include "msg/async/shm/ShmStack.h"
 #if MSGR_WITH_URING
 #include "msg/async/uring/UringStack.h"
 #endif
@@ -23,6 +24,7 @@ namespace {
 std::map<std::string, StackFactory> transports([[maybe_unused]] bool under_auto) {
   return {
       {"async+posix", make_posix_stack},
+      {"async+shm", make_shm_stack},
 #if MSGR_WITH_RDMA
       {"async+rdma", make_rdma_stack},
 #else

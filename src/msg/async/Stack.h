@@ -59,6 +59,9 @@ struct SocketInfo {
   std::vector<SkippedStack> skipped_stacks{};
   /// See ConnectionInfo::rdma. Other stacks leave it empty.
   std::optional<RdmaInfo> rdma{};
+  /// False if the bytes never leave the host's memory. Data sections then go without checksums,
+  /// if the peer agrees.
+  bool needs_data_crc = true;
 };
 
 /// What the messenger's handshake has shown about the peer. A stack may ignore it.
@@ -204,8 +207,8 @@ class MSGR_API NetworkStack {
   std::shared_ptr<BlockCache> blocks_;
 };
 
-/// The stacks of this build, by their `ms_type`. In a build without RDMA, the factory of
-/// `async+rdma` returns an error that says so.
+/// The stacks of this build, by their `ms_type`. The factory of one that the build left out, such
+/// as `async+rdma`, returns an error that says so.
 MSGR_API std::map<std::string, StackFactory> builtin_stacks();
 
 }  // namespace msgr

@@ -10,10 +10,11 @@ std::span<const Option> builtin_options() {
   // clang-format off
   static constexpr auto kTable = std::to_array<Option>({
       {"ms_type", text, "async+posix",
-       "The network stack: async+posix, async+rdma, async+auto, or one that the application adds."},
+       "The network stack: async+posix, async+uring, async+shm, async+rdma, async+auto, or one that the "
+       "application adds."},
       {"ms_public_type", text, "", "The stack of a public messenger; empty means ms_type."},
       {"ms_cluster_type", text, "", "The stack of a cluster messenger; empty means ms_type."},
-      {"ms_async_auto_stacks", text, "rdma posix",
+      {"ms_async_auto_stacks", text, "shm rdma posix",
        "The stacks that async+auto tries, the best first. The list ends with plain TCP."},
       {"ms_async_op_threads", integer, "3", "The number of worker threads.", 1, 256},
       {"ms_async_affinity_cores", text, "",
@@ -64,6 +65,12 @@ std::span<const Option> builtin_options() {
        0, kGiB},
       {"ms_tcp_dscp", integer, "0", "The DSCP of TCP packets, such as 46 for expedited forwarding.", 0, 63},
       {"ms_tcp_listen_backlog", integer, "4096", "Connections that may wait to be accepted.", 1, 1e6},
+
+      {"ms_async_shm_single_copy", boolean, "true",
+       "Between processes of one user, copy large sections straight from the peer's memory, if the kernel "
+       "allows it. Turn it off where a call of process_vm_readv() kills the process."},
+      {"ms_async_shm_crc_data", boolean, "false",
+       "Checksum data sections in shared memory too. It is enough that one end turns this on."},
 
       {"ms_initial_backoff", duration, "0.2", "The wait after the first failed dial.", 0.001, kYear},
       {"ms_max_backoff", duration, "15", "The longest wait between failed dials.", 0.001, kYear},

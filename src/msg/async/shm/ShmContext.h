@@ -1,0 +1,58 @@
+#pragma once
+
+#include <atomic>
+#include <map>
+#include <mutex>
+
+#include "msg/async/Stack.h"
+#include "msg/os/Stripes.h"
+
+namespace msgr::shm {
+
+/// What one worker's sockets share. Only that worker writes it.
+struct alignas(kCacheLineBytes) WorkerCommons {
+  static constexpr size_t kScratchBytes = size_t{32} << 10U;
+
+  static void add(std::atomic<uint64_t>& total, uint64_t amount) {
+    total.store(total.load(std::memory_order_relaxed) + amount, std::memory_order_relaxed);
+  }
+
+  /// Bytes that have no destination are copied here, out of the peer's reach, for on_data().
+  Buffer scratch = Buffer::allocate(kScratchBytes);
+  std::atomic<uint64_t> copied_bytes = 0;
+  std::atomic<uint64_t> single_copy_bytes = 0;
+  std::atomic<uint64_t> doorbells = 0;
+};
+
+/// What the sockets of one stack share. Thread-safe.
+class ShmContext {
+ public:
+  explicit ShmContext(const Config& config)
+      : polling(std::chrono::microseconds(config.get_uint("ms_async_polling_us"))),
+        single_copy(config.get_bool("ms_async_shm_single_copy")),
+        crc_data(config.get_bool("ms_async_shm_crc_data")) {}
+
+  WorkerCommons& commons_of(const Worker& worker) {
+    const std::lock_guard lock(mutex_);
+    return commons_[&worker];
+  }
+
+  uint64_t total(std::atomic<uint64_t> WorkerCommons::* counter) const {
+    const std::lock_guard lock(mutex_);
+    uint64_t sum = 0;
+    for (const auto& [worker, commons] : commons_) {
+      sum += commons.*counter;
+    }
+    return sum;
+  }
+
+  const Duration polling;
+  const bool single_copy;
+  const bool crc_data;
+
+ private:
+  mutable std::mutex mutex_;
+  std::map<const Worker*, WorkerCommons> commons_;
+};
+
+}  // namespace msgr::shm

@@ -1,0 +1,264 @@
+#include "msg/async/shm/ShmSocket.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "msg/os/Assert.h"
+
+namespace msgr::shm {
+namespace {
+
+using Next = RingReader::Next;
+
+// What one socket may receive before its answers go out and other sockets get their turn.
+constexpr size_t kReceivedBytesPerTurn = size_t{64} << 10U;
+constexpr unsigned kRecordsPerTurn = 64;
+/// One read of the peer's own memory.
+constexpr size_t kSingleCopyStepBytes = size_t{1} << 20U;
+
+constexpr unsigned kEmptyPollsPerClockReading = 256;
+
+}  // namespace
+
+ShmSocket::ShmSocket(std::shared_ptr<ShmContext> context, Worker& worker, SocketParts parts)
+    : context_(std::move(context)),
+      worker_(worker),
+      commons_(context_->commons_of(worker)),
+      parts_(std::move(parts)),
+      reader_(parts_.memory.incoming()),
+      outbound_(worker, commons_, parts_.memory.outgoing(), parts_.doorbell,
+                std::exchange(parts_.beacon, std::nullopt)) {}
+
+SocketInfo ShmSocket::info() const {
+  return {.stack = "shm",
+          .local = parts_.local,
+          .peer = parts_.peer,
+          .needs_data_crc = context_->crc_data};
+}
+
+void ShmSocket::start(SocketEvents& events) {
+  MSGR_ASSERT(events_ == nullptr);
+  events_ = &events;
+  if (state_ != State::closed) {
+    end_of_turn_ =
+        worker_.make_deferred([this] { state_ == State::opening ? open() : silence_doorbell(); });
+    end_of_turn_->schedule();
+  }
+}
+
+void ShmSocket::open() {
+  auto watch = worker_.watch(parts_.doorbell.socket().get(), [this] { on_doorbell(); }, {});
+  state_ = State::open;
+  if (watch) {
+    watch_ = *std::move(watch);
+    watch_->want_readable();
+    delivery_.start(*events_);
+    wake();
+  }
+  events_->on_connected();
+  if (!watch && state_ == State::open) {
+    end(watch.error());
+  }
+}
+
+// The user's calls. They raise no event, but wake the socket, so that poll() does.
+
+void ShmSocket::send(BufferList& bytes) {
+  if (state_ != State::open) {
+    return;
+  }
+  outbound_.send(bytes);
+  // A worker that spins will see the answer without a doorbell.
+  if (outbound_.awaits_reader() || context_->polling > Duration::zero()) {
+    wake();
+  }
+}
+
+void ShmSocket::receive_into(BufferList destination) {
+  delivery_.receive_into(std::move(destination));
+}
+
+void ShmSocket::set_receiving(bool receiving) {
+  delivery_.set_receiving(receiving);
+  if (receiving && state_ == State::open) {
+    wake();
+  }
+}
+
+void ShmSocket::shutdown() {
+  if (state_ != State::closed) {
+    outbound_.end_stream();
+  }
+}
+
+// Waking and sleeping
+
+void ShmSocket::on_doorbell() {
+  wake();
+  poll();
+  if (state_ == State::open) {
+    end_of_turn_->schedule();
+  }
+}
+
+void ShmSocket::silence_doorbell() {
+  if (state_ != State::open) {
+    return;
+  }
+  const bool peer_lives = parts_.doorbell.silence();
+  wake();  // What we have just discarded may have been rung after the last poll.
+  if (peer_lives) {
+    watch_->want_readable();
+  } else {
+    peer_gone_ = true;
+    outbound_.withdraw_offers();
+  }
+}
+
+void ShmSocket::wake() {
+  empty_polls_ = 0;
+  if (!polling_) {
+    polling_ = worker_.add_poller(*this);
+    reader_.set_asleep(false);
+    outbound_.on_awake();
+  }
+}
+
+bool ShmSocket::poll() {
+  bool worked = receive();
+  if (state_ == State::open && outbound_.awaits_reader()) {
+    const bool was_blocked = outbound_.is_blocked();
+    worked |= outbound_.catch_up();
+    if (state_ == State::open && was_blocked && !outbound_.is_blocked()) {
+      events_->on_writable();
+    }
+  }
+  if (state_ != State::open) {
+    return true;
+  }
+  if (outbound_.is_broken()) {
+    end_with_fault(Errc::protocol_error, "it wrote an impossible position into the shared memory");
+    return true;
+  }
+  if (worked) {
+    empty_polls_ = 0;
+  } else if (peer_gone_ && outbound_.is_blocked()) {
+    end_with_fault(Errc::connection_lost, "it went away without reading what was sent");
+    return true;
+  } else {
+    count_empty_poll();
+  }
+  return worked;
+}
+
+// Other work may keep the worker awake for good, and must not pay for a quiet socket.
+void ShmSocket::count_empty_poll() {
+  if (++empty_polls_ % kEmptyPollsPerClockReading != 0) {
+    return;
+  }
+  const TimePoint now = worker_.now();
+  if (empty_polls_ == kEmptyPollsPerClockReading) {
+    quiet_since_ = now;
+  }
+  if (now - quiet_since_ >= context_->polling) {
+    prepare_to_sleep();
+  }
+}
+
+bool ShmSocket::prepare_to_sleep() {
+  if (delivery_.is_ready()) {
+    reader_.set_asleep(true);
+    const bool has_input = reader_.peek() != Next::nothing;
+    wake_writer_if_asked();
+    if (has_input || peer_gone_) {
+      reader_.set_asleep(false);
+      return false;
+    }
+  }
+  if (!outbound_.prepare_to_sleep() || (peer_gone_ && outbound_.is_blocked())) {
+    return false;
+  }
+  polling_.reset();
+  return true;
+}
+
+// Receiving
+
+/// Returns whether it delivered anything, or ended the socket.
+bool ShmSocket::receive() {
+  size_t total = 0;
+  for (unsigned pieces = 0;
+       delivery_.is_ready() && total < kReceivedBytesPerTurn && pieces < kRecordsPerTurn;
+       ++pieces) {
+    const Next next = reader_.peek();
+    if (next == Next::bytes || (next == Next::offer && parts_.peer_process)) {
+      total += receive_piece(next);
+    } else if (next == Next::end || (next == Next::nothing && peer_gone_)) {
+      end({Errc::end_of_stream, parts_.peer.to_string() + " closed the connection"});
+    } else if (next == Next::nothing) {
+      wake_writer_if_asked();  // It may have passed a wrap.
+      break;
+    } else {
+      end_with_fault(Errc::protocol_error, "it wrote a malformed record into the shared memory");
+    }
+  }
+  return total > 0 || state_ == State::closed;
+}
+
+/// Copies bytes out of the peer's reach, and only then shows them to the user.
+size_t ShmSocket::receive_piece(Next next) {
+  const bool places = !delivery_.destination().empty();
+  MutableBytes piece =
+      places ? delivery_.destination().buffers().front().bytes() : commons_.scratch.bytes();
+  if (next == Next::bytes) {
+    const Bytes shared = reader_.shared_bytes();
+    piece = piece.first(std::min(piece.size(), shared.size()));
+    std::memcpy(piece.data(), shared.data(), piece.size());
+    WorkerCommons::add(commons_.copied_bytes, piece.size());
+  } else {
+    piece = piece.first(std::min({piece.size(), reader_.offer().size, kSingleCopyStepBytes}));
+    if (const Error error = parts_.peer_process->read(reader_.offer().address, piece)) {
+      end_with_fault(error.code(), error.message());
+      return 0;
+    }
+    WorkerCommons::add(commons_.single_copy_bytes, piece.size());
+  }
+  reader_.take(piece.size());
+  wake_writer_if_asked();
+  if (places) {
+    delivery_.report_placed(piece.size());
+  } else {
+    delivery_.deliver(piece);
+  }
+  return piece.size();
+}
+
+void ShmSocket::wake_writer_if_asked() {
+  if (reader_.take_wake_request()) {
+    WorkerCommons::add(commons_.doorbells, 1);
+    parts_.doorbell.ring();
+  }
+}
+
+// Closing
+
+void ShmSocket::end_with_fault(Errc code, std::string_view why) {
+  end({code, "lost the connection to " + parts_.peer.to_string() + ": " + std::string(why)});
+}
+
+void ShmSocket::end(Error reason) {
+  close();
+  events_->on_closed(std::move(reason));
+}
+
+// The memory stays mapped until the socket is destroyed, since a handler may be calling.
+void ShmSocket::close() {
+  state_ = State::closed;
+  polling_.reset();
+  watch_.reset();
+  parts_.doorbell.hang_up();
+  delivery_.stop();
+  outbound_.withdraw_offers();
+}
+
+}  // namespace msgr::shm
