@@ -179,8 +179,11 @@ class Contenders:
     def posix(self, work: Work, count: int) -> float:
         return self.msgr(work, count, both=["--ms_type=async+posix"])
 
+    def one_copy(self, work: Work, count: int) -> float:
+        return self.msgr(work, count, both=["--ms_async_shm_single_copy=always"])
+
     def two_copies(self, work: Work, count: int) -> float:
-        return self.msgr(work, count, both=["--ms_async_shm_single_copy=false"])
+        return self.msgr(work, count, both=["--ms_async_shm_single_copy=never"])
 
     def lossless(self, work: Work, count: int) -> float:
         return self.msgr(work, count, serve=["--policy", "stateful_server"],

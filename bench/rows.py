@@ -21,6 +21,7 @@ STACKS = {
 # The keys are methods of Contenders.
 NAMES = {
     "msgr": "msgr",
+    "one_copy": "msgr, one copy",
     "two_copies": "msgr, two copies",
     "posix": "async+posix",
     "lossless": "msgr lossless",
@@ -61,8 +62,9 @@ has its default of three workers at each end, and elsewhere one.""",
 and the depth is that of each connection.""",
     "shm": """\
 `msgr` is `async+shm`, between two processes of one user with one worker each. Each operation is a
-request of the given size and an empty reply. `two copies` has `ms_async_shm_single_copy` off, as
-between different users. The floor is two bare polled rings of 1 MiB, which carry frames of the same
+request of the given size and an empty reply. `one copy` has `ms_async_shm_single_copy` at `always`,
+and `two copies` has it at `never`, as between different users.
+The floor is two bare polled rings of 1 MiB, which carry frames of the same
 sizes with one copy in and one out. UCX (`UCX_TLS=sm`) polls, and copies large messages once. Its
 rate tests send one way only, and its round trips carry the payload in both directions.""",
     "rdma": """\
@@ -174,12 +176,12 @@ ROWS = [
     Row("shm", "4K", "4 KiB, depth 64, polling", Work(4 * KIB, 64, polling=True),
         [("msgr", "floor")], ("ucx",)),
     Row("shm", "4M", "4 MiB, depth 4, polling", Work(4 * MIB, 4, polling=True),
-        [("msgr", "floor"), ("msgr", "ucx"), ("two_copies", "floor")]),
+        [("msgr", "floor"), ("msgr", "ucx")], ("one_copy", "two_copies")),
     Row("shm", "sleeping", "64 B round trip, sleeping", Work(64, 1), [POSIX]),
     Row("shm", "64", "64 B, depth 64, sleeping", Work(64, 64), [POSIX]),
     Row("shm", "4K", "4 KiB, depth 64, sleeping", Work(4 * KIB, 64), [POSIX]),
     Row("shm", "4M", "4 MiB, depth 4, sleeping", Work(4 * MIB, 4),
-        [POSIX, ("two_copies", "posix")]),
+        [POSIX], ("one_copy", "two_copies")),
 
     Row("rdma", "sleeping", "64 B round trip, sleeping", Work(64, 1),
         [("msgr", "perftest")]),

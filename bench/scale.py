@@ -68,7 +68,7 @@ def medians(turns: list[tuple[float, float]]) -> tuple[float, float]:
 
 def idle(programs: Path, stack: str) -> list[Finding]:
     """Gives the figures of whichever end has the higher."""
-    count = 10_000 if stack == "tcp" else 100
+    count = {"tcp": 10_000, "shm": 1000}.get(stack, 100)
     with connected(programs, stack, 1) as pair:
         before = pair.resident_kib()
         pair.ask("open", count)
@@ -78,7 +78,7 @@ def idle(programs: Path, stack: str) -> list[Finding]:
         busy = max(growth(before, pair.processor_seconds())) / IDLE_SECONDS
     findings = [Finding(f"KiB of memory for each of {count:,} idle connections", memory),
                 Finding(f"Percent of a core with {count:,} idle connections", 100 * busy)]
-    return findings if stack == "tcp" else findings[1:]
+    return findings[1:] if stack == "rdma" else findings
 
 
 def active(programs: Path, stack: str, runs: int, seconds: float) -> list[Finding]:

@@ -59,9 +59,9 @@ struct SocketInfo {
   std::vector<SkippedStack> skipped_stacks{};
   /// See ConnectionInfo::rdma. Other stacks leave it empty.
   std::optional<RdmaInfo> rdma{};
-  /// False if the bytes never leave the host's memory. Data sections then go without checksums,
-  /// if the peer agrees.
-  bool needs_data_crc = true;
+  /// False if the bytes never leave the host's memory. Messages then go without checksums, if the
+  /// peer's socket says the same.
+  bool needs_checksums = true;
 };
 
 /// What the messenger's handshake has shown about the peer. A stack may ignore it.

@@ -66,11 +66,12 @@ std::span<const Option> builtin_options() {
       {"ms_tcp_dscp", integer, "0", "The DSCP of TCP packets, such as 46 for expedited forwarding.", 0, 63},
       {"ms_tcp_listen_backlog", integer, "4096", "Connections that may wait to be accepted.", 1, 1e6},
 
-      {"ms_async_shm_single_copy", boolean, "true",
-       "Between processes of one user, copy large sections straight from the peer's memory, if the kernel "
-       "allows it. Turn it off where a call of process_vm_readv() kills the process."},
-      {"ms_async_shm_crc_data", boolean, "false",
-       "Checksum data sections in shared memory too. It is enough that one end turns this on."},
+      {.name = "ms_async_shm_single_copy", .default_value = "auto",
+       .help = "Whether large sections are read straight from the memory of a peer of the same user, where "
+               "the kernel allows that. With auto, a long stream goes through the ring if that is faster.",
+       .choices = "auto always never"},
+      {"ms_async_shm_crc", boolean, "false",
+       "Checksum messages in shared memory too. It is enough that one end turns this on."},
 
       {"ms_initial_backoff", duration, "0.2", "The wait after the first failed dial.", 0.001, kYear},
       {"ms_max_backoff", duration, "15", "The longest wait between failed dials.", 0.001, kYear},

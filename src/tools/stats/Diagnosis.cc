@@ -80,8 +80,9 @@ class Examination {
   }
 
   std::optional<Finding> sending() const {
-    const std::string cause = connection_.stack == "rdma" ? "out of RDMA credit or send buffers"
-                                                          : "the socket's window is full";
+    const std::string cause = connection_.stack == "rdma"  ? "out of RDMA credit or send buffers"
+                              : connection_.stack == "shm" ? "the ring in shared memory is full"
+                                                           : "the socket's window is full";
     const bool none_finished = now_.latencies.send.count() == before_.latencies.send.count();
     const bool stands_still = none_finished && added(&Counters::messages_sent) == 0;
     if (now_.send_stalled && before_.send_stalled && stands_still &&

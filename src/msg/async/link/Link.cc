@@ -93,14 +93,15 @@ void Link::on_connected() {
   using namespace protocol;
   guarded([this] {
     const SocketInfo socket = socket_->info();
-    const Handshake::Setup setup{
-        .role = target_ ? Role::dialler : Role::acceptor,
-        .own_type = core_.name.type,
-        .expected_type = target_ ? target_->type : EntityType::any,
-        .peer_address = target_ ? target_->address : Address{socket.peer},
-        .banner_features = kRevision1 | kHeartbeats | kGoodbye | kRemoteAccess |
-                           (core_.settings.crc_data && socket.needs_data_crc ? 0 : kNoDataCrc),
-        .max_frame_bytes = core_.settings.max_handshake_frame_bytes};
+    const Handshake::Setup setup{.role = target_ ? Role::dialler : Role::acceptor,
+                                 .own_type = core_.name.type,
+                                 .expected_type = target_ ? target_->type : EntityType::any,
+                                 .peer_address = target_ ? target_->address : Address{socket.peer},
+                                 .banner_features = kRevision1 | kHeartbeats | kGoodbye |
+                                                    kRemoteAccess |
+                                                    (core_.settings.crc_data ? 0 : kNoDataCrc) |
+                                                    (socket.needs_checksums ? 0 : kNoCrc),
+                                 .max_frame_bytes = core_.settings.max_handshake_frame_bytes};
     handshake_ = std::make_unique<Handshake>(setup, *core_.auth, reader_, writer_);
     connected_ = true;
     flush_soon();

@@ -15,6 +15,13 @@ inline SectionSizes sizes_of(const Sections& sections) {
           static_cast<uint32_t>(sections[2]->size())};
 }
 
+/// 0 if the peer has agreed to verify none.
+template <bool kChecked>
+[[gnu::always_inline]] inline uint32_t checksum_if(uint32_t seed, Bytes bytes) {
+  return kChecked ? short_crc32c(seed, bytes) : 0;
+}
+
+template <bool kChecked = true>
 [[gnu::always_inline]] inline void store_preamble(std::byte* out, Tag tag, size_t first_bytes,
                                                   const SectionSizes& sizes) {
   constexpr uint16_t kWord = 8;
@@ -29,7 +36,8 @@ inline SectionSizes sizes_of(const Sections& sections) {
                      .flags = 0,
                      .reserved = 0,
                      .crc = 0};
-  store(out + kPreambleCheckedBytes, short_crc32c(kPreambleCrcSeed, {out, kPreambleCheckedBytes}));
+  store(out + kPreambleCheckedBytes,
+        checksum_if<kChecked>(kPreambleCrcSeed, {out, kPreambleCheckedBytes}));
 }
 
 /// A segment beyond the count has a checksum of 0.
@@ -40,6 +48,7 @@ inline CrcEpilogue make_epilogue(const SectionSizes& sizes,
 }
 
 /// Copies a small section to `out`, which it advances, and returns the checksum.
+template <bool kChecked>
 [[gnu::always_inline]] inline uint32_t pack_section(const BufferList& section, std::byte*& out) {
   if (section.empty()) {
     return kSegmentCrcSeed;
@@ -50,21 +59,23 @@ inline CrcEpilogue make_epilogue(const SectionSizes& sizes,
   } else {
     section.copy_to(packed);
   }
-  return short_crc32c(kSegmentCrcSeed, packed);
+  return checksum_if<kChecked>(kSegmentCrcSeed, packed);
 }
 
 /// A whole MESSAGE frame with small sections, of message_frame_bytes().
+template <bool kChecked>
 [[gnu::always_inline]] inline void store_message(std::byte* out, const MessageHead& head,
                                                  const Sections& sections, bool data_crc) {
   const SectionSizes sizes = sizes_of(sections);
   std::byte* head_out = out + sizeof(Preamble);
   store(head_out, head);
-  store_preamble(out, Tag::message, sizeof head, sizes);
-  store(head_out + sizeof head, short_crc32c(kSegmentCrcSeed, {head_out, sizeof head}));
+  store_preamble<kChecked>(out, Tag::message, sizeof head, sizes);
+  store(head_out + sizeof head, checksum_if<kChecked>(kSegmentCrcSeed, {head_out, sizeof head}));
   if (segment_count_for(sizes) > 1) {
     out += kMessageStartBytes;
-    const std::array crcs = {pack_section(*sections[0], out), pack_section(*sections[1], out),
-                             pack_section(*sections[2], out)};
+    const std::array crcs = {pack_section<kChecked>(*sections[0], out),
+                             pack_section<kChecked>(*sections[1], out),
+                             pack_section<kChecked>(*sections[2], out)};
     store(out, make_epilogue(sizes, crcs, data_crc));
   }
 }

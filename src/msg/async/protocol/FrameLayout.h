@@ -19,6 +19,10 @@ inline constexpr uint64_t kHeartbeats = uint64_t{1} << 63U;
 inline constexpr uint64_t kGoodbye = uint64_t{1} << 62U;
 inline constexpr uint64_t kNoDataCrc = uint64_t{1} << 61U;
 inline constexpr uint64_t kRemoteAccess = uint64_t{1} << 60U;
+inline constexpr uint64_t kNoCrc = uint64_t{1} << 59U;
+
+/// Which checksums of a frame in crc mode the reader verifies, and so the writer must compute.
+enum class Checksums : uint8_t { all, all_but_data, none };
 
 struct Banner {
   uint64_t supported = 0;
@@ -156,6 +160,11 @@ void store(std::byte* bytes, const Layout& layout) {
 template <typename Layout>
 Bytes bytes_of(const Layout& layout) {
   return {reinterpret_cast<const std::byte*>(&layout), sizeof layout};
+}
+
+constexpr bool covers_section(Checksums checksums, size_t section) {
+  return checksums == Checksums::all ||
+         (checksums == Checksums::all_but_data && section != kDataSection);
 }
 
 }  // namespace msgr::protocol

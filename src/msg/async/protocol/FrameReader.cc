@@ -137,7 +137,8 @@ inline FrameReader::Event FrameReader::read_preamble(Bytes& input) {
 }
 
 FrameReader::Event FrameReader::check_preamble() {
-  if (crc32c(kPreambleCrcSeed, bytes_of(preamble_).first(kPreambleCheckedBytes)) != preamble_.crc) {
+  if (checksums_ != Checksums::none &&
+      crc32c(kPreambleCrcSeed, bytes_of(preamble_).first(kPreambleCheckedBytes)) != preamble_.crc) {
     return fail(Errc::corrupt, "a frame's preamble failed its checksum");
   }
   const size_t count = preamble_.segment_count;
@@ -175,7 +176,8 @@ inline FrameReader::Event FrameReader::read_first_segment(Bytes& input) {
   if (bytes == nullptr) {
     return Event::need_more;
   }
-  if (crc32c(kSegmentCrcSeed, {bytes, size}) != load<uint32_t>(bytes + size)) {
+  if (checksums_ != Checksums::none &&
+      crc32c(kSegmentCrcSeed, {bytes, size}) != load<uint32_t>(bytes + size)) {
     return fail(Errc::corrupt, "a frame's first segment failed its checksum");
   }
   if (has_sections(tag())) {
@@ -250,7 +252,7 @@ inline MutableBytes FrameReader::next_piece(size_t at_most) {
 inline void FrameReader::absorb(Bytes from, MutableBytes piece) {
   if (cipher_) {
     cipher_->transform(from, piece.data());
-  } else if (section_ != kDataSection || check_data_crc_) {
+  } else if (covers_section(checksums_, section_)) {
     crcs_[section_] = crc32c(crcs_[section_], from);
   }
   missing_ -= piece.size();
@@ -308,7 +310,7 @@ inline FrameReader::Event FrameReader::read_epilogue(Bytes& input) {
   const auto epilogue = load<CrcEpilogue>(bytes);
   if ((epilogue.status & kStatusMask) == kStatusComplete) {
     for (size_t i = 0; i + 1 < preamble_.segment_count; ++i) {
-      if (epilogue.crcs[i] != crcs_[i] && (i != kDataSection || check_data_crc_)) {
+      if (epilogue.crcs[i] != crcs_[i] && covers_section(checksums_, i)) {
         constexpr std::array<const char*, kSections> kReasons = {
             "a message's front failed its checksum", "a message's middle failed its checksum",
             "a message's data failed its checksum"};

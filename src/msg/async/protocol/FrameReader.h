@@ -34,7 +34,7 @@ class FrameReader {
   [[gnu::always_inline]] bool peek_whole_message(Bytes input, size_t limit_bytes,
                                                  WholeMessage& message) const {
     return stage_ == Stage::preamble && !cipher_ && (partial_.empty() || partial_complete_) &&
-           message.verify(input, limit_bytes, check_data_crc_);
+           message.verify(input, limit_bytes, checksums_);
   }
 
   /// After Event::head. The lists have the announced sizes, and must stay until the frame ends.
@@ -48,7 +48,7 @@ class FrameReader {
 
   // These take effect with the next frame.
   void secure(std::unique_ptr<FrameCipher> cipher) { cipher_ = std::move(cipher); }
-  void skip_data_crc() { check_data_crc_ = false; }
+  void set_checksums(Checksums checksums) { checksums_ = checksums; }
 
   const Banner& banner() const { return banner_; }
   Tag tag() const { return preamble_.tag; }
@@ -99,7 +99,7 @@ class FrameReader {
 
   const size_t max_control_bytes_;
   std::unique_ptr<FrameCipher> cipher_;
-  bool check_data_crc_ = true;
+  Checksums checksums_ = Checksums::all;
 
   Stage stage_ = Stage::magic;
   std::vector<std::byte> partial_;  // A fixed-size part that came split.

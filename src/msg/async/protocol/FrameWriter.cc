@@ -33,7 +33,8 @@ uint64_t FrameWriter::write_frame(Tag tag, Bytes head, const Sections& sections)
   if (cipher_) {
     cipher_->begin_block(last_block_bytes(sizes));
   }
-  const size_t bytes_to_work_on = cipher_ || data_crc_ ? total : total - sizes[kDataSection];
+  const size_t bytes_to_work_on =
+      cipher_ || checksums_ == Checksums::all ? total : total - sizes[kDataSection];
   if (bytes_to_work_on > slice_bytes()) {
     unfinished_ = std::make_unique<Unfinished>();
     unfinished_->rest = {*sections[0], *sections[1], *sections[2]};
@@ -112,7 +113,7 @@ inline void FrameWriter::write_piece(size_t section, const Buffer& buffer) {
     copied_bytes_ += buffer.size();
     return;
   }
-  if (section != kDataSection || data_crc_) {
+  if (covers_section(checksums_, section)) {
     crcs_[section] = crc32c(crcs_[section], buffer.bytes());
   }
   if (buffer.size() <= kCopyBytes) {
@@ -141,7 +142,7 @@ inline void FrameWriter::write_epilogue() {
     cipher_->write_tag(out + kEpilogue.size());
     return;
   }
-  store(reserve(sizeof(CrcEpilogue)), make_epilogue(sizes_, crcs_, data_crc_));
+  store(reserve(sizeof(CrcEpilogue)), make_epilogue(sizes_, crcs_, checksums_ == Checksums::all));
 }
 
 size_t FrameWriter::bytes_after_start() const {

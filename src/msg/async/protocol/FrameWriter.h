@@ -34,7 +34,12 @@ class FrameWriter {
     MSGR_ASSERT(!in_frame());
     const size_t total = sections[0]->size() + sections[1]->size() + sections[2]->size();
     copied_bytes_ += total;
-    store_message(reserve(message_frame_bytes(total)), head, sections, data_crc_);
+    std::byte* out = reserve(message_frame_bytes(total));
+    if (checksums_ == Checksums::none) {
+      store_message<false>(out, head, sections, false);
+    } else {
+      store_message<true>(out, head, sections, checksums_ == Checksums::all);
+    }
     return total_bytes_;
   }
   bool can_pack(size_t section_bytes) const { return section_bytes <= kCopyBytes && !cipher_; }
@@ -60,7 +65,7 @@ class FrameWriter {
 
   // These take effect with the next frame.
   void secure(std::unique_ptr<FrameCipher> cipher) { cipher_ = std::move(cipher); }
-  void skip_data_crc() { data_crc_ = false; }
+  void set_checksums(Checksums checksums) { checksums_ = checksums; }
 
   /// Encryption failed, and output() must not be sent.
   bool failed() const { return cipher_ && cipher_->failed(); }
@@ -97,7 +102,7 @@ class FrameWriter {
   Callback<Buffer(size_t)> allocate_;
   Buffer* spare_chunk_;
   std::unique_ptr<FrameCipher> cipher_;
-  bool data_crc_ = true;
+  Checksums checksums_ = Checksums::all;
 
   BufferList output_;
   Buffer chunk_;

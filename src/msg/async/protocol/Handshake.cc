@@ -142,9 +142,10 @@ Error Handshake::send_signature(AuthStep step) {
       return error;
     }
   }
-  if ((greeting_.banner_features & kNoDataCrc) != 0) {
-    reader_.skip_data_crc();
-    writer_.skip_data_crc();
+  if (const uint64_t waived = greeting_.banner_features & (kNoDataCrc | kNoCrc); waived != 0) {
+    const Checksums left = (waived & kNoCrc) != 0 ? Checksums::none : Checksums::all_but_data;
+    reader_.set_checksums(left);
+    writer_.set_checksums(left);
   }
   writer_.write_control(Tag::auth_signature, as_bytes(signature));
   stage_ = Stage::signature;

@@ -11,7 +11,7 @@ class WholeMessage {
  public:
   /// Whether `input` begins with such a frame, intact, with sections of less than `limit_bytes` in
   /// all. Whatever it turns down is for the FrameReader, which also names any fault.
-  [[gnu::always_inline]] bool verify(Bytes input, size_t limit_bytes, bool check_data_crc) {
+  [[gnu::always_inline]] bool verify(Bytes input, size_t limit_bytes, Checksums checksums) {
     if (input.size() < kMessageStartBytes) {
       return false;
     }
@@ -26,10 +26,13 @@ class WholeMessage {
         frame_bytes() > input.size()) {
       return false;
     }
+    if (checksums == Checksums::none) {
+      return section_bytes_ == 0 || is_complete(load_epilogue());
+    }
     return is_followed_by_its_crc(kPreambleCrcSeed, {start_, kPreambleCheckedBytes}) &&
            is_followed_by_its_crc(kSegmentCrcSeed,
                                   {start_ + sizeof(Preamble), sizeof(MessageHead)}) &&
-           (section_bytes_ == 0 || has_intact_sections(check_data_crc));
+           (section_bytes_ == 0 || has_intact_sections(checksums == Checksums::all));
   }
 
   // Once it is verified, and while the input is valid.
@@ -42,6 +45,12 @@ class WholeMessage {
   size_t frame_bytes() const { return message_frame_bytes(section_bytes_); }
 
  private:
+  CrcEpilogue load_epilogue() const {
+    return load<CrcEpilogue>(sections().data() + section_bytes_);
+  }
+  static bool is_complete(const CrcEpilogue& epilogue) {
+    return (epilogue.status & kStatusMask) == kStatusComplete;
+  }
   static bool is_followed_by_its_crc(uint32_t seed, Bytes bytes) {
     return short_crc32c(seed, bytes) == load<uint32_t>(bytes.data() + bytes.size());
   }
@@ -50,8 +59,8 @@ class WholeMessage {
     const std::byte* front = sections().data();
     const std::byte* middle = front + sizes_[0];
     const std::byte* data = middle + sizes_[1];
-    const auto epilogue = load<CrcEpilogue>(data + sizes_[2]);
-    return (epilogue.status & kStatusMask) == kStatusComplete &&
+    const CrcEpilogue epilogue = load_epilogue();
+    return is_complete(epilogue) &&
            epilogue.crcs[0] == short_crc32c(kSegmentCrcSeed, {front, sizes_[0]}) &&
            (segment_count_for(sizes_) < 3 ||
             epilogue.crcs[1] == short_crc32c(kSegmentCrcSeed, {middle, sizes_[1]})) &&

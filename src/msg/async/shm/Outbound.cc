@@ -7,12 +7,16 @@
 namespace msgr::shm {
 namespace {
 
-/// The reader begins on one record while we write the next.
-constexpr size_t kMostRecordPayloadBytes = (size_t{16} << 10U) - sizeof(RecordHeader);
+// The reader begins on one record while we write the next.
+constexpr size_t kMostPackedBytes = (size_t{64} << 10U) - sizeof(RecordHeader);
+constexpr size_t kMostRecordPayloadBytes = (size_t{256} << 10U) - sizeof(RecordHeader);
+/// A piece this large begins a record. The reader then sees what precedes it first, and can name a
+/// destination that saves a copy.
+constexpr size_t kOwnRecordBytes = size_t{32} << 10U;
 /// What one socket may copy before the worker's other sockets get their turn.
 constexpr size_t kCopiedBytesPerTurn = size_t{512} << 10U;
 
-/// For a smaller piece, the system call and the pinning of pages cost more than a second copy.
+/// A smaller piece fits the ring at once, so a second copy costs less than waiting for the peer.
 constexpr size_t kLeastOfferBytes = size_t{256} << 10U;
 /// Offers are cut to this size, so that room comes back while the peer still has work.
 constexpr size_t kMostOfferBytes = size_t{2} << 20U;
@@ -83,7 +87,7 @@ size_t Outbound::offer(const Buffer& piece) {
 size_t Outbound::copy(const BufferList& bytes) {
   size_t wanted = 0;
   for (const Buffer& piece : bytes.buffers()) {
-    if (wanted >= kMostRecordPayloadBytes || (wanted > 0 && is_worth_offering(piece))) {
+    if (wanted >= kMostPackedBytes || (wanted > 0 && piece.size() >= kOwnRecordBytes)) {
       break;
     }
     wanted += piece.size();

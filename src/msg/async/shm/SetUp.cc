@@ -63,7 +63,7 @@ class Attempt : public CandidateAttempt, public SocketEvents {
       return mapped.error();
     }
     token_ = token;
-    kindred_ = context_->single_copy ? kindred_peer(socket) : std::nullopt;
+    kindred_ = context_->single_copy == SingleCopy::never ? std::nullopt : kindred_peer(socket);
     const SocketInfo ends = channel_->info();
     parts_.emplace(*std::move(mapped), Doorbell(std::move(socket)), ends.local, ends.peer);
     if (kindred_) {
@@ -236,7 +236,7 @@ class AcceptAttempt final : public Attempt {
       failure_ = {Errc::unreachable, "it came through a proxy or a forwarded port"};
     } else if (failure_ = grant(hello); failure_.code() == Errc::refused) {
       answer.verdict = Verdict::unreachable;
-      failure_ = {Errc::unreachable, "it is on another host, or has a network of its own"};
+      failure_ = {Errc::connection_lost, "it has given up, or is on another host or network"};
     } else if (failure_) {
       answer.verdict = Verdict::failed;
       failure_.message().copy(answer.cause.data(), answer.cause.size());

@@ -15,7 +15,7 @@ namespace msgr::shm {
 namespace {
 
 /// Enough to keep a writer busy while its reader wakes, and small enough to stay in the cache.
-constexpr size_t kRingBytes = size_t{512} << 10U;
+constexpr size_t kRingBytes = size_t{1} << 20U;
 // What we accept, so that a later release may choose another size.
 constexpr size_t kLeastRingBytes = size_t{64} << 10U;
 constexpr size_t kMostRingBytes = size_t{4} << 20U;

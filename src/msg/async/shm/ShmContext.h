@@ -9,9 +9,12 @@
 
 namespace msgr::shm {
 
+/// The values of `ms_async_shm_single_copy`.
+enum class SingleCopy { never, if_faster, always };
+
 /// What one worker's sockets share. Only that worker writes it.
 struct alignas(kCacheLineBytes) WorkerCommons {
-  static constexpr size_t kScratchBytes = size_t{32} << 10U;
+  static constexpr size_t kScratchBytes = size_t{64} << 10U;
 
   static void add(std::atomic<uint64_t>& total, uint64_t amount) {
     total.store(total.load(std::memory_order_relaxed) + amount, std::memory_order_relaxed);
@@ -29,8 +32,8 @@ class ShmContext {
  public:
   explicit ShmContext(const Config& config)
       : polling(std::chrono::microseconds(config.get_uint("ms_async_polling_us"))),
-        single_copy(config.get_bool("ms_async_shm_single_copy")),
-        crc_data(config.get_bool("ms_async_shm_crc_data")) {}
+        single_copy(single_copy_of(config.get("ms_async_shm_single_copy"))),
+        checksums(config.get_bool("ms_async_shm_crc")) {}
 
   WorkerCommons& commons_of(const Worker& worker) {
     const std::lock_guard lock(mutex_);
@@ -47,10 +50,16 @@ class ShmContext {
   }
 
   const Duration polling;
-  const bool single_copy;
-  const bool crc_data;
+  const SingleCopy single_copy;
+  const bool checksums;
 
  private:
+  static SingleCopy single_copy_of(std::string_view word) {
+    return word == "never"    ? SingleCopy::never
+           : word == "always" ? SingleCopy::always
+                              : SingleCopy::if_faster;
+  }
+
   mutable std::mutex mutex_;
   std::map<const Worker*, WorkerCommons> commons_;
 };

@@ -1,20 +1,9 @@
 #include "msg/async/shm/ShmSocket.h"
 
-#include <algorithm>
-#include <cstring>
-
 #include "msg/os/Assert.h"
 
 namespace msgr::shm {
 namespace {
-
-using Next = RingReader::Next;
-
-// What one socket may receive before its answers go out and other sockets get their turn.
-constexpr size_t kReceivedBytesPerTurn = size_t{64} << 10U;
-constexpr unsigned kRecordsPerTurn = 64;
-/// One read of the peer's own memory.
-constexpr size_t kSingleCopyStepBytes = size_t{1} << 20U;
 
 constexpr unsigned kEmptyPollsPerClockReading = 256;
 
@@ -25,7 +14,8 @@ ShmSocket::ShmSocket(std::shared_ptr<ShmContext> context, Worker& worker, Socket
       worker_(worker),
       commons_(context_->commons_of(worker)),
       parts_(std::move(parts)),
-      reader_(parts_.memory.incoming()),
+      inbound_(worker, commons_, parts_.memory.incoming(), parts_.doorbell, parts_.peer_process,
+               context_->single_copy),
       outbound_(worker, commons_, parts_.memory.outgoing(), parts_.doorbell,
                 std::exchange(parts_.beacon, std::nullopt)) {}
 
@@ -33,7 +23,7 @@ SocketInfo ShmSocket::info() const {
   return {.stack = "shm",
           .local = parts_.local,
           .peer = parts_.peer,
-          .needs_data_crc = context_->crc_data};
+          .needs_checksums = context_->checksums};
 }
 
 void ShmSocket::start(SocketEvents& events) {
@@ -119,7 +109,7 @@ void ShmSocket::wake() {
   empty_polls_ = 0;
   if (!polling_) {
     polling_ = worker_.add_poller(*this);
-    reader_.set_asleep(false);
+    inbound_.set_asleep(false);
     outbound_.on_awake();
   }
 }
@@ -167,11 +157,9 @@ void ShmSocket::count_empty_poll() {
 
 bool ShmSocket::prepare_to_sleep() {
   if (delivery_.is_ready()) {
-    reader_.set_asleep(true);
-    const bool has_input = reader_.peek() != Next::nothing;
-    wake_writer_if_asked();
-    if (has_input || peer_gone_) {
-      reader_.set_asleep(false);
+    inbound_.set_asleep(true);
+    if (inbound_.has_input() || peer_gone_) {
+      inbound_.set_asleep(false);
       return false;
     }
   }
@@ -182,62 +170,15 @@ bool ShmSocket::prepare_to_sleep() {
   return true;
 }
 
-// Receiving
-
 /// Returns whether it delivered anything, or ended the socket.
 bool ShmSocket::receive() {
-  size_t total = 0;
-  for (unsigned pieces = 0;
-       delivery_.is_ready() && total < kReceivedBytesPerTurn && pieces < kRecordsPerTurn;
-       ++pieces) {
-    const Next next = reader_.peek();
-    if (next == Next::bytes || (next == Next::offer && parts_.peer_process)) {
-      total += receive_piece(next);
-    } else if (next == Next::end || (next == Next::nothing && peer_gone_)) {
-      end({Errc::end_of_stream, parts_.peer.to_string() + " closed the connection"});
-    } else if (next == Next::nothing) {
-      wake_writer_if_asked();  // It may have passed a wrap.
-      break;
-    } else {
-      end_with_fault(Errc::protocol_error, "it wrote a malformed record into the shared memory");
-    }
+  const Inbound::Progress progress = inbound_.receive(delivery_);
+  if (progress.end.code() == Errc::end_of_stream || (progress.drained && peer_gone_)) {
+    end({Errc::end_of_stream, parts_.peer.to_string() + " closed the connection"});
+  } else if (progress.end) {
+    end_with_fault(progress.end.code(), progress.end.message());
   }
-  return total > 0 || state_ == State::closed;
-}
-
-/// Copies bytes out of the peer's reach, and only then shows them to the user.
-size_t ShmSocket::receive_piece(Next next) {
-  const bool places = !delivery_.destination().empty();
-  MutableBytes piece =
-      places ? delivery_.destination().buffers().front().bytes() : commons_.scratch.bytes();
-  if (next == Next::bytes) {
-    const Bytes shared = reader_.shared_bytes();
-    piece = piece.first(std::min(piece.size(), shared.size()));
-    std::memcpy(piece.data(), shared.data(), piece.size());
-    WorkerCommons::add(commons_.copied_bytes, piece.size());
-  } else {
-    piece = piece.first(std::min({piece.size(), reader_.offer().size, kSingleCopyStepBytes}));
-    if (const Error error = parts_.peer_process->read(reader_.offer().address, piece)) {
-      end_with_fault(error.code(), error.message());
-      return 0;
-    }
-    WorkerCommons::add(commons_.single_copy_bytes, piece.size());
-  }
-  reader_.take(piece.size());
-  wake_writer_if_asked();
-  if (places) {
-    delivery_.report_placed(piece.size());
-  } else {
-    delivery_.deliver(piece);
-  }
-  return piece.size();
-}
-
-void ShmSocket::wake_writer_if_asked() {
-  if (reader_.take_wake_request()) {
-    WorkerCommons::add(commons_.doorbells, 1);
-    parts_.doorbell.ring();
-  }
+  return progress.delivered_bytes > 0 || state_ == State::closed;
 }
 
 // Closing

@@ -1,8 +1,7 @@
 #pragma once
 
-#include "msg/async/SocketDelivery.h"
+#include "msg/async/shm/Inbound.h"
 #include "msg/async/shm/Outbound.h"
-#include "msg/async/shm/RingReader.h"
 #include "msg/async/shm/SharedMemory.h"
 
 namespace msgr::shm {
@@ -46,10 +45,8 @@ class ShmSocket final : public ConnectedSocket, private Poller {
   bool poll() override;
   bool prepare_to_sleep() override;
   void count_empty_poll();
-
   bool receive();
-  size_t receive_piece(RingReader::Next next);
-  void wake_writer_if_asked();
+
   void end_with_fault(Errc code, std::string_view why);
   void end(Error reason);
 
@@ -57,7 +54,7 @@ class ShmSocket final : public ConnectedSocket, private Poller {
   Worker& worker_;
   WorkerCommons& commons_;
   SocketParts parts_;
-  RingReader reader_;
+  Inbound inbound_;
   Outbound outbound_;
   /// Started only while the state is `open`.
   SocketDelivery delivery_;

@@ -27,6 +27,7 @@ std::vector<Target> text_targets();
 std::vector<Target> frame_targets();
 std::vector<Target> handshake_targets();
 std::vector<Target> rdma_targets();
+std::vector<Target> shm_targets();
 
 inline constexpr std::string_view kKeyring =
     "[client.admin]\n\tkey = AQDH4y1rjflVOBAA6XTWiekWvmfhjkKmVxxsDg==\n\tcaps mon = \"allow *\"\n";

@@ -238,7 +238,7 @@ TEST(DataChecksum, IsSkippedOnlyWhenBothEndsAgree) {
   for (const std::string server : {"true", "false"}) {
     for (const std::string client : {"true", "false"}) {
       Pair pair(osd({Policy::stateless_server(), "ms_crc_data=" + server, true}),
-                {.options = "ms_crc_data=" + client});
+                {.options = "ms_crc_data=" + client, .cable = true});
       pair.client.round_trip(pair.dialled);
       pair.server.cable().corrupt_after_receiving(50'000);
       send(pair.dialled, numbered(1, 100'000));

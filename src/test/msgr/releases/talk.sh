@@ -65,8 +65,14 @@ talk() {
     stop_server
   done
 
-  [[ $stack == rdma ]] || return 0
+  # Today's async+auto tries shared memory first, which an earlier release may not know.
   secure=false
+  echo "== $1 serves $2, which has async+auto"
+  serve "$1" "--ms_type=async+$stack" --ms_log_level=error
+  bench "$2" 20 --ms_type=async+auto --ms_async_rdma_device_name="$([[ $stack == rdma ]] || echo absent0)"
+  stop_server
+
+  [[ $stack == rdma ]] || return 0
   for set_up in --ms_type=async+auto --ms_async_rdma_cm=true; do
     echo "== $1 serves $2, $set_up"
     serve "$1" --ms_type=async+rdma "$set_up"

@@ -304,8 +304,8 @@ TEST(FrameWriter, PacksAMessageIntoTheSameBytesAsItsStagesWrite) {
     FrameWriter packing;
     FrameWriter staged;
     if (!data_crc) {
-      packing.skip_data_crc();
-      staged.skip_data_crc();
+      packing.set_checksums(Checksums::all_but_data);
+      staged.set_checksums(Checksums::all_but_data);
     }
     for (Frame& frame : every_shape()) {
       for (int pieces = 1; pieces <= 2 && frame.tag == Tag::message; ++pieces) {
