@@ -55,7 +55,7 @@ struct ConnectionInfo {
   uint64_t features = 0;  ///< The feature bits that both ends support.
   bool lossy = true;
   bool secure = false;  ///< Frames are encrypted.
-  /// What carries the bytes: `posix`, `rdma`, `loopback`, or an added stack's name.
+  /// What carries the bytes: `posix`, `uring`, `shm`, `rdma`, `loopback`, or an added stack's name.
   std::string stack;
   /// Why `async+auto` fell back to TCP; otherwise empty.
   std::string stack_reason;

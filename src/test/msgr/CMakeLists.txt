@@ -54,6 +54,10 @@ endfunction()
 #   siw      likewise, and their device is siw
 function(msgr_test name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "LABEL;STACK;OPTIONS" "COMMAND")
+  # Two ends in one process stand for two hosts there.
+  if(arg_LABEL MATCHES "^(rdma|standin)$")
+    string(PREPEND arg_OPTIONS "ms_async_auto_stacks=rdma,posix ")
+  endif()
   if(WITH_RDMA OR arg_LABEL STREQUAL "native")
     add_test(NAME ${name} COMMAND ${arg_COMMAND})
     set_tests_properties(${name} PROPERTIES

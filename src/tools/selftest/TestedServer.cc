@@ -15,11 +15,21 @@ namespace {
 /// Each leaves a port in TIME_WAIT.
 constexpr size_t kMaxReconnects = 200;
 
+/// The test is meant for the network, so async+auto takes shared memory only if it is asked for.
+MessengerOptions without_shared_memory(MessengerOptions options) {
+  if (!options.config.is_set("ms_async_auto_stacks")) {
+    options.config.set("ms_async_auto_stacks", "rdma posix").check();
+  }
+  return options;
+}
+
 }  // namespace
 
 TestedServer::TestedServer(const CommonArguments& common, const ClientArguments& arguments,
                            size_t bulk_bytes)
-    : memory_{.slot_bytes = bulk_bytes}, client_(common, arguments) {}
+    : memory_{.slot_bytes = bulk_bytes},
+      client_(without_shared_memory(parse_messenger_options(common, "client.admin")), arguments,
+              *server_addresses(arguments.address)) {}
 
 Result<std::string> TestedServer::connect() {
   const Result<ConnectionRef> connection = client_.dial(*this);

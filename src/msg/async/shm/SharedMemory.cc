@@ -63,6 +63,7 @@ Result<SharedMemory> SharedMemory::map(const Descriptor& memory, Side side) {
                                    "(ulimit -v), or the sysctl vm.max_map_count")
                            : explain_errno(errno, "cannot map shared memory");
   }
+  madvise(start, size, MADV_NOHUGEPAGE);  // Or, on some hosts, an idle connection would hold 2 MiB.
   return SharedMemory(static_cast<std::byte*>(start), size, side);
 }
 

@@ -172,7 +172,7 @@ bool ShmSocket::prepare_to_sleep() {
 
 /// Returns whether it delivered anything, or ended the socket.
 bool ShmSocket::receive() {
-  const Inbound::Progress progress = inbound_.receive(delivery_);
+  const ShmInbound::Progress progress = inbound_.receive(delivery_);
   if (progress.end.code() == Errc::end_of_stream || (progress.drained && peer_gone_)) {
     end({Errc::end_of_stream, parts_.peer.to_string() + " closed the connection"});
   } else if (progress.end) {

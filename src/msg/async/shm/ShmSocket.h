@@ -1,8 +1,8 @@
 #pragma once
 
-#include "msg/async/shm/Inbound.h"
-#include "msg/async/shm/Outbound.h"
 #include "msg/async/shm/SharedMemory.h"
+#include "msg/async/shm/ShmInbound.h"
+#include "msg/async/shm/ShmOutbound.h"
 
 namespace msgr::shm {
 
@@ -54,8 +54,8 @@ class ShmSocket final : public ConnectedSocket, private Poller {
   Worker& worker_;
   WorkerCommons& commons_;
   SocketParts parts_;
-  Inbound inbound_;
-  Outbound outbound_;
+  ShmInbound inbound_;
+  ShmOutbound outbound_;
   /// Started only while the state is `open`.
   SocketDelivery delivery_;
   SocketEvents* events_ = nullptr;

@@ -167,6 +167,19 @@ TEST(AutoStack, OnePortServesRdmaAndPlainTcp) {
   EXPECT_TRUE(accepted.await_closed());
 }
 
+TEST(AutoStack, TheDefaultListPrefersSharedMemoryAndThenRdma) {
+  Host client(with_stack("async+auto", "ms_async_auto_stacks=shm,rdma,posix"));
+  for (const auto& [type, list, expected] : {std::tuple{"async+auto", "shm,rdma,posix", "shm"},
+                                             {"async+auto", "rdma,posix", "rdma"},
+                                             {"async+rdma", "posix", "rdma"}}) {
+    Host server(with_stack(type, std::string("ms_async_auto_stacks=") + list));
+    const Listener& listener = server.serve(greet_with_banner);
+    Probe& dialled = client.dial(listener.address());
+    ASSERT_TRUE(dialled.await_connected());
+    EXPECT_EQ(dialled.info().stack, expected) << type << " " << list;
+  }
+}
+
 TEST(AutoStack, ATcpOnlyPeerIsRedialledRememberedAndLoggedOnce) {
   Host tcp(with_stack("async+posix"));
   Listener& listener = tcp.serve(greet_with_banner);

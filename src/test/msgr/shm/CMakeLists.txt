@@ -5,7 +5,7 @@ msgr_test(stack_contract_shm_two_copies_polling LABEL native STACK async+shm
 msgr_test(messenger_shm LABEL native STACK async+shm COMMAND msgr_messenger_tests)
 
 msgr_test_program(msgr_shm_tests
-  SOURCES Mappings.cc RingTest.cc RudePeerTest.cc SetUpTest.cc ShmMessengerTest.cc
+  SOURCES Mappings.cc RingTest.cc ScribblerTest.cc ShmSetUpTest.cc ShmMessengerTest.cc
           ../addresses/Lan.cc
   LIBRARIES msgr_stack_rig msgr_test_command msgr_test_fixture)
 # The user namespace lets any user make the namespaces that stand for hosts and containers.

@@ -150,18 +150,17 @@ TEST(Shm, LeavesChecksumsOutOnlyIfBothEndsAgree) {
     Pair pair(server_with(std::string("ms_async_shm_crc=") + server_crc),
               {.options = std::string("ms_async_shm_crc=") + client_crc});
     const PeersView view;
-    pair.accepted->pause_delivery();
-    send(pair.dialled, numbered(1));
-    await([&] { return pair.accepted->stats().waiting_for == "paused"; });
+    const Gate gate;
+    pair.accepted->post(gate.barrier());
+    gate.await_arrival();
     send(pair.dialled, numbered(2, 100));
     await_flush(pair.dialled);
     const MutableBytes ring = view.from_dialler().bytes.first(16 * kKilobyte);
     const size_t at = as_text(ring).find(pattern(100, 2).text());
     ASSERT_NE(at, std::string::npos);
     ring[at] ^= std::byte{1};
-    pair.accepted->resume_delivery();
+    gate.open();
     if (std::string(server_crc) == client_crc) {
-      pair.server.receive();
       EXPECT_NE(pair.server.receive()->data, pattern(100, 2));
     } else {
       EXPECT_EQ(pair.server.await(Event::reset).reason.code(), Errc::corrupt);

@@ -148,6 +148,16 @@ TEST(Selftest, SaysWhyItFellBackToTcp) {
   EXPECT_TRUE(contains(finished.out, "passed, but NOT over RDMA"));
 }
 
+TEST(Selftest, TakesSharedMemoryOnlyIfAskedTo) {
+  const Server server({"--ms_type=async+auto"});
+  const Words automatic = {"--ms_type=async+auto", "--ms_async_rdma_device_name=absent0", "--json"};
+  EXPECT_EQ(json_field(run(short_selftest(server.address, automatic)).out, "stack"), "\"posix\"");
+  const Finished asked =
+      run(short_selftest(server.address, automatic + Words{"--ms_async_auto_stacks=shm posix"}));
+  EXPECT_EQ(asked.status, 0) << asked;
+  EXPECT_EQ(json_field(asked.out, "stack"), "\"shm\"");
+}
+
 TEST(Selftest, TestsAServerOfTheFirstReleaseAndSaysSo) {
   const OldServer server({});
   const Finished finished = run(short_selftest(server.address(), {"--json"}));

@@ -1,4 +1,4 @@
-#include "msg/async/shm/Inbound.h"
+#include "msg/async/shm/ShmInbound.h"
 
 #include <cstring>
 
@@ -17,8 +17,9 @@ constexpr size_t kLeastTimedBytes = size_t{16} << 10U;
 
 }  // namespace
 
-Inbound::Inbound(Worker& worker, WorkerCommons& commons, const Ring& ring, const Doorbell& doorbell,
-                 const std::optional<PeerProcess>& peer, SingleCopy single_copy)
+ShmInbound::ShmInbound(Worker& worker, WorkerCommons& commons, const Ring& ring,
+                       const Doorbell& doorbell, const std::optional<PeerProcess>& peer,
+                       SingleCopy single_copy)
     : worker_(worker),
       commons_(commons),
       doorbell_(doorbell),
@@ -30,13 +31,13 @@ Inbound::Inbound(Worker& worker, WorkerCommons& commons, const Ring& ring, const
   }
 }
 
-bool Inbound::has_input() {
+bool ShmInbound::has_input() {
   const bool any = reader_.peek() != Next::nothing;
   wake_writer_if_asked();  // The reader may have passed a wrap.
   return any;
 }
 
-Inbound::Progress Inbound::receive(SocketDelivery& delivery) {
+ShmInbound::Progress ShmInbound::receive(SocketDelivery& delivery) {
   Progress progress;
   for (unsigned pieces = 0; delivery.is_ready() && pieces < kPiecesPerTurn &&
                             progress.delivered_bytes < kReceivedBytesPerTurn;
@@ -75,7 +76,7 @@ Inbound::Progress Inbound::receive(SocketDelivery& delivery) {
 }
 
 /// Returns how much of `destination` it has filled.
-Result<size_t> Inbound::copy_out(bool offered, MutableBytes destination) {
+Result<size_t> ShmInbound::copy_out(bool offered, MutableBytes destination) {
   if (!offered) {
     const Bytes shared = reader_.shared_bytes();
     const size_t size = std::min(destination.size(), shared.size());
@@ -93,7 +94,7 @@ Result<size_t> Inbound::copy_out(bool offered, MutableBytes destination) {
   return size;
 }
 
-Result<size_t> Inbound::copy_out_and_time(bool offered, MutableBytes destination) {
+Result<size_t> ShmInbound::copy_out_and_time(bool offered, MutableBytes destination) {
   if (!choice_) {
     return copy_out(offered, destination);
   }
@@ -109,7 +110,7 @@ Result<size_t> Inbound::copy_out_and_time(bool offered, MutableBytes destination
   return size;
 }
 
-void Inbound::wake_writer_if_asked() {
+void ShmInbound::wake_writer_if_asked() {
   if (reader_.take_wake_request()) {
     WorkerCommons::add(commons_.doorbells, 1);
     doorbell_.ring();

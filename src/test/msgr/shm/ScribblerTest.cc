@@ -69,7 +69,7 @@ TEST(ShmRudePeer, FaultsItsConnectionWithAMalformedRecordOrAnImpossiblePosition)
       accepted.set_receiving(true);
     } else {
       view.from_dialler().control->consumed = uint64_t{1} << 40U;
-      dialled.send(pattern(100_KiB, 1));
+      dialled.send(too_much());
     }
     const Probe& victim = as_writer ? accepted : dialled;
     ASSERT_TRUE(victim.await_closed());
@@ -111,7 +111,7 @@ TEST(ShmRudePeer, ThatClosesAndReusesWhatItOfferedHasNoneOfItDelivered) {
   EXPECT_EQ(accepted.received_bytes(), 0U);
 }
 
-/// Echoes messages while `target` is scribbled on, until the connection ends or stands still.
+/// Sends messages for a while, or until the connection ends, beside a Scribbler.
 void scribble_on_traffic(Node& client, const Node& server, size_t data_bytes, bool on_controls) {
   const ConnectionRef connection = client.round_trip(client.connect_to(server));
   {
@@ -123,7 +123,7 @@ void scribble_on_traffic(Node& client, const Node& server, size_t data_bytes, bo
       if (!connection->send_message(numbered(tid, data_bytes, kFast))) {
         break;
       }
-      await_flush(connection);
+      std::this_thread::sleep_for(std::chrono::microseconds(20));
     }
   }
   connection->mark_down();

@@ -1,4 +1,4 @@
-#include "msg/async/shm/Outbound.h"
+#include "msg/async/shm/ShmOutbound.h"
 
 #include <cstring>
 
@@ -27,8 +27,8 @@ constexpr std::chrono::milliseconds kNarrowingInterval{250};
 
 }  // namespace
 
-Outbound::Outbound(Worker& worker, WorkerCommons& commons, const Ring& ring,
-                   const Doorbell& doorbell, std::optional<Beacon> beacon)
+ShmOutbound::ShmOutbound(Worker& worker, WorkerCommons& commons, const Ring& ring,
+                         const Doorbell& doorbell, std::optional<Beacon> beacon)
     : worker_(worker),
       commons_(commons),
       doorbell_(doorbell),
@@ -36,7 +36,7 @@ Outbound::Outbound(Worker& worker, WorkerCommons& commons, const Ring& ring,
       writer_(ring),
       beacon_(std::move(beacon)) {}
 
-void Outbound::send(BufferList& bytes) {
+void ShmOutbound::send(BufferList& bytes) {
   size_t copied = 0;
   while (!bytes.empty() && !is_blocked() && !ended_) {
     if (const Buffer& piece = bytes.buffers().front(); is_worth_offering(piece)) {
@@ -56,13 +56,13 @@ void Outbound::send(BufferList& bytes) {
   }
 }
 
-bool Outbound::is_worth_offering(const Buffer& piece) const {
+bool ShmOutbound::is_worth_offering(const Buffer& piece) const {
   return piece.size() >= kLeastOfferBytes && beacon_ &&
          control_.takes_offers.load(std::memory_order_relaxed) != 0;
 }
 
 /// Returns how much of `piece` it has offered.
-size_t Outbound::offer(const Buffer& piece) {
+size_t ShmOutbound::offer(const Buffer& piece) {
   if (offered_bytes_ >= kMostOfferedBytes) {
     resume_at_ = offered_.front().record_end;
     return 0;
@@ -84,7 +84,7 @@ size_t Outbound::offer(const Buffer& piece) {
 }
 
 /// Fills one record from the front of `bytes`, and returns how many it took.
-size_t Outbound::copy(const BufferList& bytes) {
+size_t ShmOutbound::copy(const BufferList& bytes) {
   size_t wanted = 0;
   for (const Buffer& piece : bytes.buffers()) {
     if (wanted >= kMostPackedBytes || (wanted > 0 && piece.size() >= kOwnRecordBytes)) {
@@ -102,7 +102,7 @@ size_t Outbound::copy(const BufferList& bytes) {
   return payload.size();
 }
 
-void Outbound::commit(RecordKind kind, size_t payload_bytes) {
+void ShmOutbound::commit(RecordKind kind, size_t payload_bytes) {
   writer_.commit(kind, payload_bytes);
   if (writer_.take_wake_request()) {
     WorkerCommons::add(commons_.doorbells, 1);
@@ -110,20 +110,20 @@ void Outbound::commit(RecordKind kind, size_t payload_bytes) {
   }
 }
 
-void Outbound::end_stream() {
+void ShmOutbound::end_stream() {
   if (!std::exchange(ended_, true)) {
     resume_at_.reset();
     commit(RecordKind::end, 0);
   }
 }
 
-void Outbound::withdraw_offers() {
+void ShmOutbound::withdraw_offers() {
   beacon_.reset();  // First, so that the peer cannot take reused memory for what was offered.
   offered_bytes_ = 0;
   std::exchange(offered_, {}).clear();
 }
 
-bool Outbound::catch_up() {
+bool ShmOutbound::catch_up() {
   const uint64_t consumed = writer_.consumed();
   bool advanced = false;
   if (is_blocked() && *resume_at_ <= consumed) {
@@ -140,7 +140,7 @@ bool Outbound::catch_up() {
   return advanced;
 }
 
-bool Outbound::prepare_to_sleep() {
+bool ShmOutbound::prepare_to_sleep() {
   if (!awaits_reader()) {
     return true;
   }
@@ -151,15 +151,15 @@ bool Outbound::prepare_to_sleep() {
   return writer_.consumed() < position && !is_broken();
 }
 
-void Outbound::on_awake() {
+void ShmOutbound::on_awake() {
   if (std::exchange(asked_for_doorbell_, false)) {
     writer_.wake_at(0);
   }
 }
 
-void Outbound::narrow_later() { narrowing_->set(worker_.now() + kNarrowingInterval); }
+void ShmOutbound::narrow_later() { narrowing_->set(worker_.now() + kNarrowingInterval); }
 
-void Outbound::narrow() {
+void ShmOutbound::narrow() {
   // The last record must stay until the peer has seen it, and nothing shows when that is.
   if (!ended_) {
     SharedMemory::release_pages(writer_.narrow_if_quiet());

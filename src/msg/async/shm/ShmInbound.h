@@ -11,7 +11,7 @@ namespace msgr::shm {
 
 /// The incoming half of a socket. It copies bytes out of the peer's reach, and only then shows them
 /// to the user. It belongs to the socket's worker.
-class Inbound {
+class ShmInbound {
  public:
   struct Progress {
     size_t delivered_bytes = 0;
@@ -22,8 +22,8 @@ class Inbound {
   };
 
   /// Without a `peer` it takes no offers. `doorbell` must outlive it.
-  Inbound(Worker& worker, WorkerCommons& commons, const Ring& ring, const Doorbell& doorbell,
-          const std::optional<PeerProcess>& peer, SingleCopy single_copy);
+  ShmInbound(Worker& worker, WorkerCommons& commons, const Ring& ring, const Doorbell& doorbell,
+             const std::optional<PeerProcess>& peer, SingleCopy single_copy);
 
   /// Delivers one turn's share, for as long as `delivery` is ready.
   Progress receive(SocketDelivery& delivery);

@@ -12,12 +12,12 @@ namespace msgr::shm {
 
 /// The outgoing half of a socket. It copies bytes into the ring, or offers large pieces where they
 /// lie. It belongs to the socket's worker.
-class Outbound {
+class ShmOutbound {
  public:
   /// Without a `beacon` it makes no offers. `doorbell` must outlive it.
-  Outbound(Worker& worker, WorkerCommons& commons, const Ring& ring, const Doorbell& doorbell,
-           std::optional<Beacon> beacon);
-  ~Outbound() { withdraw_offers(); }
+  ShmOutbound(Worker& worker, WorkerCommons& commons, const Ring& ring, const Doorbell& doorbell,
+              std::optional<Beacon> beacon);
+  ~ShmOutbound() { withdraw_offers(); }
 
   /// Takes what fits. If anything is left, it is_blocked().
   void send(BufferList& bytes);
