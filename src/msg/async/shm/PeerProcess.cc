@@ -10,10 +10,11 @@ namespace msgr::shm {
 
 void Beacon::Erase::operator()(Token* token) const {
   explicit_bzero(token, sizeof *token);
+  __sync_synchronize();  // The peer must see this before any later change to what was offered.
   delete token;
 }
 
-std::optional<pid_t> kindred_peer(const SocketHandle& unix_socket) {
+std::optional<pid_t> same_user_peer(const SocketHandle& unix_socket) {
   ucred peer{};
   socklen_t length = sizeof peer;
   std::error_code unreadable;
@@ -49,8 +50,13 @@ Error PeerProcess::read(uint64_t address, MutableBytes destination) const {
   if (count < 0 && errno == ENOMEM) {
     return Error::from_errno(errno, "cannot read its memory");
   }
-  return found == token_ ? Error()
-                         : Error(Errc::connection_lost, "the bytes that it offered are gone");
+  if (found == token_) {
+    return {};
+  }
+  if (process_vm_readv(id_, &here[1], 1, &there[1], 1, 0) > 0 && found == token_) {
+    return {Errc::not_supported, "the kernel cannot read the memory that it offered"};
+  }
+  return {Errc::connection_lost, "the bytes that it offered are gone"};
 }
 
 }  // namespace msgr::shm

@@ -34,15 +34,17 @@ class Beacon {
 };
 
 /// The process at the other end of `unix_socket`, if it has our user and our process ids.
-std::optional<pid_t> kindred_peer(const SocketHandle& unix_socket);
+std::optional<pid_t> same_user_peer(const SocketHandle& unix_socket);
 
-/// The memory of a kindred peer.
+/// The memory of a same_user_peer().
 class PeerProcess {
  public:
   /// None if the kernel does not let us read it, or its beacon is not there.
   static std::optional<PeerProcess> open(pid_t id, uint64_t beacon_address, const Token& token);
 
-  /// Fills `destination` from `address`. After an error, its bytes must not be used.
+  pid_t id() const { return id_; }
+  /// Fills `destination` from `address`. After an error, its bytes must not be used. The code is
+  /// Errc::not_supported if the offer still holds, but its memory is of a kind that cannot be read.
   Error read(uint64_t address, MutableBytes destination) const;
 
  private:

@@ -1,28 +1,40 @@
 #pragma once
 
-// The Unix socket over which the memory is passed. Its name is abstract, so it leaves no file,
-// needs no folder that two users share, and is seen only within one network namespace.
+// Where the two ends' Unix sockets meet. The name is abstract, so it leaves no file, needs no
+// folder that two users share, and is seen only within one network namespace.
 
+#include "msg/async/shm/PeerSocket.h"
 #include "msg/async/shm/SetUpWire.h"
 
 namespace msgr::shm {
 
 Result<Token> random_token();
 
-/// For the dialler.
-Result<SocketHandle> listen_at(const Token& name);
+/// The dialler's listening socket. Any process can see its name, and connect.
+class Rendezvous {
+ public:
+  struct Caller {
+    PeerSocket socket;
+    Token secret;
+  };
 
-/// For the acceptor. Fails with Errc::refused if nothing listens there.
-Result<SocketHandle> connect_to(const Token& name);
-Error send_grant(const SocketHandle& socket, const Grant& grant, const Descriptor& memory);
+  static Result<Rendezvous> open(const Token& name, const Errands& errands);
+  Rendezvous(Rendezvous&&) = default;
+  ~Rendezvous();
 
-struct Granted {
-  SocketHandle socket;
-  Descriptor memory;
-  Token secret;
+  /// Finds, among those who have connected, the one that has read `hello`. It does not wait.
+  Result<Caller> take_caller(const Hello& hello) const;
+
+  /// For the acceptor: connects, and sends `greeting`. Fails with Errc::refused if nothing listens.
+  static Result<PeerSocket> call(const Token& name, const Greeting& greeting,
+                                 const Errands& errands);
+
+ private:
+  Rendezvous(SocketHandle listener, Errands errands)
+      : listener_(std::move(listener)), errands_(std::move(errands)) {}
+
+  SocketHandle listener_;
+  Errands errands_;
 };
-
-/// Finds, among those who have connected, the one that knows `dialler_secret`. It does not wait.
-Result<Granted> take_grant(const SocketHandle& listener, const Token& dialler_secret);
 
 }  // namespace msgr::shm

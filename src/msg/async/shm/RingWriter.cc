@@ -63,12 +63,15 @@ uint64_t RingWriter::consumed() {
   return consumed_;
 }
 
-MutableBytes RingWriter::narrow_if_quiet() {
+std::optional<std::array<MutableBytes, 2>> RingWriter::narrow_if_quiet() {
   if (std::exchange(recent_bytes_, 0) >= extent_ || consumed() != written_) {
-    return {};
+    return std::nullopt;
   }
   extent_ = kLeastExtentBytes;
-  return ring_.bytes.subspan(extent_);
+  // The next header stays, since the stream may end at any time.
+  const size_t offset = ring_.offset_of(written_);
+  return {{ring_.bytes.first(std::max(offset, extent_)).subspan(extent_),
+           ring_.bytes.subspan(std::max(offset + kRecordAlignment, extent_))}};
 }
 
 }  // namespace msgr::shm

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
+#include <optional>
 
 #include "msg/async/shm/Layout.h"
 
@@ -31,7 +33,7 @@ class RingWriter {
   /// Looks how far the reader has come.
   uint64_t consumed();
   /// After reserve() found the ring full: the position at which it is worth trying again.
-  uint64_t worthwhile_position() const {
+  uint64_t resume_position() const {
     return std::min(written_, consumed_ + ring_.bytes.size() / 4);
   }
   /// Asks for the doorbell once the reader reaches `position`; 0 withdraws that.
@@ -41,8 +43,8 @@ class RingWriter {
 
   bool is_widened() const { return extent_ > kLeastExtentBytes; }
   /// Call it at intervals. If the last one was quiet, it goes back to the least extent, and returns
-  /// the bytes whose pages may now be released.
-  MutableBytes narrow_if_quiet();
+  /// the bytes whose pages may be released before the next reserve().
+  std::optional<std::array<MutableBytes, 2>> narrow_if_quiet();
 
  private:
   void stay_within_extent(size_t record);

@@ -12,22 +12,22 @@ class Attempt : public CandidateAttempt, public SocketEvents {
   Attempt(std::shared_ptr<ShmContext> context, Worker& worker,
           std::unique_ptr<ConnectedSocket> channel, Candidate::Done done)
       : context_(std::move(context)),
-        worker_(worker),
         channel_(std::move(channel)),
+        worker_(worker),
         done_(std::move(done)) {
     channel_->start(*this);
   }
 
   void on_data(Bytes bytes) final {
-    heard_ += as_text(bytes).substr(0, sizeof(Answer) - heard_.size());
-    const std::string_view start = std::string_view(heard_).substr(0, kPrefix.size());
     if (finished_) {
       return;
     }
+    input_ += as_text(bytes).substr(0, 2 * sizeof(Answer) - input_.size());
+    const std::string_view start = std::string_view(input_).substr(0, kPrefix.size());
     if (std::equal(start.begin(), start.end(), kPrefix.begin())) {
-      on_heard();
+      on_input();
     } else {
-      on_stranger();
+      on_other_stack();
     }
   }
   void on_placed(size_t /*size*/) final {}
@@ -38,77 +38,79 @@ class Attempt : public CandidateAttempt, public SocketEvents {
   }
 
  protected:
-  virtual void on_heard() = 0;
-  virtual void on_stranger() { finish(mismatch()); }
+  virtual void on_input() = 0;
+  virtual void on_other_stack() = 0;
 
   /// The message at `offset` of the channel, once all of it has come.
   template <typename Message>
-  std::optional<Message> heard(size_t offset = 0) const {
-    if (heard_.size() < offset + sizeof(Message)) {
+  std::optional<Message> received(size_t offset = 0) const {
+    if (input_.size() < offset + sizeof(Message)) {
       return std::nullopt;
     }
     Message message;
-    std::memcpy(&message, &heard_[offset], sizeof message);
+    std::memcpy(&message, &input_[offset], sizeof message);
     return message;
   }
-  void say(const auto& message) {
+  void send(const auto& message) {
     unsent_.append(Buffer::copy_of(std::as_bytes(std::span(&message, 1))));
     channel_->send(unsent_);
   }
 
-  /// Before our next message, after which the peer looks for the beacon.
-  Error make_parts(const Descriptor& memory, Side side, SocketHandle socket, const Token& token) {
+  Error check_errands() const {
+    return context_->errands.is_congested()
+               ? Error(Errc::over_limit, "peers on this host have stalled too many system calls")
+               : Error();
+  }
+
+  /// It also publishes our beacon, which the peer looks for once it has our next message.
+  Error make_parts(const Descriptor& memory, Side side, PeerSocket socket) {
     Result<SharedMemory> mapped = SharedMemory::map(memory, side);
     if (!mapped) {
       return mapped.error();
     }
-    token_ = token;
-    kindred_ = context_->single_copy == SingleCopy::never ? std::nullopt : kindred_peer(socket);
-    const SocketInfo ends = channel_->info();
-    parts_.emplace(*std::move(mapped), Doorbell(std::move(socket)), ends.local, ends.peer);
-    if (kindred_) {
-      parts_->memory.outgoing().control->beacon_address = parts_->beacon.emplace(token).address();
+    if (context_->single_copy != SingleCopy::never) {
+      same_user_peer_ = same_user_peer(socket.handle());
+    }
+    const SocketInfo info = channel_->info();
+    parts_.emplace(*std::move(mapped), std::move(socket), info.local, info.peer);
+    if (same_user_peer_) {
+      parts_->memory.outgoing().control->beacon_address =
+          parts_->beacon.emplace(acceptor_secret_).address();
     }
     return {};
   }
-  /// Once the peer has shown that it holds both the channel and the Unix socket.
   void look_for_beacon() {
-    if (RingControl& control = *parts_->memory.incoming().control; kindred_) {
-      parts_->peer_process = PeerProcess::open(*kindred_, control.beacon_address, token_);
+    if (same_user_peer_ && !context_->has_unreadable_memory(*same_user_peer_)) {
+      RingControl& control = *parts_->memory.incoming().control;
+      parts_->peer_process =
+          PeerProcess::open(*same_user_peer_, control.beacon_address, acceptor_secret_);
       control.takes_offers = parts_->peer_process ? 1 : 0;
     }
   }
   bool has_parts() const { return parts_.has_value(); }
-  const Token& token() const { return token_; }
 
   void finish(Result<std::unique_ptr<ConnectedSocket>> result) {
     if (!std::exchange(finished_, true)) {
       done_(std::move(result));
     }
   }
-  void succeed() {
-    if (!finished_) {
-      finish({std::make_unique<ShmSocket>(context_, worker_, *std::move(parts_))});
-    }
-  }
+  void succeed() { finish({std::make_unique<ShmSocket>(context_, worker_, *std::move(parts_))}); }
 
-  SocketInfo ends() const { return channel_->info(); }
-  std::string peer() const { return ends().peer.to_string(); }
-  Error mismatch() const { return {Errc::stack_mismatch, peer() + " does not speak shm"}; }
-  ConnectedSocket& channel() { return *channel_; }
+  std::string peer() const { return channel_->info().peer.to_string(); }
+
+  const std::shared_ptr<ShmContext> context_;
+  const std::unique_ptr<ConnectedSocket> channel_;
+  Token acceptor_secret_{};
 
  private:
-  const std::shared_ptr<ShmContext> context_;
   Worker& worker_;
-  const std::unique_ptr<ConnectedSocket> channel_;
   const Candidate::Done done_;
-  std::string heard_;
+  std::string input_;
   BufferList unsent_;
   bool finished_ = false;
 
   std::optional<SocketParts> parts_;
-  Token token_{};
-  std::optional<pid_t> kindred_;
+  std::optional<pid_t> same_user_peer_;
 };
 
 class DialAttempt final : public Attempt {
@@ -123,47 +125,72 @@ class DialAttempt final : public Attempt {
     }
   }
 
-  // The acceptor closes the channel when it has read our last message.
-  void on_closed(Error /*reason*/) override { has_parts() ? succeed() : finish(mismatch()); }
+  // Other stacks answer before they close, so this is a listener that is full or going down.
+  void on_closed(Error /*reason*/) override {
+    finish(Error(Errc::connection_lost, peer() + " closed the connection during the set-up"));
+  }
 
  private:
   Error send_hello() {
+    if (Error error = check_errands()) {
+      return error;
+    }
     const Result<Token> name = random_token();
     const Result<Token> secret = random_token();
     if (!name || !secret) {
       return name ? secret.error() : name.error();
     }
-    Result<SocketHandle> listener = listen_at(*name);
-    if (!listener) {
-      return listener.error();
+    Result<Rendezvous> rendezvous = Rendezvous::open(*name, context_->errands);
+    if (!rendezvous) {
+      return rendezvous.error();
     }
-    listener_ = *std::move(listener);
-    secret_ = *secret;
-    say(Hello{kPrefix, probe_ ? Hello::kProbe : 0, *name, secret_, channel_end(ends().local),
-              channel_end(ends().peer)});
+    rendezvous_.emplace(*std::move(rendezvous));
+    const SocketInfo info = channel_->info();
+    hello_ = {kPrefix,
+              probe_ ? Hello::kProbe : 0,
+              *name,
+              *secret,
+              {channel_end(info.local), channel_end(info.peer)}};
+    send(hello_);
     return {};
   }
 
-  void on_heard() override {
-    if (const std::optional<Answer> answer = heard<Answer>(); answer && !has_parts()) {
-      if (Error error = answer->verdict == Verdict::granted ? take_memory() : refusal(*answer)) {
-        finish(std::move(error));
-      }
+  void on_other_stack() override {
+    finish(Error(Errc::stack_mismatch, peer() + " does not speak shm"));
+  }
+
+  void on_input() override {
+    const std::optional<Answer> answer = received<Answer>(has_parts() ? sizeof(Answer) : 0);
+    if (!answer) {
+      return;
+    }
+    if (answer->verdict != Verdict::agreed) {
+      finish(refusal(*answer));
+    } else if (has_parts()) {
+      look_for_beacon();
+      succeed();
+    } else if (Error error = pass_memory()) {
+      finish(std::move(error));
     }
   }
 
-  // The acceptor sent its grant before it answered, so there is nothing to wait for.
-  Error take_memory() {
-    Result<Granted> granted = take_grant(std::exchange(listener_, SocketHandle()), secret_);
-    if (!granted) {
-      return granted.error();
+  // The acceptor greeted before it answered, so there is nothing to wait for. We make the memory,
+  // since a descriptor that is never received counts against its sender's limit.
+  Error pass_memory() {
+    Result<Rendezvous::Caller> caller = rendezvous_->take_caller(hello_);
+    rendezvous_.reset();
+    if (!caller) {
+      return caller.error();
     }
-    if (Error error = make_parts(granted->memory, Side::dialler, std::move(granted->socket),
-                                 granted->secret)) {
+    const Result<Descriptor> memory = SharedMemory::create();
+    if (Error error = memory ? caller->socket.send_memory(*memory) : memory.error()) {
       return error;
     }
-    look_for_beacon();
-    say(token());
+    acceptor_secret_ = caller->secret;
+    if (Error error = make_parts(*memory, Side::dialler, std::move(caller->socket))) {
+      return error;
+    }
+    send(acceptor_secret_);
     return {};
   }
 
@@ -182,85 +209,97 @@ class DialAttempt final : public Attempt {
   }
 
   const bool probe_;
-  SocketHandle listener_;
-  Token secret_{};
+  Hello hello_{};
+  std::optional<Rendezvous> rendezvous_;
 };
 
+/// It speaks last, so it finishes only when the dialler has closed the channel. Any delay is the
+/// dialler's, so awaits_hello() stays true.
 class AcceptAttempt final : public Attempt {
  public:
   using Attempt::Attempt;
 
-  // Until its last message, any delay is the dialler's.
-  bool awaits_hello() const override { return true; }
-
   void on_connected() override {}
   void on_closed(Error reason) override {
-    finish(failure_ ? failure_ : Error(Errc::connection_lost, reason.message()));
+    if (!has_parts()) {
+      finish(failure_ ? failure_ : Error(Errc::connection_lost, reason.message()));
+    } else if ((received<Hello>()->flags & Hello::kProbe) != 0) {
+      finish({nullptr});
+    } else {
+      succeed();
+    }
   }
 
  private:
-  void on_heard() override {
-    const std::optional<Hello> hello = heard<Hello>();
-    if (!hello || failure_) {
+  // Only under async+shm. Our prefix lets a dialler on TCP name the cause too.
+  void on_other_stack() override {
+    if (!failure_) {
+      answer({Errc::stack_mismatch,
+              "it does not speak shm; give both ends the same ms_type, or async+auto"});
+      channel_->shutdown();
+    }
+  }
+
+  void on_input() override {
+    const std::optional<Hello> hello = received<Hello>();
+    if (!hello || failure_ || has_parts()) {
       return;
     }
-    if (!has_parts()) {
-      answer(*hello);
-    } else if (const std::optional<Token> echo = heard<Token>(sizeof(Hello))) {
-      if (*echo != token()) {
-        finish(Error(Errc::wrong_peer, "the dialler does not hold the Unix socket that it named"));
-      } else if ((hello->flags & Hello::kProbe) != 0) {
-        finish({nullptr});
-      } else {
-        look_for_beacon();
-        succeed();
-      }
+    if (!socket_) {
+      answer_hello(*hello);
+    } else if (const std::optional<Token> echo = received<Token>(sizeof(Hello))) {
+      answer(take_memory(*echo));
     }
   }
 
-  // Only under async+shm. Our prefix lets a dialler on TCP name the cause too.
-  void on_stranger() override {
-    if (!failure_) {
-      failure_ = {Errc::stack_mismatch,
-                  mismatch().message() + "; give both ends the same ms_type, or async+auto"};
-      say(Answer{kPrefix, Verdict::failed, 0, {}});
-      channel().shutdown();
+  void answer_hello(const Hello& hello) {
+    const SocketInfo info = channel_->info();
+    if (hello.ends != ChannelEnds{channel_end(info.peer), channel_end(info.local)}) {
+      answer({Errc::unreachable, "it came through a proxy or a forwarded port"},
+             Verdict::forwarded);
+    } else if (Error error = greet(hello); error.code() == Errc::refused) {
+      answer({Errc::connection_lost, "it has given up, or is on another host or network"},
+             Verdict::unreachable);
+    } else {
+      answer(std::move(error));
     }
   }
 
-  // After a refusal too, we wait for the dialler to close, or the answer might be lost.
-  void answer(const Hello& hello) {
-    Answer answer{kPrefix, Verdict::granted, 0, {}};
-    if (hello.dialler != channel_end(ends().peer) || hello.acceptor != channel_end(ends().local)) {
-      answer.verdict = Verdict::forwarded;
-      failure_ = {Errc::unreachable, "it came through a proxy or a forwarded port"};
-    } else if (failure_ = grant(hello); failure_.code() == Errc::refused) {
-      answer.verdict = Verdict::unreachable;
-      failure_ = {Errc::connection_lost, "it has given up, or is on another host or network"};
-    } else if (failure_) {
-      answer.verdict = Verdict::failed;
-      failure_.message().copy(answer.cause.data(), answer.cause.size());
-    }
-    say(answer);
-  }
-
-  // The acceptor makes the memory, so that it never takes a descriptor from a stranger.
-  Error grant(const Hello& hello) {
-    Result<SocketHandle> socket = connect_to(hello.name);
-    if (!socket) {
-      return socket.error();
-    }
+  Error greet(const Hello& hello) {
     const Result<Token> secret = random_token();
-    const Result<Descriptor> memory = SharedMemory::create();
-    if (!secret || !memory) {
-      return secret ? memory.error() : secret.error();
-    }
-    if (Error error = send_grant(*socket, {hello.secret, *secret}, *memory)) {
+    if (Error error = secret ? check_errands() : secret.error()) {
       return error;
     }
-    return make_parts(*memory, Side::acceptor, *std::move(socket), *secret);
+    acceptor_secret_ = *secret;
+    Result<PeerSocket> socket =
+        Rendezvous::call(hello.name, {hello.secret, *secret, hello.ends}, context_->errands);
+    if (socket) {
+      socket_.emplace(*std::move(socket));
+    }
+    return socket.error();
   }
 
+  Error take_memory(const Token& echo) {
+    if (echo != acceptor_secret_) {
+      return {Errc::wrong_peer, "the dialler does not hold the Unix socket that it named"};
+    }
+    const Result<Descriptor> memory = socket_->receive_memory();
+    if (Error error =
+            memory ? make_parts(*memory, Side::acceptor, *std::move(socket_)) : memory.error()) {
+      return error;
+    }
+    look_for_beacon();
+    return {};
+  }
+
+  void answer(Error error, Verdict refusal = Verdict::failed) {
+    Answer message{kPrefix, error ? refusal : Verdict::agreed, 0, {}};
+    error.message().copy(message.cause.data(), message.cause.size());
+    failure_ = std::move(error);
+    send(message);
+  }
+
+  std::optional<PeerSocket> socket_;
   Error failure_;
 };
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// The four messages that open a connection. docs/shm.md tells what each one proves. Both ends are
+// The messages that open a connection. docs/shm.md tells what each one proves. Both ends are
 // on one host, so numbers are in its byte order.
 
 #include <netinet/in.h>
@@ -28,6 +28,13 @@ inline ChannelEnd channel_end(const SocketAddress& address) {
   return end;
 }
 
+struct ChannelEnds {
+  bool operator==(const ChannelEnds&) const = default;
+
+  ChannelEnd dialler;
+  ChannelEnd acceptor;
+};
+
 /// From the dialler, on the channel.
 struct Hello {
   static constexpr uint64_t kProbe = 1;
@@ -38,26 +45,27 @@ struct Hello {
   /// Of the Unix socket on which the dialler listens. Any process can see it.
   Token name;
   Token secret;
-  ChannelEnd dialler;
-  ChannelEnd acceptor;
+  ChannelEnds ends;
 };
 static_assert(sizeof(Hello) == 104);
 
-/// From the acceptor, on the Unix socket, with the memory's descriptor.
-struct Grant {
+/// From the acceptor, on the Unix socket.
+struct Greeting {
   Token dialler_secret;
-  /// The dialler sends it back on the channel, as the last message.
+  /// The dialler sends it back on the channel, once it has passed the memory.
   Token secret;
+  ChannelEnds ends;
 };
+static_assert(sizeof(Greeting) == 88);
 
 enum class Verdict : uint32_t {
-  granted = 0,
+  agreed = 0,
   forwarded = 1,    ///< The acceptor sees other addresses on the channel than the dialler does.
   unreachable = 2,  ///< It has no such Unix socket.
   failed = 3,
 };
 
-/// From the acceptor, on the channel, after any Grant.
+/// From the acceptor, on the channel: one after its Greeting, and one when it has the memory.
 struct Answer {
   Prefix prefix;
   Verdict verdict;

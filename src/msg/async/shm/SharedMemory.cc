@@ -40,7 +40,6 @@ Result<Descriptor> SharedMemory::create() {
 }
 
 Result<SharedMemory> SharedMemory::map(const Descriptor& memory, Side side) {
-  // First, since only a memfd has seals, and asking about any other file might wait for a server.
   if (const int seals = fcntl(memory.get(), F_GET_SEALS); seals < 0 || (seals & kSeals) != kSeals) {
     return unfit("is not sealed against a change of size");
   }
@@ -67,9 +66,14 @@ Result<SharedMemory> SharedMemory::map(const Descriptor& memory, Side side) {
   return SharedMemory(static_cast<std::byte*>(start), size, side);
 }
 
+SharedMemory::SharedMemory(std::byte* start, size_t size, Side side)
+    : start_(start, [size](std::byte* mapped) { munmap(mapped, size); }),
+      size_(size),
+      side_(side) {}
+
 Ring SharedMemory::ring_from(Side writer) const {
   const size_t index = writer == Side::dialler ? 0 : 1;
-  const size_t ring_bytes = ring_bytes_of(start_.get_deleter().size);
+  const size_t ring_bytes = ring_bytes_of(size_);
   return {reinterpret_cast<RingControl*>(start_.get()) + index,
           {start_.get() + kControlsBytes + index * ring_bytes, ring_bytes}};
 }
@@ -82,7 +86,5 @@ void SharedMemory::release_pages(MutableBytes bytes) {
     madvise(start, size - size % page_bytes, MADV_REMOVE);  // If it fails, the pages merely stay.
   }
 }
-
-void SharedMemory::Unmap::operator()(std::byte* start) const { munmap(start, size); }
 
 }  // namespace msgr::shm

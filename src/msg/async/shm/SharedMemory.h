@@ -11,7 +11,7 @@ namespace msgr::shm {
 enum class Side { dialler, acceptor };
 
 /// One end's mapping of a connection's memory. The memory has no name, so it goes with its last
-/// mapping, however the two processes end.
+/// mapping, however the two processes end. Copies share the mapping.
 class SharedMemory {
  public:
   /// Makes the memory, sealed against any change of size. Its pages exist only once they are used.
@@ -25,19 +25,16 @@ class SharedMemory {
     return ring_from(side_ == Side::dialler ? Side::acceptor : Side::dialler);
   }
 
-  /// Gives the whole pages within `bytes` back to the kernel. They read as zeros afterwards.
+  /// Gives the whole pages within `bytes` back to the kernel. They read as zeros afterwards. It
+  /// takes a lock that the peer can hold for as long as it likes.
   static void release_pages(MutableBytes bytes);
 
  private:
-  struct Unmap {
-    void operator()(std::byte* start) const;
-    size_t size;
-  };
-
-  SharedMemory(std::byte* start, size_t size, Side side) : start_(start, {size}), side_(side) {}
+  SharedMemory(std::byte* start, size_t size, Side side);
   Ring ring_from(Side writer) const;
 
-  std::unique_ptr<std::byte, Unmap> start_;
+  std::shared_ptr<std::byte> start_;
+  size_t size_;
   Side side_;
 };
 

@@ -3,8 +3,10 @@
 #include <atomic>
 #include <map>
 #include <mutex>
+#include <set>
 
 #include "msg/async/Stack.h"
+#include "msg/async/shm/Errands.h"
 #include "msg/os/Stripes.h"
 
 namespace msgr::shm {
@@ -49,6 +51,22 @@ class ShmContext {
     return sum;
   }
 
+  /// The process has offered memory that the kernel cannot pin, such as a device's. Its next
+  /// connections use the ring, or a lossless session would replay that offer for ever.
+  void note_unreadable_memory(pid_t process) {
+    constexpr size_t kMostRemembered = 1024;
+    const std::lock_guard lock(mutex_);
+    if (unreadable_.size() == kMostRemembered) {
+      unreadable_.clear();
+    }
+    unreadable_.insert(process);
+  }
+  bool has_unreadable_memory(pid_t process) const {
+    const std::lock_guard lock(mutex_);
+    return unreadable_.contains(process);
+  }
+
+  const Errands errands{};
   const Duration polling;
   const SingleCopy single_copy;
   const bool checksums;
@@ -62,6 +80,7 @@ class ShmContext {
 
   mutable std::mutex mutex_;
   std::map<const Worker*, WorkerCommons> commons_;
+  std::set<pid_t> unreadable_;
 };
 
 }  // namespace msgr::shm

@@ -18,7 +18,7 @@ constexpr size_t kLeastTimedBytes = size_t{16} << 10U;
 }  // namespace
 
 ShmInbound::ShmInbound(Worker& worker, WorkerCommons& commons, const Ring& ring,
-                       const Doorbell& doorbell, const std::optional<PeerProcess>& peer,
+                       const PeerSocket& doorbell, const std::optional<PeerProcess>& peer,
                        SingleCopy single_copy)
     : worker_(worker),
       commons_(commons),

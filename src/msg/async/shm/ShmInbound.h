@@ -2,8 +2,8 @@
 
 #include "msg/async/SocketDelivery.h"
 #include "msg/async/shm/CopyChoice.h"
-#include "msg/async/shm/Doorbell.h"
 #include "msg/async/shm/PeerProcess.h"
+#include "msg/async/shm/PeerSocket.h"
 #include "msg/async/shm/RingReader.h"
 #include "msg/async/shm/ShmContext.h"
 
@@ -22,7 +22,7 @@ class ShmInbound {
   };
 
   /// Without a `peer` it takes no offers. `doorbell` must outlive it.
-  ShmInbound(Worker& worker, WorkerCommons& commons, const Ring& ring, const Doorbell& doorbell,
+  ShmInbound(Worker& worker, WorkerCommons& commons, const Ring& ring, const PeerSocket& doorbell,
              const std::optional<PeerProcess>& peer, SingleCopy single_copy);
 
   /// Delivers one turn's share, for as long as `delivery` is ready.
@@ -39,7 +39,7 @@ class ShmInbound {
 
   Worker& worker_;
   WorkerCommons& commons_;
-  const Doorbell& doorbell_;
+  const PeerSocket& doorbell_;
   RingControl& control_;
   RingReader reader_;
   const std::optional<PeerProcess> peer_;

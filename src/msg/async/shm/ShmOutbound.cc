@@ -2,8 +2,6 @@
 
 #include <cstring>
 
-#include "msg/async/shm/SharedMemory.h"
-
 namespace msgr::shm {
 namespace {
 
@@ -17,43 +15,44 @@ constexpr size_t kOwnRecordBytes = size_t{32} << 10U;
 constexpr size_t kCopiedBytesPerTurn = size_t{512} << 10U;
 
 /// A smaller piece fits the ring at once, so a second copy costs less than waiting for the peer.
-constexpr size_t kLeastOfferBytes = size_t{256} << 10U;
+constexpr size_t kLeastOfferBytes = size_t{512} << 10U;
 /// Offers are cut to this size, so that room comes back while the peer still has work.
 constexpr size_t kMostOfferBytes = size_t{2} << 20U;
 /// What is offered can no longer be overtaken by an urgent message.
 constexpr size_t kMostOfferedBytes = size_t{4} << 20U;
 
-constexpr std::chrono::milliseconds kNarrowingInterval{250};
-
 }  // namespace
 
-ShmOutbound::ShmOutbound(Worker& worker, WorkerCommons& commons, const Ring& ring,
-                         const Doorbell& doorbell, std::optional<Beacon> beacon)
-    : worker_(worker),
-      commons_(commons),
+ShmOutbound::ShmOutbound(Worker& worker, WorkerCommons& commons, const Errands& errands,
+                         const SharedMemory& memory, const PeerSocket& doorbell,
+                         std::optional<Beacon> beacon, Task wake)
+    : commons_(commons),
       doorbell_(doorbell),
-      control_(*ring.control),
-      writer_(ring),
-      beacon_(std::move(beacon)) {}
+      control_(*memory.outgoing().control),
+      writer_(memory.outgoing()),
+      beacon_(std::move(beacon)),
+      releaser_(worker, writer_, memory, beacon_ ? nullptr : &errands, std::move(wake)) {}
 
 void ShmOutbound::send(BufferList& bytes) {
   size_t copied = 0;
   while (!bytes.empty() && !is_blocked() && !ended_) {
-    if (const Buffer& piece = bytes.buffers().front(); is_worth_offering(piece)) {
+    const Buffer& piece = bytes.buffers().front();
+    if (releaser_.is_busy() || copied >= kCopiedBytesPerTurn) {
+      resume_at_ = 0;
+    } else if (is_worth_offering(piece)) {
       bytes.drop_front(offer(piece));
-    } else if (copied < kCopiedBytesPerTurn) {
+    } else if (has_offers()) {
+      // Offers end with the process, and the ring does not. Holding back what follows them means
+      // that a message whose last byte was taken will arrive, as it does over TCP.
+      resume_at_ = offered_.back().record_end;
+    } else {
       const size_t size = copy(bytes);
       copied += size;
       bytes.drop_front(size);
-    } else {
-      resume_at_ = 0;
     }
   }
   WorkerCommons::add(commons_.copied_bytes, copied);
-  if (writer_.is_widened() && !narrowing_) {
-    narrowing_ = worker_.make_timer([this] { narrow(); });
-    narrow_later();
-  }
+  releaser_.keep_watch();
 }
 
 bool ShmOutbound::is_worth_offering(const Buffer& piece) const {
@@ -69,7 +68,7 @@ size_t ShmOutbound::offer(const Buffer& piece) {
   }
   const MutableBytes payload = writer_.reserve(sizeof(Offer));
   if (payload.empty()) {
-    resume_at_ = writer_.worthwhile_position();
+    resume_at_ = writer_.resume_position();
     return 0;
   }
   // The rest stays large enough to be offered too.
@@ -94,7 +93,7 @@ size_t ShmOutbound::copy(const BufferList& bytes) {
   }
   const MutableBytes payload = writer_.reserve(std::min(wanted, kMostRecordPayloadBytes));
   if (payload.empty()) {
-    resume_at_ = writer_.worthwhile_position();
+    resume_at_ = writer_.resume_position();
     return 0;
   }
   bytes.copy_to(payload);
@@ -126,7 +125,7 @@ void ShmOutbound::withdraw_offers() {
 bool ShmOutbound::catch_up() {
   const uint64_t consumed = writer_.consumed();
   bool advanced = false;
-  if (is_blocked() && *resume_at_ <= consumed) {
+  if (is_blocked() && *resume_at_ <= consumed && !releaser_.is_busy()) {
     resume_at_.reset();
     advanced = true;
   }
@@ -141,7 +140,7 @@ bool ShmOutbound::catch_up() {
 }
 
 bool ShmOutbound::prepare_to_sleep() {
-  if (!awaits_reader()) {
+  if (!awaits_reader() || releaser_.is_busy()) {
     return true;
   }
   const uint64_t position = std::min(resume_at_.value_or(UINT64_MAX),
@@ -154,20 +153,6 @@ bool ShmOutbound::prepare_to_sleep() {
 void ShmOutbound::on_awake() {
   if (std::exchange(asked_for_doorbell_, false)) {
     writer_.wake_at(0);
-  }
-}
-
-void ShmOutbound::narrow_later() { narrowing_->set(worker_.now() + kNarrowingInterval); }
-
-void ShmOutbound::narrow() {
-  // The last record must stay until the peer has seen it, and nothing shows when that is.
-  if (!ended_) {
-    SharedMemory::release_pages(writer_.narrow_if_quiet());
-  }
-  if (writer_.is_widened() && !ended_) {
-    narrow_later();
-  } else {
-    narrowing_.reset();
   }
 }
 

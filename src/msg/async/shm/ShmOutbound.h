@@ -3,9 +3,9 @@
 #include <list>
 #include <optional>
 
-#include "msg/async/shm/Doorbell.h"
+#include "msg/async/shm/PageReleaser.h"
 #include "msg/async/shm/PeerProcess.h"
-#include "msg/async/shm/RingWriter.h"
+#include "msg/async/shm/PeerSocket.h"
 #include "msg/async/shm/ShmContext.h"
 
 namespace msgr::shm {
@@ -14,9 +14,11 @@ namespace msgr::shm {
 /// lie. It belongs to the socket's worker.
 class ShmOutbound {
  public:
-  /// Without a `beacon` it makes no offers. `doorbell` must outlive it.
-  ShmOutbound(Worker& worker, WorkerCommons& commons, const Ring& ring, const Doorbell& doorbell,
-              std::optional<Beacon> beacon);
+  /// A `beacon` is for a peer of our own user; without one it makes no offers. `wake` must lead to
+  /// a call of catch_up(). `errands` and `doorbell` must outlive it.
+  ShmOutbound(Worker& worker, WorkerCommons& commons, const Errands& errands,
+              const SharedMemory& memory, const PeerSocket& doorbell, std::optional<Beacon> beacon,
+              Task wake);
   ~ShmOutbound() { withdraw_offers(); }
 
   /// Takes what fits. If anything is left, it is_blocked().
@@ -26,8 +28,9 @@ class ShmOutbound {
   void withdraw_offers();
 
   bool is_blocked() const { return resume_at_.has_value(); }
+  bool has_offers() const { return !offered_.empty(); }
   /// Whether catch_up() has anything to wait for.
-  bool awaits_reader() const { return is_blocked() || !offered_.empty(); }
+  bool awaits_reader() const { return is_blocked() || has_offers(); }
   /// Releases what the peer has read, and unblocks if there is room. Returns whether it did either.
   bool catch_up();
   /// Asks for the doorbell when catch_up() has work. Returns false if it has some already.
@@ -45,15 +48,12 @@ class ShmOutbound {
   size_t offer(const Buffer& piece);
   size_t copy(const BufferList& bytes);
   void commit(RecordKind kind, size_t payload_bytes);
-  void narrow_later();
-  void narrow();
 
-  Worker& worker_;
   WorkerCommons& commons_;
-  const Doorbell& doorbell_;
+  const PeerSocket& doorbell_;
   const RingControl& control_;
   RingWriter writer_;
-  /// The reader's position at which to take bytes again.
+  /// The reader's position at which to take bytes again. 0 means in the next turn.
   std::optional<uint64_t> resume_at_;
   bool asked_for_doorbell_ = false;
   bool ended_ = false;
@@ -62,8 +62,7 @@ class ShmOutbound {
   std::list<Offered> offered_;
   size_t offered_bytes_ = 0;
 
-  /// Only while the writer is widened.
-  std::unique_ptr<Timer> narrowing_;
+  PageReleaser releaser_;
 };
 
 }  // namespace msgr::shm

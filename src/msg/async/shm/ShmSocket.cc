@@ -16,8 +16,8 @@ ShmSocket::ShmSocket(std::shared_ptr<ShmContext> context, Worker& worker, Socket
       parts_(std::move(parts)),
       inbound_(worker, commons_, parts_.memory.incoming(), parts_.doorbell, parts_.peer_process,
                context_->single_copy),
-      outbound_(worker, commons_, parts_.memory.outgoing(), parts_.doorbell,
-                std::exchange(parts_.beacon, std::nullopt)) {}
+      outbound_(worker, commons_, context_->errands, parts_.memory, parts_.doorbell,
+                std::exchange(parts_.beacon, std::nullopt), [this] { wake(); }) {}
 
 SocketInfo ShmSocket::info() const {
   return {.stack = "shm",
@@ -31,13 +31,13 @@ void ShmSocket::start(SocketEvents& events) {
   events_ = &events;
   if (state_ != State::closed) {
     end_of_turn_ =
-        worker_.make_deferred([this] { state_ == State::opening ? open() : silence_doorbell(); });
+        worker_.make_deferred([this] { state_ == State::opening ? open() : drain_doorbell(); });
     end_of_turn_->schedule();
   }
 }
 
 void ShmSocket::open() {
-  auto watch = worker_.watch(parts_.doorbell.socket().get(), [this] { on_doorbell(); }, {});
+  auto watch = worker_.watch(parts_.doorbell.handle().get(), [this] { on_doorbell(); }, {});
   state_ = State::open;
   if (watch) {
     watch_ = *std::move(watch);
@@ -70,7 +70,7 @@ void ShmSocket::receive_into(BufferList destination) {
 
 void ShmSocket::set_receiving(bool receiving) {
   delivery_.set_receiving(receiving);
-  if (receiving && state_ == State::open) {
+  if (receiving) {
     wake();
   }
 }
@@ -83,19 +83,17 @@ void ShmSocket::shutdown() {
 
 // Waking and sleeping
 
+// The poll follows in this turn, and schedules the draining behind the replies that it causes.
 void ShmSocket::on_doorbell() {
+  rung_ = true;
   wake();
-  poll();
-  if (state_ == State::open) {
-    end_of_turn_->schedule();
-  }
 }
 
-void ShmSocket::silence_doorbell() {
+void ShmSocket::drain_doorbell() {
   if (state_ != State::open) {
     return;
   }
-  const bool peer_lives = parts_.doorbell.silence();
+  const bool peer_lives = parts_.doorbell.discard_rings();
   wake();  // What we have just discarded may have been rung after the last poll.
   if (peer_lives) {
     watch_->want_readable();
@@ -107,7 +105,7 @@ void ShmSocket::silence_doorbell() {
 
 void ShmSocket::wake() {
   empty_polls_ = 0;
-  if (!polling_) {
+  if (!polling_ && state_ == State::open) {
     polling_ = worker_.add_poller(*this);
     inbound_.set_asleep(false);
     outbound_.on_awake();
@@ -116,6 +114,9 @@ void ShmSocket::wake() {
 
 bool ShmSocket::poll() {
   bool worked = receive();
+  if (std::exchange(rung_, false)) {
+    end_of_turn_->schedule();
+  }
   if (state_ == State::open && outbound_.awaits_reader()) {
     const bool was_blocked = outbound_.is_blocked();
     worked |= outbound_.catch_up();
@@ -156,7 +157,10 @@ void ShmSocket::count_empty_poll() {
 }
 
 bool ShmSocket::prepare_to_sleep() {
-  if (delivery_.is_ready()) {
+  if (rung_) {
+    return false;
+  }
+  if (delivery_.is_ready() && !(input_ended_ && outbound_.has_offers())) {
     inbound_.set_asleep(true);
     if (inbound_.has_input() || peer_gone_) {
       inbound_.set_asleep(false);
@@ -174,9 +178,18 @@ bool ShmSocket::prepare_to_sleep() {
 bool ShmSocket::receive() {
   const ShmInbound::Progress progress = inbound_.receive(delivery_);
   if (progress.end.code() == Errc::end_of_stream || (progress.drained && peer_gone_)) {
-    end({Errc::end_of_stream, parts_.peer.to_string() + " closed the connection"});
+    input_ended_ = true;
+    // The socket closes with this event, and the peer may still want what we have offered.
+    if (!outbound_.has_offers()) {
+      end({Errc::end_of_stream, parts_.peer.to_string() + " closed the connection"});
+    }
   } else if (progress.end) {
-    end_with_fault(progress.end.code(), progress.end.message());
+    if (progress.end.code() == Errc::not_supported) {
+      context_->note_unreadable_memory(parts_.peer_process->id());
+    }
+    end_with_fault(
+        progress.end.code() == Errc::protocol_error ? Errc::protocol_error : Errc::connection_lost,
+        progress.end.message());
   }
   return progress.delivered_bytes > 0 || state_ == State::closed;
 }

@@ -9,7 +9,7 @@ namespace msgr::shm {
 /// What set-up leaves one end with.
 struct SocketParts {
   SharedMemory memory;
-  Doorbell doorbell;
+  PeerSocket doorbell;
   /// The channel's addresses, by which the messenger knows its peers.
   SocketAddress local;
   SocketAddress peer;
@@ -39,7 +39,7 @@ class ShmSocket final : public ConnectedSocket, private Poller {
 
   void open();
   void on_doorbell();
-  void silence_doorbell();
+  void drain_doorbell();
 
   void wake();
   bool poll() override;
@@ -61,7 +61,7 @@ class ShmSocket final : public ConnectedSocket, private Poller {
   SocketEvents* events_ = nullptr;
 
   std::unique_ptr<Watch> watch_;
-  /// Opens the socket, and later silences the doorbell once the turn's replies have gone.
+  /// Opens the socket, and later drains the doorbell once the turn's replies have gone.
   std::unique_ptr<Deferred> end_of_turn_;
   /// Only while awake.
   std::unique_ptr<PollHook> polling_;
@@ -69,6 +69,8 @@ class ShmSocket final : public ConnectedSocket, private Poller {
   TimePoint quiet_since_;
 
   State state_ = State::opening;
+  bool rung_ = false;
+  bool input_ended_ = false;
   bool peer_gone_ = false;
 };
 

@@ -37,7 +37,10 @@ class ScribbledRing {
         honest_ = false;
         break;
       default:
-        std::ranges::fill(writer_.narrow_if_quiet(), std::byte{0});
+        for (const MutableBytes unused :
+             writer_.narrow_if_quiet().value_or(std::array<MutableBytes, 2>())) {
+          std::ranges::fill(unused, std::byte{0});
+        }
     }
     MSGR_ASSERT(!honest_ || !writer_.is_broken());
   }

@@ -61,8 +61,8 @@ TEST_F(ShmRing, AnyMixOfWritesReadsAndQuietSpellsKeepsTheStreamWhole) {
     ASSERT_EQ(text.size(), std::min(size, written - arrived));
     ASSERT_TRUE(text == stream.text().substr(arrived, text.size())) << arrived;
     arrived += text.size();
-    if (random() % 16 == 0) {
-      shm::SharedMemory::release_pages(writer.narrow_if_quiet());
+    if (const auto unused = random() % 16 == 0 ? writer.narrow_if_quiet() : std::nullopt) {
+      std::ranges::for_each(*unused, shm::SharedMemory::release_pages);
     }
   }
   EXPECT_FALSE(writer.is_broken());
@@ -85,7 +85,7 @@ TEST_F(ShmRing, AFullRingStillTakesTheEndAndWakesItsWriterOnceWhenThereIsRoom) {
   }
   EXPECT_GT(written, ring.bytes.size() * 9 / 10);
   writer.commit(shm::RecordKind::end, 0);
-  writer.wake_at(writer.worthwhile_position());
+  writer.wake_at(writer.resume_position());
   EXPECT_EQ(read(ring.bytes.size() / 8).size(), ring.bytes.size() / 8);
   EXPECT_FALSE(reader.take_wake_request());
   read(ring.bytes.size() / 4);

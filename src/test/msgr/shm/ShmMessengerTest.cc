@@ -88,9 +88,9 @@ TEST(Shm, CopiesOnceBetweenProcessesOfOneUserAndTwiceIntoAContainer) {
       client_command("bench", server.address, {"--verify", "--json", "--size=1M", "--count=4"});
   const Finished beside = run(bench);
   ASSERT_EQ(beside.status, 0) << beside;
-  // Yama may forbid one process to read another.
+  // Within our user namespace, only Yama's strictest setting forbids one process to read another.
   const std::string scope = read_file("/proc/sys/kernel/yama/ptrace_scope");
-  EXPECT_EQ(json_number(beside.out, "copied_bytes") < kMegabyte, scope < "1") << beside;
+  EXPECT_EQ(json_number(beside.out, "copied_bytes") < kMegabyte, scope < "3") << beside;
 
   const Finished contained = run(Words{"unshare", "--pid", "--fork", "--mount-proc"} + bench);
   ASSERT_EQ(contained.status, 0) << contained;
@@ -129,19 +129,39 @@ TEST(Shm, RingsNoDoorbellWhileBothEndsAreAwake) {
 }
 
 TEST(Shm, AnIdleConnectionSleepsAndGivesBackTheMemoryOfABurst) {
-  Pair pair(server_with("ms_async_shm_single_copy=never"));
-  const PeersView view;
-  for (int burst = 0; burst < 2; ++burst) {
-    send(pair.dialled, numbered(1, 3 * kMegabyte, kEcho));
-    pair.client.receive_range(1, 2, 3 * kMegabyte);
-    await([&] { return resident_bytes(view.all()) <= 44 * kKilobyte; });
-    await([&] { return view.from_dialler().control->reader_asleep == 1; });
-    for (int count = 0; count < 200; ++count) {
-      pair.client.round_trip(pair.dialled);
+  // The rest of 64 KiB is for what the two ends hold on the heap.
+  constexpr size_t kIdleBytes = 44 * kKilobyte;
+  for (const std::string single_copy : {"never", "auto"}) {
+    const std::string options = "ms_async_shm_single_copy=" + single_copy;
+    Pair pair(server_with(options), {.options = options});
+    const PeersView view;
+    for (int burst = 0; burst < 2; ++burst) {
+      send_range(pair.dialled, 0, 8, 300 * kKilobyte, kEcho);
+      pair.client.receive_range(0, 8, 300 * kKilobyte);
+      await([&] { return resident_bytes(view.all()) <= kIdleBytes; });
+      await([&] { return view.from_dialler().control->reader_asleep == 1; });
+      for (int count = 0; count < 200; ++count) {
+        pair.client.round_trip(pair.dialled);
+      }
+      await([&] { return resident_bytes(view.all()) <= kIdleBytes; });
     }
-    EXPECT_LE(resident_bytes(view.all()), 44 * kKilobyte);
+    EXPECT_GT(metric(pair.client, "shm_doorbells"), 0U);
   }
-  EXPECT_GT(metric(pair.client, "shm_doorbells"), 0U);
+}
+
+TEST(Shm, ALossyMessageThatWasSentArrivesThoughItsSenderStopsAtOnce) {
+  Pair pair;
+  const Recorder<Outcome> outcomes;
+  const Gate gate;
+  pair.accepted->post(gate.barrier());
+  gate.await_arrival();
+  send(pair.dialled, numbered(1, 2 * kMegabyte), {.on_outcome = outcomes});
+  await_flush(pair.dialled);
+  EXPECT_TRUE(outcomes.all().empty());
+  gate.open();
+  EXPECT_EQ(outcomes.first(), Outcome::sent);
+  pair.client.stop();
+  pair.server.receive_range(1, 2, 2 * kMegabyte);
 }
 
 TEST(Shm, LeavesChecksumsOutOnlyIfBothEndsAgree) {
