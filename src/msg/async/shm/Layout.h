@@ -8,6 +8,7 @@
 #include <cstdint>
 
 #include "msg/Buffer.h"
+#include "msg/os/ThreadSanitizer.h"
 
 namespace msgr::shm {
 
@@ -57,6 +58,10 @@ struct Offer {
 constexpr size_t record_bytes(size_t payload_bytes) {
   return (sizeof(RecordHeader) + payload_bytes + kRecordAlignment - 1) & ~(kRecordAlignment - 1);
 }
+
+/// Two ends in one process see a record at different addresses, so ThreadSanitizer would not know
+/// that a message is sent before it is received.
+inline UnseenOrder record_order;
 
 /// One direction of a connection. It owns nothing.
 struct Ring {

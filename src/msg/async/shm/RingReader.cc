@@ -9,6 +9,7 @@ void RingReader::open_record(RecordHeader header) {
     advance_to(ring_.next_lap(position_));
     header = ring_.header_at(position_).load();
   }
+  record_order.acquire();
   const size_t offset = ring_.offset_of(position_);
   const size_t size = header.payload_bytes;
   record_end_ = position_ + record_bytes(size);

@@ -37,6 +37,7 @@ size_t RingWriter::free_bytes() const {
 }
 
 void RingWriter::commit(RecordKind kind, size_t payload_bytes) {
+  record_order.release();
   if (kind == RecordKind::end) {
     ring_.header_at(written_).store({0, kind});
     return;

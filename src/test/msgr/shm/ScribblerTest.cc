@@ -152,7 +152,6 @@ void scribble_on_traffic(Node& client, const Node& server, size_t data_bytes, bo
   connection->mark_down();
 }
 
-// A checksum would not notice a change if it were taken of the shared bytes and not of the copy.
 TEST(ShmScribbler, ThatScribblesFaultsOnlyItsOwnConnectionAndNoMessageThatPassesHasChanged) {
   for (const std::string crc : {"true", "false"}) {
     const std::string options =

@@ -106,7 +106,7 @@ class ShmSetUp : public testing::Test {
   const shm::Answer agreed{shm::kPrefix, shm::Verdict::agreed, 0, {}};
   Host tcp{{.factory = builtin_stacks().at("async+posix")}};
   Listener& played = tcp.serve([](Probe&) {});
-  Host real{{.options = "ms_log_level=error"}};
+  Host real{{.log = [](LogLevel, std::string_view) {}}};
   Listener& listener = real.serve();
 };
 
