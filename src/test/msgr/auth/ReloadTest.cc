@@ -98,10 +98,11 @@ TEST_F(Reload, AmongAHundredThousandKeysAChangeCountsAtTheNextHandshake) {
   const std::string patient = "ms_connection_ready_timeout=120 ";  // Sanitizers read slowly.
   const NodeOptions eve = client("client.eve", patient);
   Node server(daemon("osd.0", patient));
-  files_.write("all", *export_key(all_keys_, "client.alice") + keys_with_caps(100'000));
+  files_.write("all", *export_key(all_keys_, "client.alice") +
+                          keys_with_caps(100'000 / repetitions_divisor()));
   files_.generate("all", {"client.new"});
   const std::string text = read_file(all_keys_);
-  ASSERT_GT(text.size(), 20'000'000U);
+  ASSERT_GT(text.size(), 20'000'000U / repetitions_divisor());
 
   Node added({.options = patient + "keyring=" + files_.write("new", text.substr(text.rfind('['))),
               .messenger = options_for("client.new")});

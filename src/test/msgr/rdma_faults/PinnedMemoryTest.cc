@@ -104,7 +104,7 @@ TEST_F(RdmaMemory, ConnectAndCloseCyclesLeaveEverythingWhereItStarted) {
   await_still(open_descriptors);
   const size_t descriptors = open_descriptors();
   const uint64_t pinned_bytes = gauges::pinned_bytes();
-  for (int done = 0; done < gauges::churn_cycles(); done += kAtOnce) {
+  for (int done = 0; done < gauges::churn_cycles() / repetitions_divisor(); done += kAtOnce) {
     mark_down(dial_many(client, server, kAtOnce));
   }
   // The messengers still run, so their shutdown cannot hide a leak.

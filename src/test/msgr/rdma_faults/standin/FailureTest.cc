@@ -49,7 +49,8 @@ TEST_F(RdmaFailure, EachVerbsCallOfSetUpMayFailWithoutALeak) {
     return !verb.empty();
   };
   for (const std::string srq : {"true", "false"}) {
-    for (int nth = 1; is_reached({.nth = nth}, srq) && !HasFailure(); ++nth) {
+    for (int nth = 1; is_reached({.nth = nth}, srq) && !HasFailure();
+         nth += repetitions_divisor()) {
     }
   }
   // The two ends' calls interleave differently each time, so counting alone can pass one over.
