@@ -273,10 +273,11 @@ class AcceptAttempt final : public Attempt {
     acceptor_secret_ = *secret;
     Result<PeerSocket> socket =
         Rendezvous::call(hello.name, {hello.secret, *secret, hello.ends}, context_->errands);
-    if (socket) {
-      socket_.emplace(*std::move(socket));
+    if (!socket) {
+      return socket.error();
     }
-    return socket.error();
+    socket_.emplace(*std::move(socket));
+    return {};
   }
 
   Error take_memory(const Token& echo) {

@@ -40,7 +40,7 @@ void ShmSocket::open() {
   auto watch = worker_.watch(parts_.doorbell.handle().get(), [this] { on_doorbell(); }, {});
   state_ = State::open;
   if (watch) {
-    watch_ = *std::move(watch);
+    watch_ = std::move(*watch);
     watch_->want_readable();
     delivery_.start(*events_);
     wake();
