@@ -24,6 +24,9 @@ class CopyChoice {
   void on_copied(bool offered, size_t size, Duration time) {
     follow(offered ? offer_cost_ : ring_cost_,
            static_cast<double>(time.count()) / static_cast<double>(size));
+    if (offered != wants_offers()) {
+      return;  // The writer has yet to follow, or the piece was too small to be offered.
+    }
     if (size < bytes_left_) {
       bytes_left_ -= size;
       return;
@@ -37,10 +40,9 @@ class CopyChoice {
   }
 
  private:
-  /// Drifts towards the median, which a page fault or a lost time slice hardly moves.
+  /// It falls fast and rises slowly, so page faults and lost time slices hardly move it.
   static void follow(double& cost, double sample) {
-    constexpr double kStep = 1.2;
-    cost = cost == 0 ? sample : std::clamp(sample, cost / kStep, cost * kStep);
+    cost = cost == 0 ? sample : std::clamp(sample, cost / 4, cost * 1.2);
   }
 
   // The time for each byte; 0 until it has been measured.

@@ -165,6 +165,18 @@ double share_copied_once(shm::CopyChoice& choice, int offer_us, int ring_us) {
   return static_cast<double>(once) / kMebibytes;
 }
 
+TEST(ShmCopyChoice, IsMisledNeitherByLateOffersNorByTheRingsFirstPageFaults) {
+  using std::chrono::microseconds;
+  shm::CopyChoice choice;
+  for (int late = 0; late < 8; late += choice.wants_offers() ? 0 : 1) {
+    choice.on_copied(true, 1 << 20, microseconds(100));
+  }
+  for (int count = 0; count < 40; ++count) {
+    choice.on_copied(false, 256 << 10, microseconds(count < 4 ? 10'000 : 10));
+  }
+  EXPECT_FALSE(choice.wants_offers());
+}
+
 TEST(ShmCopyChoice, KeepsToOneCopyUnlessTheRingIsClearlyFasterAndFollowsAChange) {
   shm::CopyChoice choice;
   EXPECT_TRUE(choice.wants_offers());
