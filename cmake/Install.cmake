@@ -72,6 +72,7 @@ install(FILES
   ${PROJECT_BINARY_DIR}/msgrConfig.cmake
   ${PROJECT_BINARY_DIR}/msgrConfigVersion.cmake
   ${CMAKE_CURRENT_LIST_DIR}/modules/FindRDMA.cmake
+  ${CMAKE_CURRENT_LIST_DIR}/modules/FindUring.cmake
   DESTINATION ${package_dir})
 
 # A static library leaves its dependencies for the program to link.
@@ -83,6 +84,10 @@ if(MSGR_STATIC)
   if(WITH_RDMA)
     string(APPEND pkg_config_requires " libibverbs librdmacm libnl-route-3.0 libnl-3.0")
     string(APPEND debian_depends ", libibverbs-dev, librdmacm-dev, libnl-3-dev, libnl-route-3-dev")
+  endif()
+  if(WITH_URING)
+    string(APPEND pkg_config_requires " liburing")
+    string(APPEND debian_depends ", liburing-dev")
   endif()
 endif()
 

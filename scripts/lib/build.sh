@@ -7,8 +7,8 @@ source scripts/lib/packages.sh
 # need_build_packages [NAME...]: installs what every build needs, and the packages named.
 need_build_packages() {
   need_packages g++ cmake ninja-build pkgconf libboost-dev libfmt-dev libssl-dev libisal-dev \
-    libibverbs-dev librdmacm-dev libnl-3-dev libnl-route-3-dev libcli11-dev \
-    nlohmann-json3-dev libgtest-dev "$@"
+    libibverbs-dev librdmacm-dev libnl-3-dev libnl-route-3-dev liburing-dev \
+    libcli11-dev nlohmann-json3-dev libgtest-dev "$@"
 }
 
 # configure_preset PRESET [CMAKE_OPTION...]: prints CMake's output only if it fails.

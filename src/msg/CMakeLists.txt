@@ -13,6 +13,9 @@ set_target_properties(msgr_objects PROPERTIES
 target_compile_options(msgr_objects PRIVATE -fno-semantic-interposition -fno-plt)
 
 set(MSGR_DEPENDENCIES fmt::fmt OpenSSL::SSL OpenSSL::Crypto PkgConfig::ISAL Threads::Threads)
+if(WITH_URING)
+  list(APPEND MSGR_DEPENDENCIES Uring::uring)
+endif()
 target_link_libraries(msgr_objects PUBLIC ${MSGR_DEPENDENCIES} Boost::headers)
 
 file(GLOB_RECURSE sources RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS *.cc)
@@ -21,6 +24,9 @@ if(WITH_RDMA)
   list(REMOVE_ITEM sources DevicesWithoutRdma.cc)
 else()
   list(FILTER sources EXCLUDE REGEX ^async/rdma/)
+endif()
+if(NOT WITH_URING)
+  list(FILTER sources EXCLUDE REGEX ^async/uring/)
 endif()
 target_sources(msgr_objects PRIVATE ${sources})
 
@@ -36,8 +42,8 @@ foreach(source IN LISTS sources)
   set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
 endforeach()
 
-set_source_files_properties(async/BuiltinStacks.cc
-  PROPERTIES COMPILE_DEFINITIONS MSGR_WITH_RDMA=$<BOOL:${WITH_RDMA}>)
+set_source_files_properties(async/BuiltinStacks.cc PROPERTIES COMPILE_DEFINITIONS
+  "MSGR_WITH_RDMA=$<BOOL:${WITH_RDMA}>;MSGR_WITH_URING=$<BOOL:${WITH_URING}>")
 # Keeps Asio's macros and templates away from the other sources.
 set_source_files_properties(async/loop/Reactor.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 # TSan cannot follow the fences around Asio's handlers. Nothing here relies on them.

@@ -2,10 +2,9 @@
 
 #include <optional>
 
-#include "msg/async/SocketDelivery.h"
-#include "msg/async/posix/TcpContext.h"
-#include "msg/async/posix/UnsentLimit.h"
-#include "msg/async/posix/WakeThreshold.h"
+#include "msg/async/posix/PosixContext.h"
+#include "msg/async/tcp/TcpReader.h"
+#include "msg/async/tcp/UnsentLimit.h"
 
 namespace msgr {
 
@@ -13,9 +12,9 @@ namespace msgr {
 class PosixSocket final : public ConnectedSocket, private Poller {
  public:
   /// One that will dial.
-  PosixSocket(std::shared_ptr<TcpContext> tcp, Worker& worker, const DialOptions& options);
+  PosixSocket(std::shared_ptr<PosixContext> tcp, Worker& worker, const DialOptions& options);
   /// One that was accepted.
-  PosixSocket(std::shared_ptr<TcpContext> tcp, Worker& worker, SocketHandle handle,
+  PosixSocket(std::shared_ptr<PosixContext> tcp, Worker& worker, SocketHandle handle,
               const SocketAddress& peer);
   ~PosixSocket() override { close(); }
 
@@ -32,8 +31,6 @@ class PosixSocket final : public ConnectedSocket, private Poller {
   enum class State : uint8_t { dialling, accepted, open, closed };
 
   Error open_and_watch();
-  Error dial();
-  std::string dial_action() const;
   void finish_dial();
   void become_open();
 
@@ -44,22 +41,16 @@ class PosixSocket final : public ConnectedSocket, private Poller {
   bool poll() override;
   bool prepare_to_sleep() override;
   void stop_polling();
-  bool read_once(size_t& total);
-  void adapt_scratch_limit(size_t filled);
-  size_t deliver(Bytes bytes);
 
-  Error lost(int number) const;
   void end(Error reason);
 
-  std::shared_ptr<TcpContext> tcp_;
+  std::shared_ptr<PosixContext> tcp_;
   Worker& worker_;
   SocketEvents* events_ = nullptr;
   SocketHandle handle_;
   std::unique_ptr<Watch> watch_;
   /// While set, the socket is read in every loop turn, without waiting for `watch_`.
   std::unique_ptr<PollHook> polling_;
-  /// Only while a long destination is being filled.
-  std::unique_ptr<WakeThreshold> wake_threshold_;
   /// A method may not raise an event, so it schedules this to raise it at the end of the turn.
   std::unique_ptr<Deferred> catch_up_;
   SocketAddress local_;
@@ -75,13 +66,9 @@ class PosixSocket final : public ConnectedSocket, private Poller {
   /// Found within a method, and not yet reported.
   Error failure_;
 
-  TcpCommons* commons_ = nullptr;
-  /// How much of the scratch buffer the next read may fill.
-  size_t scratch_limit_ = kPageBytes;
-  /// Started only while the state is `open`.
-  SocketDelivery delivery_;
-  /// Bytes that had been read already when a handler called set_receiving(false).
-  Buffer held_;
+  PosixCommons* commons_ = nullptr;
+  /// Its delivery is started only while the state is `open`.
+  TcpReader reader_;
 };
 
 }  // namespace msgr

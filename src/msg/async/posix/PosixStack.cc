@@ -8,7 +8,7 @@ namespace {
 
 class PosixStack final : public NetworkStack {
  public:
-  explicit PosixStack(std::shared_ptr<TcpContext> tcp) : tcp_(std::move(tcp)) {}
+  explicit PosixStack(std::shared_ptr<PosixContext> tcp) : tcp_(std::move(tcp)) {}
 
   Result<std::unique_ptr<ServerSocket>> listen(const SocketAddress& address) override {
     return listen_on_tcp(tcp_, address);
@@ -23,13 +23,13 @@ class PosixStack final : public NetworkStack {
   bool is_plain_tcp() const override { return true; }
 
  private:
-  std::shared_ptr<TcpContext> tcp_;
+  std::shared_ptr<PosixContext> tcp_;
 };
 
 }  // namespace
 
 Result<std::shared_ptr<NetworkStack>> make_posix_stack(const StackContext& context) {
-  return {std::make_shared<PosixStack>(std::make_shared<TcpContext>(context))};
+  return {std::make_shared<PosixStack>(std::make_shared<PosixContext>(context))};
 }
 
 }  // namespace msgr

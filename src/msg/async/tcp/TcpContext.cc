@@ -1,4 +1,4 @@
-#include "msg/async/posix/TcpContext.h"
+#include "msg/async/tcp/TcpContext.h"
 
 #include <netinet/tcp.h>
 
@@ -54,15 +54,6 @@ Result<SocketHandle> TcpContext::open(const SocketAddress& address, std::string_
     return explain_errno(errno, action);
   }
   return handle;
-}
-
-TcpCommons& TcpContext::commons_of(const Worker& worker) {
-  const std::lock_guard lock(mutex_);
-  TcpCommons& commons = commons_[&worker];
-  if (commons.scratch.empty()) {
-    commons.scratch = Buffer::allocate(kScratchBytes);
-  }
-  return commons;
 }
 
 }  // namespace msgr

@@ -1,4 +1,4 @@
-#include "msg/async/posix/WakeThreshold.h"
+#include "msg/async/tcp/WakeThreshold.h"
 
 #include <netinet/tcp.h>
 

@@ -1,8 +1,6 @@
 #pragma once
 
 #include <atomic>
-#include <map>
-#include <mutex>
 
 #include "msg/async/Stack.h"
 #include "msg/os/SocketHandle.h"
@@ -10,28 +8,15 @@
 
 namespace msgr {
 
-class PosixSocket;
-
-/// What a worker's sockets share. Only that worker touches it.
-struct TcpCommons {
-  /// Bytes that have no destination are read into this, so no socket needs a buffer of its own.
-  Buffer scratch;
-  /// The socket that last had input. Only that one may be polled.
-  PosixSocket* latest_reader = nullptr;
-};
-
 /// What the sockets and listeners of one TCP stack share. Thread-safe.
 class TcpContext {
  public:
-  static constexpr size_t kScratchBytes = size_t{256} << 10U;
-
   explicit TcpContext(const StackContext& context);
 
   /// A non-blocking socket of that address's family, with the `ms_tcp_*` options set and TCP
   /// keepalives on. Accepted sockets inherit both. `action` begins the message of an error.
   Result<SocketHandle> open(const SocketAddress& address, std::string_view action) const;
 
-  TcpCommons& commons_of(const Worker& worker);
   void count_copy(size_t size) { copied_bytes_.own().fetch_add(size, std::memory_order_relaxed); }
   uint64_t copied_bytes() const {
     uint64_t total = 0;
@@ -52,8 +37,6 @@ class TcpContext {
   const int traffic_class_;
 
   Striped<std::atomic<uint64_t>> copied_bytes_;
-  std::mutex mutex_;
-  std::map<const Worker*, TcpCommons> commons_;
 };
 
 }  // namespace msgr

@@ -1,0 +1,66 @@
+#pragma once
+
+#include "msg/async/tcp/TcpReader.h"
+#include "msg/async/uring/Readiness.h"
+#include "msg/async/uring/Ring.h"
+
+namespace msgr::uring {
+
+/// The receiving half of an open socket. It reads in one of two ways.
+///
+/// While input comes in short pieces, a multishot receive brings it in the ring's provided buffers,
+/// with no system call for this socket. But that takes whatever arrives, wanted or not. So when the
+/// user gives a destination or pauses, or the input becomes a stream, the receive is cancelled. The
+/// ring then only reports readiness, and the TcpReader reads.
+class Inbound {
+ public:
+  class Owner {
+   public:
+    virtual ~Owner() = default;
+    /// Call catch_up() at the end of the turn.
+    virtual void schedule_catch_up() = 0;
+    /// Every byte has been delivered. `number` is an errno value, or 0 for an orderly end.
+    virtual void on_input_ended(int number) = 0;
+  };
+
+  /// All of these must outlive it.
+  Inbound(Owner& owner, TcpContext& tcp, Ring& ring, const SocketHandle& socket, TcpReader& reader);
+
+  /// Raises no event. Call it first, and whenever the user has paused, resumed or given a
+  /// destination.
+  void steer();
+  /// Delivers what has waited, and what can be read now.
+  void catch_up();
+  /// The socket has failed: catch_up() is to end the input when there is no more to read.
+  void finish() { finishing_ = true; }
+  /// Call it before the socket is closed. The object may be in the middle of an event.
+  void stop();
+
+ private:
+  class Multishot;
+
+  bool wants_multishot() const;
+  void on_received(const Completion& completion);
+  void take(Bytes bytes);
+  void deliver_backlog();
+  void read();
+
+  Owner& owner_;
+  TcpContext& tcp_;
+  Ring& ring_;
+  const SocketHandle& socket_;
+  TcpReader& reader_;
+
+  /// At most one of these two is pending.
+  OperationPtr<Operation> multishot_;
+  Readiness readable_;
+  /// Copies of what the multishot receive took between a pause and its cancellation.
+  BufferList backlog_;
+  /// How the multishot receive found the stream to end, after `backlog_`.
+  std::optional<int> end_;
+  unsigned short_reads_ = 0;
+  bool filled_a_buffer_ = false;
+  bool finishing_ = false;
+};
+
+}  // namespace msgr::uring

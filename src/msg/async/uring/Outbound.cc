@@ -1,0 +1,215 @@
+#include "msg/async/uring/Outbound.h"
+
+#include <algorithm>
+#include <cerrno>
+
+#include "msg/async/tcp/TcpSteps.h"
+
+namespace msgr::uring {
+namespace {
+
+/// So few bytes are copied, which lets the caller fill the same warm memory for its next socket.
+constexpr size_t kMostCopiedBytes = 1024;
+
+/// A closed socket that still sends from lent memory. A peer that acknowledges nothing would have
+/// the kernel hold that memory for minutes, so after a while the connection is reset.
+class Lingering {
+ public:
+  Lingering(Worker& worker, SocketHandle socket, Duration patience)
+      : socket_(std::move(socket)), timer_(worker.make_timer([this] {
+          socket_.disconnect();
+          timer_.reset();
+        })) {
+    ::shutdown(socket_.get(), SHUT_RDWR);
+    timer_->set(worker.now() + patience);
+  }
+
+ private:
+  SocketHandle socket_;
+  std::unique_ptr<Timer> timer_;
+};
+
+}  // namespace
+
+Outbound::Outbound(Owner& owner, TcpContext& tcp, Ring& ring, const SocketHandle& socket,
+                   bool leaves_this_host)
+    : owner_(owner),
+      tcp_(tcp),
+      ring_(ring),
+      socket_(socket),
+      next_(make_send()),
+      writable_(ring, socket.get(), Readiness::Direction::write, [this] { on_writable(); }),
+      long_mode_(ring.tuning().always_zero_copy ? Send::Mode::zero_copy
+                 : leaves_this_host             ? Send::Mode::zero_copy_with_report
+                                                : Send::Mode::copy),
+      unsent_limit_(tcp.least_unsent_bytes) {}
+
+OperationPtr<Send> Outbound::make_send() {
+  return make_operation<Send>(ring_, socket_.get(), [this](Send& send, const Completion& result) {
+    on_completion(send, result);
+  });
+}
+
+// Taking bytes
+
+void Outbound::send(BufferList& bytes) {
+  if (state_ != State::open || bytes.empty()) {
+    return;
+  }
+  const size_t least_direct_bytes = ring_.tuning().least_direct_send_bytes;
+  const size_t queued = next_->bytes.size();
+  if (next_->is_in_kernel() || writable_.is_wanted()) {
+    // Busy.
+  } else if (queued == 0 && suits_zero_copy(bytes)) {
+    // About what the kernel will accept: the rest of it would wait here, ahead of later messages.
+    const size_t unsent = unsent_limit_.bytes() > 0 ? unsent_limit_.bytes() : kTcpSendBytesPerTurn;
+    next_->mode = long_mode_;
+    enqueue(bytes, std::min(std::max(2 * unsent, ring_.tuning().least_zero_copy_bytes),
+                            kTcpSendBytesPerTurn));
+  } else if (queued + bytes.size() < least_direct_bytes) {
+    enqueue(bytes, bytes.size());
+  } else if (queued == 0) {
+    send_directly(bytes);
+  }
+  owes_room_ = owes_room_ || !bytes.empty();
+}
+
+// Each piece is pinned by itself, so small ones cost more than their copy.
+bool Outbound::suits_zero_copy(const BufferList& bytes) const {
+  return long_mode_ != Send::Mode::copy && bytes.size() >= ring_.tuning().least_zero_copy_bytes &&
+         bytes.size() / bytes.buffers().size() >= kPageBytes;
+}
+
+void Outbound::enqueue(BufferList& bytes, size_t limit) {
+  if (bytes.size() <= kMostCopiedBytes) {
+    Buffer copy = Buffer::allocate(bytes.size());
+    bytes.copy_to(copy.bytes());
+    next_->bytes.append(std::move(copy));
+    bytes.clear();
+  } else {
+    next_->bytes.append(bytes.take_front(std::min(limit, bytes.size())));
+  }
+  next_->start();
+}
+
+void Outbound::send_directly(BufferList& bytes) {
+  if (const int number = write_some(socket_, bytes); number == EAGAIN) {
+    await_room();
+  } else if (number != 0) {
+    fail(number);
+  } else if (!bytes.empty()) {
+    writable_.want();  // The other sockets' turn.
+  }
+}
+
+void Outbound::await_room() {
+  full_since_ = ring_.worker().now();
+  writable_.want();
+}
+
+// Completions
+
+void Outbound::on_completion(Send& send, const Completion& completion) {
+  if (Send::is_release(completion)) {
+    if (Send::reports_copy(completion)) {
+      long_mode_ = Send::Mode::copy;
+    }
+    std::erase_if(lent_, [&send](const auto& lent) { return lent.get() == &send; });
+    return;
+  }
+  if (!completion.is_last()) {
+    // The kernel keeps the memory, so another operation carries on.
+    OperationPtr<Send> successor = make_send();
+    successor->bytes = send.bytes;
+    successor->mode = send.mode;
+    lent_.push_back(std::exchange(next_, std::move(successor)));
+  }
+  on_sent(completion.result, send.offered_bytes());
+}
+
+void Outbound::on_sent(int result, size_t offered_bytes) {
+  const Send::Mode mode = next_->mode;
+  const size_t sent = std::max(result, 0);
+  next_->bytes.drop_front(sent);
+  if (mode != Send::Mode::copy) {
+    ring_.counters().zero_copy_bytes.add(sent);
+  }
+  if (next_->bytes.size() < ring_.tuning().least_zero_copy_bytes) {
+    next_->mode = Send::Mode::copy;
+  }
+
+  if (result == -EAGAIN || (result >= 0 && sent < offered_bytes)) {
+    await_room();
+  } else if (result >= 0) {
+    proceed();
+  } else if (mode == Send::Mode::zero_copy_with_report && result == -EINVAL) {
+    next_->mode = long_mode_ = Send::Mode::zero_copy;  // Early 6.1 kernels cannot report.
+    proceed();
+  } else if (mode != Send::Mode::copy &&
+             (result == -ENOMEM || result == -ENOBUFS || result == -EOPNOTSUPP)) {
+    // Lent memory counts as locked. At that limit, each further try would cost a turn.
+    next_->mode = long_mode_ = Send::Mode::copy;
+    proceed();
+  } else {
+    fail(-result);
+  }
+}
+
+void Outbound::on_writable() {
+  if (const std::optional<TimePoint> since = std::exchange(full_since_, std::nullopt)) {
+    adapt_unsent_limit(socket_, unsent_limit_, ring_.worker().now() - *since);
+  }
+  proceed();
+}
+
+/// Does what comes next, now that no operation is pending.
+void Outbound::proceed() {
+  if (!next_->bytes.empty()) {
+    next_->start();
+  } else if (state_ == State::shutting_down) {
+    state_ = State::ended;
+    ::shutdown(socket_.get(), SHUT_WR);
+  } else if (state_ == State::open && std::exchange(owes_room_, false)) {
+    owner_.on_room();
+  }
+}
+
+// Ending
+
+void Outbound::fail(int number) {
+  state_ = State::ended;
+  next_->bytes.clear();
+  owner_.on_send_failed(number);
+}
+
+void Outbound::shutdown() {
+  if (state_ == State::open) {
+    state_ = State::shutting_down;
+    if (next_->bytes.empty()) {
+      proceed();
+    }
+  }
+}
+
+void Outbound::close(SocketHandle socket) {
+  state_ = State::ended;
+  writable_.stop();
+  if (!next_->is_in_kernel()) {
+    write_some(socket, next_->bytes);  // A last word, sent in this same turn, is not lost.
+  } else if (next_->mode != Send::Mode::copy) {
+    lent_.push_back(std::move(next_));
+  }
+  next_.reset();
+  if (lent_.empty()) {
+    socket.hang_up();
+    return;
+  }
+  const auto lingering =
+      std::make_shared<Lingering>(ring_.worker(), std::move(socket), ring_.tuning().linger);
+  for (const OperationPtr<Send>& send : lent_) {
+    send->companion = lingering;
+  }
+  lent_.clear();
+}
+
+}  // namespace msgr::uring

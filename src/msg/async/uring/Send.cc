@@ -1,0 +1,38 @@
+#include "msg/async/uring/Send.h"
+
+#include <algorithm>
+#include <climits>
+
+namespace msgr::uring {
+namespace {
+
+/// IORING_SEND_ZC_REPORT_USAGE, which liburing 2.3 lacks. It sets the release's highest bit.
+constexpr uint16_t kReportUsage = 1U << 3U;
+
+}  // namespace
+
+void Send::prepare(io_uring_sqe& entry) {
+  constexpr int kFlags = MSG_NOSIGNAL | MSG_DONTWAIT;
+  const std::span<const Buffer> pieces = bytes.buffers();
+  if (pieces.size() == 1 && mode == Mode::copy) {
+    offered_bytes_ = bytes.size();
+    io_uring_prep_send(&entry, descriptor_, pieces.front().data(), offered_bytes_, kFlags);
+    return;
+  }
+  vectors_.clear();
+  offered_bytes_ = 0;
+  for (const Buffer& piece : pieces.first(std::min<size_t>(pieces.size(), IOV_MAX))) {
+    vectors_.push_back({piece.data(), piece.size()});
+    offered_bytes_ += piece.size();
+  }
+  header_.msg_iov = vectors_.data();
+  header_.msg_iovlen = vectors_.size();
+  if (mode == Mode::copy) {
+    io_uring_prep_sendmsg(&entry, descriptor_, &header_, kFlags);
+  } else {
+    io_uring_prep_sendmsg_zc(&entry, descriptor_, &header_, kFlags);
+    entry.ioprio = mode == Mode::zero_copy_with_report ? kReportUsage : 0;
+  }
+}
+
+}  // namespace msgr::uring
