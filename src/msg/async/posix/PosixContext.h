@@ -3,18 +3,16 @@
 #include <map>
 #include <mutex>
 
+#include "msg/async/tcp/SpinReader.h"
 #include "msg/async/tcp/TcpContext.h"
 #include "msg/async/tcp/TcpReader.h"
 
 namespace msgr {
 
-class PosixSocket;
-
 /// What a worker's sockets share. Only that worker touches it.
 struct PosixCommons {
   Buffer scratch = Buffer::allocate(TcpReader::kScratchBytes);
-  /// The socket that last had input. Only that one may be polled.
-  PosixSocket* latest_reader = nullptr;
+  SpinReader spin_reader;
 };
 
 /// What the sockets and listeners of one `async+posix` stack share. Thread-safe.

@@ -52,7 +52,7 @@ Error PosixSocket::open_and_watch() {
       return error;
     }
   }
-  auto watch = worker_.watch(handle_.get(), [this] { receive(); }, [this] { handle_writable(); });
+  auto watch = worker_.watch(handle_.get(), [this] { read_now(); }, [this] { handle_writable(); });
   if (!watch) {
     return watch.error();
   }
@@ -91,7 +91,7 @@ void PosixSocket::catch_up() {
     }
   }
   if (reader_.delivery().is_ready()) {
-    receive();  // What the peer sent before it failed may say why.
+    read_now();  // What the peer sent before it failed may say why.
   } else if (failure_ && state_ != State::closed && failure_.code() != Errc::end_of_stream) {
     end(failure_);
   }
@@ -156,53 +156,20 @@ void PosixSocket::set_receiving(bool receiving) {
   }
 }
 
-/// Returns whether it read anything.
-bool PosixSocket::receive() {
+bool PosixSocket::read_now() {
   const TcpReader::Progress progress = reader_.read(*tcp_, handle_, commons_->scratch);
   if (progress.error && (failure_ || *progress.error != EAGAIN)) {
     end(failure_ ? failure_ : stream_end(peer_, *progress.error));
   }
-  if (reader_.delivery().is_ready()) {
-    await_input(progress.bytes > 0);
+  if (progress.bytes > 0 && tcp_->workers_spin && reader_.delivery().is_ready()) {
+    commons_->spin_reader.note_input(worker_, *this);
   }
+  await_input();
   return progress.bytes > 0;
 }
 
-// If the worker spins and this socket had input twice in a row, it is polled: reading it in every
-// turn saves two system calls for each message. Input on another socket ends that.
-void PosixSocket::await_input(bool had_some) {
-  if (had_some && tcp_->workers_spin && !polling_) {
-    PosixSocket* previous = std::exchange(commons_->latest_reader, this);
-    if (previous == this) {
-      polling_ = worker_.add_poller(*this);
-    } else if (previous != nullptr) {
-      previous->stop_polling();
-    }
-  }
-  if (!polling_) {
-    watch_->want_readable();
-  }
-}
-
-bool PosixSocket::poll() {
-  // Other work may keep the worker awake for good, and must not pay for a quiet socket.
-  constexpr unsigned kMostEmptyPolls = 4096;
-  const bool had_some = receive();
-  empty_polls_ = had_some ? 0 : empty_polls_ + 1;
-  if (empty_polls_ == kMostEmptyPolls) {
-    empty_polls_ = 0;
-    stop_polling();
-  }
-  return had_some;
-}
-
-bool PosixSocket::prepare_to_sleep() {
-  stop_polling();
-  return true;
-}
-
-void PosixSocket::stop_polling() {
-  if (std::exchange(polling_, nullptr) && reader_.delivery().is_ready()) {
+void PosixSocket::await_input() {
+  if (reader_.delivery().is_ready() && !commons_->spin_reader.reads(*this)) {
     watch_->want_readable();
   }
 }
@@ -218,10 +185,9 @@ void PosixSocket::close() {
   if (state_ == State::dialling && handle_) {
     handle_.disconnect();  // If it connected to itself, it would block that port.
   }
-  if (std::exchange(state_, State::closed) == State::open && commons_->latest_reader == this) {
-    commons_->latest_reader = nullptr;
+  if (std::exchange(state_, State::closed) == State::open) {
+    commons_->spin_reader.forget(*this);
   }
-  polling_.reset();
   reader_.stop();
   watch_.reset();
   handle_.hang_up();

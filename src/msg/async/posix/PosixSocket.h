@@ -9,7 +9,7 @@
 namespace msgr {
 
 /// One TCP connection. Before start() it has no handle of its worker, so any thread may destroy it.
-class PosixSocket final : public ConnectedSocket, private Poller {
+class PosixSocket final : public ConnectedSocket, private SpinReader::Socket {
  public:
   /// One that will dial.
   PosixSocket(std::shared_ptr<PosixContext> tcp, Worker& worker, const DialOptions& options);
@@ -36,11 +36,8 @@ class PosixSocket final : public ConnectedSocket, private Poller {
 
   void catch_up();
   void handle_writable();
-  bool receive();
-  void await_input(bool had_some);
-  bool poll() override;
-  bool prepare_to_sleep() override;
-  void stop_polling();
+  bool read_now() override;
+  void await_input() override;
 
   void end(Error reason);
 
@@ -49,8 +46,6 @@ class PosixSocket final : public ConnectedSocket, private Poller {
   SocketEvents* events_ = nullptr;
   SocketHandle handle_;
   std::unique_ptr<Watch> watch_;
-  /// While set, the socket is read in every loop turn, without waiting for `watch_`.
-  std::unique_ptr<PollHook> polling_;
   /// A method may not raise an event, so it schedules this to raise it at the end of the turn.
   std::unique_ptr<Deferred> catch_up_;
   SocketAddress local_;
@@ -59,7 +54,6 @@ class PosixSocket final : public ConnectedSocket, private Poller {
   State state_;
   bool sending_ = true;
   bool awaiting_writable_ = false;
-  unsigned empty_polls_ = 0;
   UnsentLimit unsent_limit_{tcp_->least_unsent_bytes};
   /// When the kernel last refused bytes, until it takes more.
   std::optional<TimePoint> full_since_;

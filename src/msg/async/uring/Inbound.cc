@@ -4,6 +4,12 @@
 #include <new>
 
 namespace msgr::uring {
+namespace {
+
+/// Changing over costs several system calls, so a socket sits out a short lull.
+constexpr unsigned kMostLoneReads = 8;
+
+}  // namespace
 
 class Inbound::Multishot final : public Operation {
  public:
@@ -21,23 +27,23 @@ class Inbound::Multishot final : public Operation {
 };
 
 Inbound::Inbound(Owner& owner, TcpContext& tcp, Ring& ring, const SocketHandle& socket,
-                 TcpReader& reader)
+                 Readiness& readiness, TcpReader& reader)
     : owner_(owner),
       tcp_(tcp),
       ring_(ring),
       socket_(socket),
+      readiness_(readiness),
       reader_(reader),
-      multishot_(make_operation<Multishot>(*this)),
-      readable_(ring, socket.get(), Readiness::Direction::read, [this] { catch_up(); }) {}
+      multishot_(make_operation<Multishot>(*this)) {}
 
 void Inbound::stop() {
+  ring_.spin_reader().forget(*this);
   multishot_.reset();
-  readable_.stop();
   backlog_.clear();
 }
 
 bool Inbound::wants_multishot() const {
-  return short_reads_ >= ring_.tuning().short_reads_before_multishot && !finishing_ &&
+  return suitable_reads_ >= ring_.tuning().reads_before_multishot && !finishing_ &&
          reader_.delivery().is_ready() && reader_.delivery().destination().empty();
 }
 
@@ -51,43 +57,54 @@ void Inbound::steer() {
     multishot_->cancel();
   }
   if (!delivery.is_ready() || !delivery.destination().empty()) {
-    short_reads_ = 0;
+    suitable_reads_ = 0;
   }
   if (!delivery.is_ready()) {
     return;
   }
   if (!backlog_.empty() || reader_.holds_bytes() || end_) {
     owner_.schedule_catch_up();
-  } else if (!multishot_->is_pending() && !readable_.is_wanted()) {
+  } else if (!multishot_->is_pending() && !readiness_.wants_readable()) {
     if (multishot) {
       multishot_->start();
-    } else {
-      readable_.want();
+      readiness_.leave_worker();
+      ring_.spin_reader().forget(*this);
+    } else if (!ring_.spin_reader().reads(*this)) {
+      readiness_.want_readable();
     }
   }
 }
 
-void Inbound::catch_up() {
+bool Inbound::read_now() {
+  bool had_some = false;
   deliver_backlog();
   if (reader_.delivery().is_ready() && backlog_.empty()) {
     if (end_) {
       owner_.on_input_ended(*end_);
     } else if (!multishot_->is_in_kernel()) {
-      read();
+      had_some = read();
     }
   }
   steer();
+  return had_some;
 }
 
-void Inbound::read() {
+/// Returns whether there was any input.
+bool Inbound::read() {
   const TcpReader::Progress progress = reader_.read(tcp_, socket_, ring_.scratch());
   if (progress.error && (finishing_ || *progress.error != EAGAIN)) {
     owner_.on_input_ended(*progress.error);
-  } else if (progress.bytes >= ring_.tuning().buffer_bytes) {
-    short_reads_ = 0;
-  } else if (progress.bytes > 0) {
-    ++short_reads_;
   }
+  if (progress.bytes == 0) {
+    return false;
+  }
+  ring_.note_input(this);
+  if (tcp_.workers_spin && reader_.delivery().is_ready()) {
+    ring_.spin_reader().note_input(ring_.worker(), *this);
+  }
+  const bool suitable = progress.bytes < ring_.tuning().buffer_bytes && ring_.suits_messages();
+  suitable_reads_ = suitable ? suitable_reads_ + 1 : 0;
+  return true;
 }
 
 void Inbound::on_received(const Completion& completion) {
@@ -106,9 +123,12 @@ void Inbound::on_received(const Completion& completion) {
 
 void Inbound::take(Bytes bytes) {
   ring_.counters().multishot_bytes.add(bytes.size());
+  ring_.note_input(this);
+  lone_reads_ = ring_.suits_messages() ? 0 : lone_reads_ + 1;
   const bool full = bytes.size() == ring_.tuning().buffer_bytes;
-  if (std::exchange(filled_a_buffer_, full) && full) {
-    short_reads_ = 0;  // A stream is cheaper in long reads.
+  // Two full buffers show a stream, which is cheaper in long reads.
+  if ((std::exchange(filled_a_buffer_, full) && full) || lone_reads_ >= kMostLoneReads) {
+    suitable_reads_ = 0;
   }
   if (end_) {
     return;  // Bytes before these were dropped.

@@ -8,11 +8,11 @@ namespace msgr::uring {
 
 /// The receiving half of an open socket. It reads in one of two ways.
 ///
-/// While input comes in short pieces, a multishot receive brings it in the ring's provided buffers,
-/// with no system call for this socket. But that takes whatever arrives, wanted or not. So when the
-/// user gives a destination or pauses, or the input becomes a stream, the receive is cancelled. The
-/// ring then only reports readiness, and the TcpReader reads.
-class Inbound {
+/// While input comes in short pieces and the ring suits the worker's load, a multishot receive brings
+/// it in provided buffers, with no system call for this socket. But that takes whatever arrives,
+/// wanted or not. So when the user gives a destination or pauses, or the input becomes a stream, the
+/// receive is cancelled. The TcpReader then reads whenever the socket is readable.
+class Inbound final : private SpinReader::Socket {
  public:
   class Owner {
    public:
@@ -24,13 +24,14 @@ class Inbound {
   };
 
   /// All of these must outlive it.
-  Inbound(Owner& owner, TcpContext& tcp, Ring& ring, const SocketHandle& socket, TcpReader& reader);
+  Inbound(Owner& owner, TcpContext& tcp, Ring& ring, const SocketHandle& socket, Readiness& readiness,
+ TcpReader& reader);
 
   /// Raises no event. Call it first, and whenever the user has paused, resumed or given a
   /// destination.
   void steer();
-  /// Delivers what has waited, and what can be read now.
-  void catch_up();
+  /// Delivers what has waited, and what can be read now. Call it when the socket is readable too.
+  void catch_up() { read_now(); }
   /// The socket has failed: catch_up() is to end the input when there is no more to read.
   void finish() { finishing_ = true; }
   /// Call it before the socket is closed. The object may be in the middle of an event.
@@ -43,22 +44,27 @@ class Inbound {
   void on_received(const Completion& completion);
   void take(Bytes bytes);
   void deliver_backlog();
-  void read();
+  bool read();
+  bool read_now() override;
+  void await_input() override { steer(); }
 
   Owner& owner_;
   TcpContext& tcp_;
   Ring& ring_;
   const SocketHandle& socket_;
+  Readiness& readiness_;
   TcpReader& reader_;
 
-  /// At most one of these two is pending.
+  /// Never pending while `readiness_` wants the socket readable.
   OperationPtr<Operation> multishot_;
-  Readiness readable_;
   /// Copies of what the multishot receive took between a pause and its cancellation.
   BufferList backlog_;
   /// How the multishot receive found the stream to end, after `backlog_`.
   std::optional<int> end_;
-  unsigned short_reads_ = 0;
+  /// How many reads in a row have suited a multishot receive. Setting it to 0 ends one.
+  unsigned suitable_reads_ = 0;
+  /// How many completions in a row have come without a crowd.
+  unsigned lone_reads_ = 0;
   bool filled_a_buffer_ = false;
   bool finishing_ = false;
 };

@@ -8,9 +8,6 @@
 namespace msgr::uring {
 namespace {
 
-/// So few bytes are copied, which lets the caller fill the same warm memory for its next socket.
-constexpr size_t kMostCopiedBytes = 1024;
-
 /// A closed socket that still sends from lent memory. A peer that acknowledges nothing would have
 /// the kernel hold that memory for minutes, so after a while the connection is reset.
 class Lingering {
@@ -32,13 +29,13 @@ class Lingering {
 }  // namespace
 
 Outbound::Outbound(Owner& owner, TcpContext& tcp, Ring& ring, const SocketHandle& socket,
-                   bool leaves_this_host)
+                   Readiness& readiness, bool leaves_this_host)
     : owner_(owner),
       tcp_(tcp),
       ring_(ring),
       socket_(socket),
+      readiness_(readiness),
       next_(make_send()),
-      writable_(ring, socket.get(), Readiness::Direction::write, [this] { on_writable(); }),
       long_mode_(ring.tuning().always_zero_copy ? Send::Mode::zero_copy
                  : leaves_this_host             ? Send::Mode::zero_copy_with_report
                                                 : Send::Mode::copy),
@@ -56,22 +53,21 @@ void Outbound::send(BufferList& bytes) {
   if (state_ != State::open || bytes.empty()) {
     return;
   }
-  const size_t least_direct_bytes = ring_.tuning().least_direct_send_bytes;
+  if (!next_->is_in_kernel() && !readiness_.wants_writable()) {
+    take(bytes);
+  }
+  owes_room_ = owes_room_ || !bytes.empty();
+}
+
+void Outbound::take(BufferList& bytes) {
   const size_t queued = next_->bytes.size();
-  if (next_->is_in_kernel() || writable_.is_wanted()) {
-    // Busy.
+  if (ring_.suits_messages() && queued + bytes.size() <= ring_.tuning().most_batched_send_bytes) {
+    batch(bytes);
   } else if (queued == 0 && suits_zero_copy(bytes)) {
-    // About what the kernel will accept: the rest of it would wait here, ahead of later messages.
-    const size_t unsent = unsent_limit_.bytes() > 0 ? unsent_limit_.bytes() : kTcpSendBytesPerTurn;
-    next_->mode = long_mode_;
-    enqueue(bytes, std::min(std::max(2 * unsent, ring_.tuning().least_zero_copy_bytes),
-                            kTcpSendBytesPerTurn));
-  } else if (queued + bytes.size() < least_direct_bytes) {
-    enqueue(bytes, bytes.size());
+    lend(bytes);
   } else if (queued == 0) {
     send_directly(bytes);
   }
-  owes_room_ = owes_room_ || !bytes.empty();
 }
 
 // Each piece is pinned by itself, so small ones cost more than their copy.
@@ -80,15 +76,21 @@ bool Outbound::suits_zero_copy(const BufferList& bytes) const {
          bytes.size() / bytes.buffers().size() >= kPageBytes;
 }
 
-void Outbound::enqueue(BufferList& bytes, size_t limit) {
-  if (bytes.size() <= kMostCopiedBytes) {
-    Buffer copy = Buffer::allocate(bytes.size());
-    bytes.copy_to(copy.bytes());
-    next_->bytes.append(std::move(copy));
-    bytes.clear();
-  } else {
-    next_->bytes.append(bytes.take_front(std::min(limit, bytes.size())));
-  }
+// The copy lets the caller fill the same warm memory for its next socket.
+void Outbound::batch(BufferList& bytes) {
+  Buffer copy = Buffer::allocate(bytes.size());
+  bytes.copy_to(copy.bytes());
+  next_->bytes.append(std::move(copy));
+  bytes.clear();
+  next_->start();
+}
+
+// It takes about what the kernel will accept. Any more would wait here, ahead of later messages.
+void Outbound::lend(BufferList& bytes) {
+  const size_t unsent = unsent_limit_.bytes() > 0 ? unsent_limit_.bytes() : kTcpSendBytesPerTurn;
+  const size_t wanted = std::max(2 * unsent, ring_.tuning().least_zero_copy_bytes);
+  next_->bytes = bytes.take_front(std::min({wanted, kTcpSendBytesPerTurn, bytes.size()}));
+  next_->mode = long_mode_;
   next_->start();
 }
 
@@ -98,13 +100,13 @@ void Outbound::send_directly(BufferList& bytes) {
   } else if (number != 0) {
     fail(number);
   } else if (!bytes.empty()) {
-    writable_.want();  // The other sockets' turn.
+    readiness_.want_writable();  // The other sockets' turn.
   }
 }
 
 void Outbound::await_room() {
   full_since_ = ring_.worker().now();
-  writable_.want();
+  readiness_.want_writable();
 }
 
 // Completions
@@ -193,7 +195,6 @@ void Outbound::shutdown() {
 
 void Outbound::close(SocketHandle socket) {
   state_ = State::ended;
-  writable_.stop();
   if (!next_->is_in_kernel()) {
     write_some(socket, next_->bytes);  // A last word, sent in this same turn, is not lost.
   } else if (next_->mode != Send::Mode::copy) {

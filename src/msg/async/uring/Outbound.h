@@ -13,10 +13,10 @@ namespace msgr::uring {
 
 /// The sending half of an open socket.
 ///
-/// Short sends wait for the turn's submission, with those of the other sockets. Long ones go without
-/// a copy where that pays, and otherwise at once, while their bytes are still in the cache. It takes
-/// no more while a send is in the kernel or the socket is full, so it holds little that a close
-/// would lose, or that an urgent message would wait behind.
+/// In a crowd, short sends wait for the turn's submission, with those of the other sockets. Long ones
+/// go without a copy where that pays. Any other goes at once, while its bytes are still in the cache.
+/// It takes no more while a send is in the kernel or the socket is full, so it holds little that a
+/// close would lose, or that an urgent message would wait behind.
 class Outbound {
  public:
   class Owner {
@@ -30,11 +30,14 @@ class Outbound {
 
   /// All of these must outlive it.
   Outbound(Owner& owner, TcpContext& tcp, Ring& ring, const SocketHandle& socket,
-           bool leaves_this_host);
+           Readiness& readiness, bool leaves_this_host);
 
   // As those of ConnectedSocket.
   void send(BufferList& bytes);
   void shutdown();
+
+  /// Call it when the socket is writable.
+  void on_writable();
 
   /// Sends what it can without waiting, and hangs up. `socket` is the one that it was made with.
   /// The object may be in the middle of an event.
@@ -44,14 +47,15 @@ class Outbound {
   enum class State : uint8_t { open, shutting_down, ended };
 
   OperationPtr<Send> make_send();
+  void take(BufferList& bytes);
   bool suits_zero_copy(const BufferList& bytes) const;
   void send_directly(BufferList& bytes);
-  void enqueue(BufferList& bytes, size_t limit);
+  void batch(BufferList& bytes);
+  void lend(BufferList& bytes);
   void await_room();
 
   void on_completion(Send& send, const Completion& completion);
   void on_sent(int result, size_t offered_bytes);
-  void on_writable();
   void proceed();
   void fail(int number);
 
@@ -59,10 +63,10 @@ class Outbound {
   TcpContext& tcp_;
   Ring& ring_;
   const SocketHandle& socket_;
+  Readiness& readiness_;
 
   /// Holds the bytes that were taken and that the kernel has not yet accepted.
   OperationPtr<Send> next_;
-  Readiness writable_;
   /// Zero-copy sends whose memory the kernel still has. The socket's send buffer bounds them.
   std::vector<OperationPtr<Send>> lent_;
   /// How a long send goes. It steps down when the kernel refuses, or copies anyway.

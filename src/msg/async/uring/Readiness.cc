@@ -2,59 +2,81 @@
 
 #include <poll.h>
 
-#include "msg/async/uring/Ring.h"
-
 namespace msgr::uring {
 
 class Readiness::Poll final : public Operation {
  public:
-  Poll(Ring& ring, Readiness& owner) : Operation(ring), owner_(owner) {}
+  Poll(Readiness& owner, Direction& direction)
+      : Operation(owner.ring_), owner_(owner), direction_(direction) {}
 
  private:
   void prepare(io_uring_sqe& entry) override {
     io_uring_prep_poll_add(&entry, owner_.descriptor_,
-                           owner_.direction_ == Direction::read ? POLLIN : POLLOUT);
+                           &direction_ == &owner_.read_ ? POLLIN : POLLOUT);
   }
-  void complete(const Completion& completion) override { owner_.on_polled(completion.result); }
+  void complete(const Completion& completion) override {
+    owner_.peer_has_ended_ = completion.result > 0 && (completion.result & POLLRDHUP) != 0;
+    report(direction_);
+  }
 
   Readiness& owner_;
+  Direction& direction_;
 };
 
-Readiness::Readiness(Ring& ring, int descriptor, Direction direction, Task task)
-    : worker_(ring.worker()),
-      task_(std::move(task)),
-      poll_(make_operation<Poll>(ring, *this)),
+Readiness::Readiness(Ring& ring, int descriptor, Task on_readable, Task on_writable)
+    : ring_(ring),
       descriptor_(descriptor),
-      direction_(direction) {}
+      read_{std::move(on_readable)},
+      write_{std::move(on_writable)} {}
 
-void Readiness::want() {
-  wanted_ = true;
-  if (watch_) {
-    watch_->want_writable();
-  } else {
-    poll_->start();
+void Readiness::want(Direction& direction) {
+  if (direction.waiting != Waiting::no) {
+    return;
   }
+  // The ring reports the end of the peer's stream whether asked or not, so a sender that waited
+  // there for room would spin.
+  if ((!ring_.suits_waiting() || peer_has_ended_) && join_worker()) {
+    direction.waiting = Waiting::in_worker;
+    if (&direction == &read_) {
+      watch_->want_readable();
+    } else {
+      watch_->want_writable();
+    }
+    return;
+  }
+  if (!direction.poll) {
+    direction.poll = make_operation<Poll>(*this, direction);
+  }
+  direction.waiting = Waiting::in_ring;
+  direction.poll->start();
+  leave_worker();
 }
 
-void Readiness::stop() {
-  poll_.reset();
-  watch_.reset();
-}
-
-void Readiness::on_polled(int result) {
-  // io_uring reports the end of the peer's stream whether asked or not, so a sender that waits for
-  // room would spin.
-  if (direction_ == Direction::write && result == POLLRDHUP) {
-    if (auto watch = worker_.watch(descriptor_, {}, [this] { report(); })) {
+bool Readiness::join_worker() {
+  if (!watch_) {
+    if (auto watch = ring_.worker().watch(
+            descriptor_, [this] { report(read_); }, [this] { report(write_); })) {
       watch_ = *std::move(watch);
     }
   }
-  report();
+  return watch_ != nullptr;
 }
 
-void Readiness::report() {
-  wanted_ = false;
-  task_();
+void Readiness::leave_worker() {
+  if (read_.waiting != Waiting::in_worker && write_.waiting != Waiting::in_worker) {
+    watch_.reset();
+  }
+}
+
+void Readiness::report(Direction& direction) {
+  direction.waiting = Waiting::no;
+  direction.task();
+}
+
+void Readiness::stop() {
+  read_.poll.reset();
+  write_.poll.reset();
+  watch_.reset();
 }
 
 }  // namespace msgr::uring

@@ -1,39 +1,50 @@
 #pragma once
 
-#include "msg/async/Worker.h"
-#include "msg/async/uring/Operation.h"
+#include "msg/async/uring/Ring.h"
 
 namespace msgr::uring {
 
-/// Runs a task once for each want(), when a socket is ready or has failed. As with a Watch, the task
-/// may run although the socket is not ready, and may destroy its own handle.
-class Readiness {
+/// Waits for a socket, with the promises of a Watch. It asks the ring while that is the cheaper way,
+/// and otherwise the worker.
+class Readiness final : public Watch {
  public:
-  enum class Direction : uint8_t { read, write };
-
-  Readiness(Ring& ring, int descriptor, Direction direction, Task task);
+  /// The tasks may call stop().
+  Readiness(Ring& ring, int descriptor, Task on_readable, Task on_writable);
   Readiness(const Readiness&) = delete;
   Readiness& operator=(const Readiness&) = delete;
 
-  void want();
-  bool is_wanted() const { return wanted_; }
-  /// Call it before the descriptor is closed. No want() may follow.
+  void want_readable() override { want(read_); }
+  void want_writable() override { want(write_); }
+  bool wants_readable() const { return read_.waiting != Waiting::no; }
+  bool wants_writable() const { return write_.waiting != Waiting::no; }
+
+  /// Takes the socket off the worker's watch list if nothing waits there. On that list, each packet
+  /// would wake the worker even though the ring receives it.
+  void leave_worker();
+  /// Call it before the descriptor is closed. Nothing may be wanted after it.
   void stop();
 
  private:
   class Poll;
+  enum class Waiting : uint8_t { no, in_ring, in_worker };
 
-  void on_polled(int result);
-  void report();
+  struct Direction {
+    const Task task;
+    /// Made when it is first needed.
+    OperationPtr<Operation> poll{};
+    Waiting waiting = Waiting::no;
+  };
 
-  Worker& worker_;
-  const Task task_;
-  OperationPtr<Operation> poll_;
-  /// Takes the place of `poll_` once the peer has ended its stream.
-  std::unique_ptr<Watch> watch_;
+  void want(Direction& direction);
+  bool join_worker();
+  static void report(Direction& direction);
+
+  Ring& ring_;
   const int descriptor_;
-  const Direction direction_;
-  bool wanted_ = false;
+  bool peer_has_ended_ = false;
+  Direction read_;
+  Direction write_;
+  std::unique_ptr<Watch> watch_;
 };
 
 }  // namespace msgr::uring

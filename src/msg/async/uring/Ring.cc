@@ -33,13 +33,13 @@ void Operation::Abandon::operator()(Operation* operation) const {
 }
 
 Result<std::unique_ptr<Ring>> Ring::open(Worker& worker, const Tuning& tuning, Counters& counters,
-                                         Logger log) {
+                                         const TcpContext& tcp) {
   Result<std::unique_ptr<KernelRing>> kernel = KernelRing::open(tuning);
   if (!kernel) {
     return kernel.error();
   }
   std::unique_ptr<Ring> ring(
-      new Ring(worker, tuning, counters, std::move(log), *std::move(kernel)));
+      new Ring(worker, tuning, counters, tcp, *std::move(kernel)));
   // The watch only wakes the worker, and poll() does the work.
   Result<std::unique_ptr<Watch>> watch = worker.watch(ring->kernel_->descriptor(), [] {}, {});
   if (!watch) {
@@ -50,12 +50,13 @@ Result<std::unique_ptr<Ring>> Ring::open(Worker& worker, const Tuning& tuning, C
   return ring;
 }
 
-Ring::Ring(Worker& worker, const Tuning& tuning, Counters& counters, Logger log,
+Ring::Ring(Worker& worker, const Tuning& tuning, Counters& counters, const TcpContext& tcp,
            std::unique_ptr<KernelRing> kernel)
     : worker_(worker),
       tuning_(tuning),
       counters_(counters),
-      log_(std::move(log)),
+      log_(tcp.log),
+      worker_spins_(tcp.workers_spin),
       kernel_(std::move(kernel)),
       scratch_(Buffer::allocate(TcpReader::kScratchBytes)),
       flush_(worker.make_deferred([this] { flush(); })),
@@ -152,6 +153,7 @@ void Ring::stall(int number) {
 // Completing
 
 bool Ring::poll() {
+  crowd_.end_turn();
   io_uring* ring = kernel_->get();
   if (io_uring_cq_ready(ring) == 0) {
     if (stalled_ || !kernel_->withholds_completions()) {

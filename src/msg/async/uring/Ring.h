@@ -1,8 +1,9 @@
 #pragma once
 
-#include "msg/Log.h"
-#include "msg/async/Worker.h"
+#include "msg/async/tcp/SpinReader.h"
+#include "msg/async/tcp/TcpContext.h"
 #include "msg/async/uring/Counters.h"
+#include "msg/async/uring/Crowd.h"
 #include "msg/async/uring/KernelRing.h"
 #include "msg/async/uring/Operation.h"
 
@@ -14,7 +15,7 @@ class Ring final : private Poller {
  public:
   /// `tuning` and `counters` must outlive the ring.
   static Result<std::unique_ptr<Ring>> open(Worker& worker, const Tuning& tuning,
-                                            Counters& counters, Logger log);
+                                            Counters& counters, const TcpContext& tcp);
   /// What the kernel has still not let go of is leaked, and counted as quarantined.
   ~Ring() override;
 
@@ -23,6 +24,15 @@ class Ring final : private Poller {
   Counters& counters() const { return counters_; }
   /// For TcpReader::read().
   const Buffer& scratch() const { return scratch_; }
+  SpinReader& spin_reader() { return spin_reader_; }
+
+  /// Call it when a socket has had input.
+  void note_input(const void* socket) { crowd_.note_input(socket); }
+  /// Whether short sends and receives should go through the ring.
+  bool suits_messages() const { return crowd_.is_present() || tuning_.always_batch; }
+  /// Whether a socket should wait through the ring. A worker that spins sees completions without a
+  /// system call.
+  bool suits_waiting() const { return suits_messages() || worker_spins_; }
 
   /// Call it when every operation has been abandoned. `done` runs when the kernel has let go of
   /// them, or has had long enough. It may destroy the ring.
@@ -37,7 +47,7 @@ class Ring final : private Poller {
                              boost::intrusive::member_hook<Operation, Operation::Hook, Member>,
                              boost::intrusive::constant_time_size<false>>;
 
-  Ring(Worker& worker, const Tuning& tuning, Counters& counters, Logger log,
+  Ring(Worker& worker, const Tuning& tuning, Counters& counters, const TcpContext& tcp,
        std::unique_ptr<KernelRing> kernel);
 
   void enqueue(Operation& operation);
@@ -54,8 +64,11 @@ class Ring final : private Poller {
   const Tuning& tuning_;
   Counters& counters_;
   const Logger log_;
+  const bool worker_spins_;
   std::unique_ptr<KernelRing> kernel_;
   const Buffer scratch_;
+  SpinReader spin_reader_;
+  Crowd crowd_;
 
   List<&Operation::queue_hook_> queue_;
   /// The ring owns these.

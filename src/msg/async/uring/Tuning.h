@@ -12,11 +12,13 @@ struct Tuning {
   unsigned completion_entries = 4096;
   /// A power of two. Each socket with a request waiting takes one, however short the request.
   unsigned buffers = 1024;
-  size_t buffer_bytes = size_t{8} << 10U;
-  /// A socket uses the provided buffers once it has had this many short reads in a row.
-  unsigned short_reads_before_multishot = 8;
-  /// From this size on, the system call is too small a part of a send for batching to matter.
-  size_t least_direct_send_bytes = size_t{32} << 10U;
+  size_t buffer_bytes = size_t{4} << 10U;
+  /// Uses the ring however few sockets are busy.
+  bool always_batch = false;
+  /// A multishot receive begins after this many reads in a row that would have suited it.
+  unsigned reads_before_multishot = 8;
+  /// A longer send costs more by growing cold until the end of the turn than its system call does.
+  size_t most_batched_send_bytes = size_t{2} << 10U;
   /// Below this size, pinning the pages and hearing of their release costs more than a copy.
   size_t least_zero_copy_bytes = size_t{64} << 10U;
   /// Sends without a copy even where the kernel then makes one itself, as on loopback.

@@ -23,7 +23,7 @@ Result<Ring*> UringContext::ring_of(Worker& worker) {
     return Error(Errc::wrong_state, "the worker is stopping");
   }
   if (!own.ring) {
-    Result<std::unique_ptr<Ring>> opened = Ring::open(worker, tuning_, own.counters, log);
+    Result<std::unique_ptr<Ring>> opened = Ring::open(worker, tuning_, own.counters, *this);
     if (!opened) {
       return opened.error();
     }

@@ -40,8 +40,7 @@ void UringSocket::start(SocketEvents& events) {
   if (failure_ || state_ == State::accepted) {
     catch_up_->schedule();
   } else {
-    dial_ = std::make_unique<Readiness>(*ring_, handle_.get(), Readiness::Direction::write, [this] { finish_dial(); });
-    dial_->want();
+    readiness_->want_writable();
   }
 }
 
@@ -51,24 +50,37 @@ Error UringSocket::open() {
     return ring.error();
   }
   ring_ = *ring;
-  return state_ == State::dialling ? begin_dial(*context_, handle_, local_, peer_) : Error();
+  if (state_ == State::dialling) {
+    if (Error error = begin_dial(*context_, handle_, local_, peer_)) {
+      return error;
+    }
+  }
+  readiness_.emplace(*ring_, handle_.get(), [this] { inbound_->catch_up(); }, [this] { handle_writable(); });
+  return {};
+}
+
+void UringSocket::handle_writable() {
+  if (state_ == State::dialling) {
+    finish_dial();
+  } else {
+    outbound_->on_writable();
+  }
 }
 
 void UringSocket::finish_dial() {
   const std::optional<Error> outcome = dial_outcome(handle_, local_, peer_);
   if (!outcome) {
-    dial_->want();
+    readiness_->want_writable();
   } else if (*outcome) {
     end(*outcome);
   } else {
-    dial_.reset();
     become_open();
   }
 }
 
 void UringSocket::become_open() {
-  inbound_.emplace(static_cast<Inbound::Owner&>(*this), *context_, *ring_, handle_, reader_);
-  outbound_.emplace(static_cast<Outbound::Owner&>(*this), *context_, *ring_, handle_,
+  inbound_.emplace(static_cast<Inbound::Owner&>(*this), *context_, *ring_, handle_, *readiness_, reader_);
+  outbound_.emplace(static_cast<Outbound::Owner&>(*this), *context_, *ring_, handle_, *readiness_,
                     !SocketEnds{local_, peer_}.on_one_host());
   state_ = State::open;
   reader_.delivery().start(*events_);
@@ -148,7 +160,9 @@ void UringSocket::end(Error reason) {
 void UringSocket::close() {
   const State before = std::exchange(state_, State::closed);
   reader_.stop();
-  dial_.reset();
+  if (readiness_) {
+    readiness_->stop();
+  }
   if (before == State::open) {
     inbound_->stop();
     outbound_->close(std::move(handle_));

@@ -32,6 +32,7 @@ class UringSocket final : public ConnectedSocket, private Inbound::Owner, privat
   enum class State : uint8_t { dialling, accepted, open, closed };
 
   Error open();
+  void handle_writable();
   void finish_dial();
   void become_open();
   void catch_up();
@@ -49,7 +50,8 @@ class UringSocket final : public ConnectedSocket, private Inbound::Owner, privat
   SocketHandle handle_;
   /// A method may not raise an event, so it schedules this to raise it at the end of the turn.
   std::unique_ptr<Deferred> catch_up_;
-  std::unique_ptr<Readiness> dial_;
+  /// Made when `handle_` is open.
+  std::optional<Readiness> readiness_;
   SocketAddress local_;
   SocketAddress peer_;
 
