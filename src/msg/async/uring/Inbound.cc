@@ -102,7 +102,7 @@ bool Inbound::read() {
   if (tcp_.workers_spin && reader_.delivery().is_ready()) {
     ring_.spin_reader().note_input(ring_.worker(), *this);
   }
-  const bool suitable = progress.bytes < ring_.tuning().buffer_bytes && ring_.suits_messages();
+  const bool suitable = progress.bytes <= ring_.tuning().buffer_bytes / 2 && ring_.suits_messages();
   suitable_reads_ = suitable ? suitable_reads_ + 1 : 0;
   return true;
 }
@@ -125,9 +125,8 @@ void Inbound::take(Bytes bytes) {
   ring_.counters().multishot_bytes.add(bytes.size());
   ring_.note_input(this);
   lone_reads_ = ring_.suits_messages() ? 0 : lone_reads_ + 1;
-  const bool full = bytes.size() == ring_.tuning().buffer_bytes;
-  // Two full buffers show a stream, which is cheaper in long reads.
-  if ((std::exchange(filled_a_buffer_, full) && full) || lone_reads_ >= kMostLoneReads) {
+  // A full buffer shows a stream, which is cheaper in long reads.
+  if (bytes.size() == ring_.tuning().buffer_bytes || lone_reads_ >= kMostLoneReads) {
     suitable_reads_ = 0;
   }
   if (end_) {

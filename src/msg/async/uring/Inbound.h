@@ -65,7 +65,6 @@ class Inbound final : private SpinReader::Socket {
   unsigned suitable_reads_ = 0;
   /// How many completions in a row have come without a crowd.
   unsigned lone_reads_ = 0;
-  bool filled_a_buffer_ = false;
   bool finishing_ = false;
 };
 

@@ -8,6 +8,15 @@
 namespace msgr::uring {
 namespace {
 
+// Within a host the kernel copies lent memory anyway, before the receiver sees it.
+Send::Mode first_long_mode(ZeroCopy wanted, bool leaves_this_host) {
+  if (wanted == ZeroCopy::always) {
+    return Send::Mode::zero_copy;
+  }
+  return leaves_this_host || wanted == ZeroCopy::to_any_host ? Send::Mode::zero_copy_with_report
+                                                             : Send::Mode::copy;
+}
+
 /// A closed socket that still sends from lent memory. A peer that acknowledges nothing would have
 /// the kernel hold that memory for minutes, so after a while the connection is reset.
 class Lingering {
@@ -36,9 +45,7 @@ Outbound::Outbound(Owner& owner, TcpContext& tcp, Ring& ring, const SocketHandle
       socket_(socket),
       readiness_(readiness),
       next_(make_send()),
-      long_mode_(ring.tuning().always_zero_copy ? Send::Mode::zero_copy
-                 : leaves_this_host             ? Send::Mode::zero_copy_with_report
-                                                : Send::Mode::copy),
+      long_mode_(first_long_mode(ring.tuning().zero_copy, leaves_this_host)),
       unsent_limit_(tcp.least_unsent_bytes) {}
 
 OperationPtr<Send> Outbound::make_send() {
