@@ -7,8 +7,8 @@
 namespace msgr {
 
 /// For a worker that spins: reads one socket in every loop turn, without waiting for it to be
-/// readable, which saves two system calls for each message. A socket gets that place by having input
-/// twice in a row, and input on another ends it. It belongs to the worker.
+/// readable, which saves two system calls for each message. A socket gets that place by having
+/// input twice in a row, and input on another ends it. It belongs to the worker.
 class SpinReader final : private Poller {
  public:
   class Socket {

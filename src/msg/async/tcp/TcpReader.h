@@ -9,8 +9,8 @@
 namespace msgr {
 
 /// Reads a TCP socket with recvmsg(2), straight into the destination if there is one, and delivers
-/// the bytes. It belongs to the socket's worker. Its owner passes in what it has anyway, which keeps
-/// an idle socket small.
+/// the bytes. It belongs to the socket's worker. Its owner passes in what it has anyway, which
+/// keeps an idle socket small.
 class TcpReader {
  public:
   /// Bytes that have no destination are read into a buffer of this size, which a worker's sockets

@@ -16,7 +16,8 @@ inline constexpr size_t kTcpSendBytesPerTurn = size_t{1088} << 10U;
 /// Opens `handle` and begins to connect it. A blank `source` leaves that to the kernel.
 Error begin_dial(const TcpContext& tcp, SocketHandle& handle, const SocketAddress& source,
                  const SocketAddress& peer);
-/// Call it when `handle` is writable. Gives nothing if the dial goes on. On success it sets `local`.
+/// Call it when `handle` is writable. Gives nothing if the dial goes on. On success it sets
+/// `local`.
 std::optional<Error> dial_outcome(const SocketHandle& handle, SocketAddress& local,
                                   const SocketAddress& peer);
 

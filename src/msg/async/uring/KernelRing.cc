@@ -68,7 +68,8 @@ Error KernelRing::register_buffers() {
 
 void KernelRing::provide(uint16_t id) {
   auto* list = reinterpret_cast<io_uring_buf_ring*>(mapping_.data());
-  io_uring_buf_ring_add(list, buffer(id), buffer_bytes_, id, io_uring_buf_ring_mask(buffer_count_), 0);
+  io_uring_buf_ring_add(list, buffer(id), buffer_bytes_, id, io_uring_buf_ring_mask(buffer_count_),
+                        0);
   io_uring_buf_ring_advance(list, 1);
 }
 

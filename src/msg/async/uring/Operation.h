@@ -9,7 +9,7 @@
 
 namespace msgr::uring {
 
-class Ring;
+class WorkerRing;
 
 struct Completion {
   /// A count, a descriptor or a negated errno value.
@@ -28,14 +28,14 @@ struct Completion {
 /// only once the kernel has let go too.
 class Operation {
  public:
-  using Hook =
-      boost::intrusive::list_member_hook<boost::intrusive::link_mode<boost::intrusive::auto_unlink>>;
+  using Hook = boost::intrusive::list_member_hook<
+      boost::intrusive::link_mode<boost::intrusive::auto_unlink>>;
 
   struct Abandon {
     void operator()(Operation* operation) const;
   };
 
-  explicit Operation(Ring& ring) : ring_(ring) {}
+  explicit Operation(WorkerRing& ring) : ring_(ring) {}
   Operation(const Operation&) = delete;
   Operation& operator=(const Operation&) = delete;
   virtual ~Operation() = default;
@@ -49,7 +49,7 @@ class Operation {
   bool is_pending() const { return in_kernel_ || queue_hook_.is_linked(); }
 
  private:
-  friend class Ring;
+  friend class WorkerRing;
 
   virtual void prepare(io_uring_sqe& entry) = 0;
   /// It may abandon the operation.
@@ -59,7 +59,7 @@ class Operation {
   /// The size of the user's memory that it keeps alive.
   virtual size_t held_bytes() const { return 0; }
 
-  Ring& ring_;
+  WorkerRing& ring_;
   /// Linked while it waits to be submitted, or if `in_kernel_`, for its cancellation to be.
   Hook queue_hook_;
   Hook abandoned_hook_;

@@ -23,7 +23,7 @@ class Readiness::Poll final : public Operation {
   Direction& direction_;
 };
 
-Readiness::Readiness(Ring& ring, int descriptor, Task on_readable, Task on_writable)
+Readiness::Readiness(WorkerRing& ring, int descriptor, Task on_readable, Task on_writable)
     : ring_(ring),
       descriptor_(descriptor),
       read_{std::move(on_readable)},

@@ -1,15 +1,15 @@
 #pragma once
 
-#include "msg/async/uring/Ring.h"
+#include "msg/async/uring/WorkerRing.h"
 
 namespace msgr::uring {
 
-/// Waits for a socket, with the promises of a Watch. It asks the ring while that is the cheaper way,
-/// and otherwise the worker.
+/// Waits for a socket, with the promises of a Watch. It asks the ring while that is the cheaper
+/// way, and otherwise the worker.
 class Readiness final : public Watch {
  public:
   /// The tasks may call stop().
-  Readiness(Ring& ring, int descriptor, Task on_readable, Task on_writable);
+  Readiness(WorkerRing& ring, int descriptor, Task on_readable, Task on_writable);
   Readiness(const Readiness&) = delete;
   Readiness& operator=(const Readiness&) = delete;
 
@@ -39,7 +39,7 @@ class Readiness final : public Watch {
   bool join_worker();
   static void report(Direction& direction);
 
-  Ring& ring_;
+  WorkerRing& ring_;
   const int descriptor_;
   bool peer_has_ended_ = false;
   Direction read_;

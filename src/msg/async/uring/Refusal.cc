@@ -55,9 +55,10 @@ Error explain_refusal(int number, std::string_view call) {
                                  "allow it on a kernel that has CONFIG_IO_URING",
                                  call));
     case EINVAL:
-      return refusal(Errc::not_supported,
-                     fmt::format("Linux {} is too old for what msgr asks of {}; use Linux 6.1 or later",
-                                 kernel_release(), call));
+      return refusal(
+          Errc::not_supported,
+          fmt::format("Linux {} is too old for what msgr asks of {}; use Linux 6.1 or later",
+                      kernel_release(), call));
     case ENOMEM:
       return refusal(Errc::no_resources,
                      "there is no memory for its queues; raise the limit on locked memory "

@@ -35,4 +35,11 @@ void Send::prepare(io_uring_sqe& entry) {
   }
 }
 
+void Send::complete(const Completion& completion) {
+  if (!is_release(completion)) {
+    sent_some_ = completion.result > 0;
+  }
+  handler_(*this, completion);
+}
+
 }  // namespace msgr::uring

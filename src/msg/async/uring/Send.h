@@ -21,13 +21,14 @@ class Send final : public Operation {
   };
   using Handler = Callback<void(Send&, const Completion&)>;
 
-  Send(Ring& ring, int descriptor, Handler handler)
+  Send(WorkerRing& ring, int descriptor, Handler handler)
       : Operation(ring), descriptor_(descriptor), handler_(std::move(handler)) {}
 
   static bool is_release(const Completion& completion) {
     return (completion.flags & IORING_CQE_F_NOTIF) != 0;
   }
-  static bool reports_copy(const Completion& release) { return release.result < 0; }
+  /// The kernel reports a copy too if the socket was full and it sent nothing.
+  bool was_copied(const Completion& release) const { return release.result < 0 && sent_some_; }
 
   /// How many of `bytes` went to the kernel with the last submission.
   size_t offered_bytes() const { return offered_bytes_; }
@@ -40,7 +41,7 @@ class Send final : public Operation {
 
  private:
   void prepare(io_uring_sqe& entry) override;
-  void complete(const Completion& completion) override { handler_(*this, completion); }
+  void complete(const Completion& completion) override;
   size_t held_bytes() const override { return bytes.size(); }
 
   const int descriptor_;
@@ -48,6 +49,7 @@ class Send final : public Operation {
   msghdr header_{};
   std::vector<iovec> vectors_;
   size_t offered_bytes_ = 0;
+  bool sent_some_ = false;
 };
 
 }  // namespace msgr::uring

@@ -13,17 +13,18 @@ UringContext::UringContext(const StackContext& context, const Tuning& tuning)
 // and no other thread may destroy its handles.
 UringContext::~UringContext() {
   for (auto& entry : workers_) {
-    [[maybe_unused]] const Ring* leaked = entry.second.ring.release();
+    [[maybe_unused]] const WorkerRing* leaked = entry.second.ring.release();
   }
 }
 
-Result<Ring*> UringContext::ring_of(Worker& worker) {
+Result<WorkerRing*> UringContext::ring_of(Worker& worker) {
   PerWorker& own = workers_.at(&worker);
   if (own.draining) {
     return Error(Errc::wrong_state, "the worker is stopping");
   }
   if (!own.ring) {
-    Result<std::unique_ptr<Ring>> opened = Ring::open(worker, tuning_, own.counters, *this);
+    Result<std::unique_ptr<WorkerRing>> opened =
+        WorkerRing::open(worker, tuning_, own.counters, *this);
     if (!opened) {
       return opened.error();
     }
@@ -46,7 +47,7 @@ void UringContext::drain(Worker& worker, Task done) {
   });
 }
 
-uint64_t UringContext::total(Counter Counters::*counter) const {
+uint64_t UringContext::total(Counter Counters::* counter) const {
   uint64_t sum = 0;
   for (const auto& entry : workers_) {
     sum += (entry.second.counters.*counter).get();
@@ -55,7 +56,7 @@ uint64_t UringContext::total(Counter Counters::*counter) const {
 }
 
 StackStats UringContext::stats() const {
-  const auto metric = [this](const char* name, const char* help, Counter Counters::*counter) {
+  const auto metric = [this](const char* name, const char* help, Counter Counters::* counter) {
     return StackMetric{.name = name, .help = help, .value = total(counter)};
   };
   return {.copied_bytes = copied_bytes(),

@@ -3,7 +3,7 @@
 #include <map>
 
 #include "msg/async/tcp/TcpContext.h"
-#include "msg/async/uring/Ring.h"
+#include "msg/async/uring/WorkerRing.h"
 
 namespace msgr::uring {
 
@@ -15,7 +15,7 @@ class UringContext : public TcpContext {
 
   /// On `worker`. Opens its ring at the first call, so that a daemon may fork before that. The ring
   /// lives until drain() has finished.
-  Result<Ring*> ring_of(Worker& worker);
+  Result<WorkerRing*> ring_of(Worker& worker);
   /// See NetworkStack::drain().
   void drain(Worker& worker, Task done);
 
@@ -26,11 +26,11 @@ class UringContext : public TcpContext {
   /// Only its worker changes it.
   struct PerWorker {
     Counters counters;
-    std::unique_ptr<Ring> ring;
+    std::unique_ptr<WorkerRing> ring;
     bool draining = false;
   };
 
-  uint64_t total(Counter Counters::*counter) const;
+  uint64_t total(Counter Counters::* counter) const;
 
   const Tuning tuning_;
   /// The keys are constant, so it needs no lock.

@@ -19,7 +19,7 @@ class UringListener final : public TcpListener {
  private:
   class Accept final : public Operation {
    public:
-    Accept(Ring& ring, UringListener& listener) : Operation(ring), listener_(listener) {}
+    Accept(WorkerRing& ring, UringListener& listener) : Operation(ring), listener_(listener) {}
 
    private:
     void prepare(io_uring_sqe& entry) override {
@@ -38,7 +38,7 @@ class UringListener final : public TcpListener {
 
   void await_peers() override {
     if (!accept_) {
-      const Result<Ring*> ring = context_->ring_of(worker());
+      const Result<WorkerRing*> ring = context_->ring_of(worker());
       if (!ring) {
         pause(ring.error());
         return;

@@ -45,7 +45,7 @@ void UringSocket::start(SocketEvents& events) {
 }
 
 Error UringSocket::open() {
-  const Result<Ring*> ring = context_->ring_of(worker_);
+  const Result<WorkerRing*> ring = context_->ring_of(worker_);
   if (!ring) {
     return ring.error();
   }
@@ -55,7 +55,8 @@ Error UringSocket::open() {
       return error;
     }
   }
-  readiness_.emplace(*ring_, handle_.get(), [this] { inbound_->catch_up(); }, [this] { handle_writable(); });
+  readiness_.emplace(
+      *ring_, handle_.get(), [this] { input_->catch_up(); }, [this] { handle_writable(); });
   return {};
 }
 
@@ -63,7 +64,7 @@ void UringSocket::handle_writable() {
   if (state_ == State::dialling) {
     finish_dial();
   } else {
-    outbound_->on_writable();
+    output_->on_writable();
   }
 }
 
@@ -79,16 +80,17 @@ void UringSocket::finish_dial() {
 }
 
 void UringSocket::become_open() {
-  inbound_.emplace(static_cast<Inbound::Owner&>(*this), *context_, *ring_, handle_, *readiness_, reader_);
-  outbound_.emplace(static_cast<Outbound::Owner&>(*this), *context_, *ring_, handle_, *readiness_,
-                    !SocketEnds{local_, peer_}.on_one_host());
+  input_.emplace(static_cast<SocketInput::Owner&>(*this), *context_, *ring_, handle_, *readiness_,
+                 reader_);
+  output_.emplace(static_cast<SocketOutput::Owner&>(*this), *context_, *ring_, handle_, *readiness_,
+                  !SocketEnds{local_, peer_}.on_one_host());
   state_ = State::open;
   reader_.delivery().start(*events_);
   if (shut_down_) {
-    outbound_->shutdown();
+    output_->shutdown();
   }
   events_->on_connected();
-  inbound_->steer();
+  input_->steer();
 }
 
 void UringSocket::catch_up() {
@@ -100,7 +102,7 @@ void UringSocket::catch_up() {
     events_->on_connected();
   }
   if (reader_.delivery().is_ready()) {
-    inbound_->catch_up();  // What the peer sent before it failed may say why.
+    input_->catch_up();  // What the peer sent before it failed may say why.
   } else if (failure_ && state_ != State::closed && failure_.code() != Errc::end_of_stream) {
     end(failure_);
   }
@@ -110,20 +112,20 @@ void UringSocket::catch_up() {
 
 void UringSocket::send(BufferList& bytes) {
   if (state_ == State::open) {
-    outbound_->send(bytes);
+    output_->send(bytes);
   }
 }
 
 void UringSocket::on_send_failed(int number) {
   failure_ = send_failure(peer_, number);
-  inbound_->finish();
+  input_->finish();
   catch_up_->schedule();
 }
 
 void UringSocket::shutdown() {
   shut_down_ = true;
   if (state_ == State::open) {
-    outbound_->shutdown();
+    output_->shutdown();
   }
 }
 
@@ -134,14 +136,14 @@ void UringSocket::receive_into(BufferList destination) {
   reader_.receive_into(std::move(destination));
   if (state_ == State::open) {
     reader_.consider_gathering(*context_, worker_, handle_, size);
-    inbound_->steer();
+    input_->steer();
   }
 }
 
 void UringSocket::set_receiving(bool receiving) {
   reader_.delivery().set_receiving(receiving);
   if (state_ == State::open) {
-    inbound_->steer();
+    input_->steer();
     if (failure_) {
       catch_up_->schedule();
     }
@@ -150,7 +152,9 @@ void UringSocket::set_receiving(bool receiving) {
 
 // Closing
 
-void UringSocket::on_input_ended(int number) { end(failure_ ? failure_ : stream_end(peer_, number)); }
+void UringSocket::on_input_ended(int number) {
+  end(failure_ ? failure_ : stream_end(peer_, number));
+}
 
 void UringSocket::end(Error reason) {
   close();
@@ -164,8 +168,8 @@ void UringSocket::close() {
     readiness_->stop();
   }
   if (before == State::open) {
-    inbound_->stop();
-    outbound_->close(std::move(handle_));
+    input_->stop();
+    output_->close(std::move(handle_));
     return;
   }
   if (before == State::dialling && handle_) {

@@ -2,15 +2,17 @@
 
 #include <optional>
 
-#include "msg/async/uring/Inbound.h"
-#include "msg/async/uring/Outbound.h"
+#include "msg/async/uring/SocketInput.h"
+#include "msg/async/uring/SocketOutput.h"
 #include "msg/async/uring/UringContext.h"
 
 namespace msgr::uring {
 
 /// One TCP connection: its opening and its end, and the wiring of its two halves. Before start() it
 /// has nothing of its worker's, so any thread may destroy it.
-class UringSocket final : public ConnectedSocket, private Inbound::Owner, private Outbound::Owner {
+class UringSocket final : public ConnectedSocket,
+                          private SocketInput::Owner,
+                          private SocketOutput::Owner {
  public:
   /// One that will dial.
   UringSocket(std::shared_ptr<UringContext> context, Worker& worker, const DialOptions& options);
@@ -45,7 +47,7 @@ class UringSocket final : public ConnectedSocket, private Inbound::Owner, privat
 
   std::shared_ptr<UringContext> context_;
   Worker& worker_;
-  Ring* ring_ = nullptr;
+  WorkerRing* ring_ = nullptr;
   SocketEvents* events_ = nullptr;
   SocketHandle handle_;
   /// A method may not raise an event, so it schedules this to raise it at the end of the turn.
@@ -63,8 +65,8 @@ class UringSocket final : public ConnectedSocket, private Inbound::Owner, privat
   /// Its delivery is started only while the state is `open`.
   TcpReader reader_;
   /// Made when the socket opens.
-  std::optional<Inbound> inbound_;
-  std::optional<Outbound> outbound_;
+  std::optional<SocketInput> input_;
+  std::optional<SocketOutput> output_;
 };
 
 }  // namespace msgr::uring

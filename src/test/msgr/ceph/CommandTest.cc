@@ -9,7 +9,7 @@ TEST(CephAndTheCommand, PingReachesARealMonitor) {
   const Finished ping = run(client_command("ping", monitor.address().to_string()));
   EXPECT_EQ(ping.status, 0) << ping;
   EXPECT_TRUE(contains(ping.out, "connected to mon.0 at " + monitor.address().to_string()));
-  EXPECT_TRUE(contains(ping.out, "stack posix"));
+  EXPECT_TRUE(contains(ping.out, "stack " + stack_name()));
   EXPECT_TRUE(contains(ping.out, R"(mon.0 says: { "health")"));
   EXPECT_TRUE(contains(ping.out, "reply 3: round trip"));
 }

@@ -45,7 +45,16 @@ if cmake embedded -U RDMA_VERBS_INCLUDE_DIR -DCMAKE_IGNORE_PATH=/usr/include &>l
   fail "it was configured"
 fi
 tr -s ' \n' ' ' <log | grep -q -e 'libibverbs-dev.*-DWITH_RDMA=OFF' || fail "$(<log)"
-cmake embedded -U CMAKE_IGNORE_PATH >/dev/null
+
+echo "== liburing missing: that is an error only if the stack is asked for"
+no_uring=(-DWITH_RDMA=OFF -U Uring_INCLUDE_DIR)
+if cmake embedded "${no_uring[@]}" -DWITH_URING=ON &>log; then
+  fail "it was configured"
+fi
+tr -s ' \n' ' ' <log | grep -q -e 'liburing-dev.*-DWITH_URING=OFF' || fail "$(<log)"
+cmake embedded "${no_uring[@]}" -U WITH_URING >/dev/null
+grep -qx 'WITH_URING:BOOL=OFF' embedded/CMakeCache.txt || fail "WITH_URING is still on"
+cmake embedded -U CMAKE_IGNORE_PATH -U WITH_URING >/dev/null
 
 embed add_subdirectory OFF OFF
 embed add_subdirectory ON OFF

@@ -19,7 +19,7 @@ for header in $(cd "$root/src" && grep -rl --include='*.h' MSGR_API msg); do
 done
 find prefix/include -name '*.h' -printf '#include <%P>\n' >all.cc
 c++ -std=c++20 -Wall -Wextra -Werror -Iprefix/include -fsyntax-only -MD -MF all.d all.cc
-! grep -E '/(boost|fmt|infiniband|isa-l|openssl|rdma)/' all.d || fail "a dependency shows through"
+! grep -E '/(boost|fmt|infiniband|isa-l|liburing|openssl|rdma)/' all.d || fail "a dependency shows through"
 
 echo "== the examples that stand alone, and with them the installed contract suite"
 for example in "$root"/examples/*/; do

@@ -1,12 +1,13 @@
 // When the ring is used, and what happens when its queues and buffers run out.
 
 #include "msg/async/uring/Crowd.h"
-#include "test/msgr/uring/Rig.h"
+#include "test/msgr/uring/UringRig.h"
 
 namespace msgr::test {
 namespace {
 
-constexpr uring::Tuning kMultishot{.buffers = 16, .always_batch = true, .reads_before_multishot = 0};
+constexpr uring::Tuning kMultishot{
+    .buffers = 16, .always_batch = true, .reads_before_multishot = 0};
 
 /// Returns once the loop turn that is running, and its submission, are over.
 void await_next_turn(Worker& worker) {

@@ -18,8 +18,8 @@ Result<std::shared_ptr<NetworkStack>> make_forced_stack(const StackContext& cont
 }
 
 TEST(ForcedUring, TheLinkerHasReplacedTheFactory) {
-  using Factory = decltype(&make_forced_stack);
-  EXPECT_EQ(&make_uring_stack, Factory(make_forced_stack));
+  const volatile auto linked = &make_uring_stack;  // The compiler takes the two to differ.
+  EXPECT_TRUE(linked == &make_forced_stack);
 }
 
 }  // namespace msgr::test

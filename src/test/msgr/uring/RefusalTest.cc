@@ -9,7 +9,7 @@
 #include <filesystem>
 
 #include "test/msgr/messenger/fixture/Node.h"
-#include "test/msgr/uring/Rig.h"
+#include "test/msgr/uring/UringRig.h"
 
 namespace msgr::test {
 namespace {
@@ -81,7 +81,8 @@ TEST(UringRefusal, AFilterThatComesLaterIsReportedOnceAndDoesNotHangTheDrain) {
     }
     EXPECT_EQ(std::ranges::count_if(lines,
                                     [](const std::string& line) {
-                                      return line.find("io_uring_enter failed") != std::string::npos;
+                                      return line.find("io_uring_enter failed") !=
+                                             std::string::npos;
                                     }),
               1);
   });

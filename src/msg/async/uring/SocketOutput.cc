@@ -1,4 +1,4 @@
-#include "msg/async/uring/Outbound.h"
+#include "msg/async/uring/SocketOutput.h"
 
 #include <algorithm>
 #include <cerrno>
@@ -37,8 +37,8 @@ class Lingering {
 
 }  // namespace
 
-Outbound::Outbound(Owner& owner, TcpContext& tcp, Ring& ring, const SocketHandle& socket,
-                   Readiness& readiness, bool leaves_this_host)
+SocketOutput::SocketOutput(Owner& owner, TcpContext& tcp, WorkerRing& ring,
+                           const SocketHandle& socket, Readiness& readiness, bool leaves_this_host)
     : owner_(owner),
       tcp_(tcp),
       ring_(ring),
@@ -48,7 +48,7 @@ Outbound::Outbound(Owner& owner, TcpContext& tcp, Ring& ring, const SocketHandle
       long_mode_(first_long_mode(ring.tuning().zero_copy, leaves_this_host)),
       unsent_limit_(tcp.least_unsent_bytes) {}
 
-OperationPtr<Send> Outbound::make_send() {
+OperationPtr<Send> SocketOutput::make_send() {
   return make_operation<Send>(ring_, socket_.get(), [this](Send& send, const Completion& result) {
     on_completion(send, result);
   });
@@ -56,7 +56,7 @@ OperationPtr<Send> Outbound::make_send() {
 
 // Taking bytes
 
-void Outbound::send(BufferList& bytes) {
+void SocketOutput::send(BufferList& bytes) {
   if (state_ != State::open || bytes.empty()) {
     return;
   }
@@ -66,7 +66,7 @@ void Outbound::send(BufferList& bytes) {
   owes_room_ = owes_room_ || !bytes.empty();
 }
 
-void Outbound::take(BufferList& bytes) {
+void SocketOutput::take(BufferList& bytes) {
   const size_t queued = next_->bytes.size();
   if (ring_.suits_messages() && queued + bytes.size() <= ring_.tuning().most_batched_send_bytes) {
     batch(bytes);
@@ -78,13 +78,13 @@ void Outbound::take(BufferList& bytes) {
 }
 
 // Each piece is pinned by itself, so small ones cost more than their copy.
-bool Outbound::suits_zero_copy(const BufferList& bytes) const {
+bool SocketOutput::suits_zero_copy(const BufferList& bytes) const {
   return long_mode_ != Send::Mode::copy && bytes.size() >= ring_.tuning().least_zero_copy_bytes &&
          bytes.size() / bytes.buffers().size() >= kPageBytes;
 }
 
 // The copy lets the caller fill the same warm memory for its next socket.
-void Outbound::batch(BufferList& bytes) {
+void SocketOutput::batch(BufferList& bytes) {
   Buffer copy = Buffer::allocate(bytes.size());
   bytes.copy_to(copy.bytes());
   next_->bytes.append(std::move(copy));
@@ -93,7 +93,7 @@ void Outbound::batch(BufferList& bytes) {
 }
 
 // It takes about what the kernel will accept. Any more would wait here, ahead of later messages.
-void Outbound::lend(BufferList& bytes) {
+void SocketOutput::lend(BufferList& bytes) {
   const size_t unsent = unsent_limit_.bytes() > 0 ? unsent_limit_.bytes() : kTcpSendBytesPerTurn;
   const size_t wanted = std::max(2 * unsent, ring_.tuning().least_zero_copy_bytes);
   next_->bytes = bytes.take_front(std::min({wanted, kTcpSendBytesPerTurn, bytes.size()}));
@@ -101,7 +101,7 @@ void Outbound::lend(BufferList& bytes) {
   next_->start();
 }
 
-void Outbound::send_directly(BufferList& bytes) {
+void SocketOutput::send_directly(BufferList& bytes) {
   if (const int number = write_some(socket_, bytes); number == EAGAIN) {
     await_room();
   } else if (number != 0) {
@@ -111,16 +111,16 @@ void Outbound::send_directly(BufferList& bytes) {
   }
 }
 
-void Outbound::await_room() {
+void SocketOutput::await_room() {
   full_since_ = ring_.worker().now();
   readiness_.want_writable();
 }
 
 // Completions
 
-void Outbound::on_completion(Send& send, const Completion& completion) {
+void SocketOutput::on_completion(Send& send, const Completion& completion) {
   if (Send::is_release(completion)) {
-    if (Send::reports_copy(completion)) {
+    if (send.was_copied(completion)) {
       long_mode_ = Send::Mode::copy;
     }
     std::erase_if(lent_, [&send](const auto& lent) { return lent.get() == &send; });
@@ -136,7 +136,7 @@ void Outbound::on_completion(Send& send, const Completion& completion) {
   on_sent(completion.result, send.offered_bytes());
 }
 
-void Outbound::on_sent(int result, size_t offered_bytes) {
+void SocketOutput::on_sent(int result, size_t offered_bytes) {
   const Send::Mode mode = next_->mode;
   const size_t sent = std::max(result, 0);
   next_->bytes.drop_front(sent);
@@ -164,7 +164,7 @@ void Outbound::on_sent(int result, size_t offered_bytes) {
   }
 }
 
-void Outbound::on_writable() {
+void SocketOutput::on_writable() {
   if (const std::optional<TimePoint> since = std::exchange(full_since_, std::nullopt)) {
     adapt_unsent_limit(socket_, unsent_limit_, ring_.worker().now() - *since);
   }
@@ -172,7 +172,7 @@ void Outbound::on_writable() {
 }
 
 /// Does what comes next, now that no operation is pending.
-void Outbound::proceed() {
+void SocketOutput::proceed() {
   if (!next_->bytes.empty()) {
     next_->start();
   } else if (state_ == State::shutting_down) {
@@ -185,13 +185,13 @@ void Outbound::proceed() {
 
 // Ending
 
-void Outbound::fail(int number) {
+void SocketOutput::fail(int number) {
   state_ = State::ended;
   next_->bytes.clear();
   owner_.on_send_failed(number);
 }
 
-void Outbound::shutdown() {
+void SocketOutput::shutdown() {
   if (state_ == State::open) {
     state_ = State::shutting_down;
     if (next_->bytes.empty()) {
@@ -200,7 +200,7 @@ void Outbound::shutdown() {
   }
 }
 
-void Outbound::close(SocketHandle socket) {
+void SocketOutput::close(SocketHandle socket) {
   state_ = State::ended;
   if (!next_->is_in_kernel()) {
     write_some(socket, next_->bytes);  // A last word, sent in this same turn, is not lost.

@@ -1,8 +1,9 @@
-#include "test/msgr/uring/Rig.h"
+#include "test/msgr/uring/UringRig.h"
 
+#include <sys/wait.h>
 #include <unistd.h>
 
-#include <iostream>
+#include <cstdio>
 
 #include "msg/async/posix/PosixStack.h"
 
@@ -53,18 +54,16 @@ void await_full(Probe& sender) {
 }
 
 void expect_in_child(const std::function<void()>& body) {
-  const auto run = [&body] {
-    body();
-    // The child prints no failure by itself.
-    const testing::TestResult& result =
-        *testing::UnitTest::GetInstance()->current_test_info()->result();
-    for (int part = 0; part < result.total_part_count(); ++part) {
-      std::cerr << result.GetTestPartResult(part);
-    }
-    _exit(result.Failed() ? 1 : 0);
-  };
-  GTEST_FLAG_SET(death_test_style, "threadsafe");
-  EXPECT_EXIT(run(), testing::ExitedWithCode(0), "");
+  std::fflush(stdout);
+  const pid_t child = fork();
+  if (child == 0) {
+    EXPECT_NO_THROW(body());
+    std::fflush(stdout);
+    _exit(testing::Test::HasFailure() ? 1 : 0);
+  }
+  int status = -1;
+  ASSERT_EQ(waitpid(child, &status, 0), child);
+  EXPECT_EQ(status, 0);
 }
 
 }  // namespace msgr::test

@@ -6,18 +6,18 @@
 #include "msg/async/tcp/TcpContext.h"
 #include "msg/async/tcp/UnsentLimit.h"
 #include "msg/async/uring/Readiness.h"
-#include "msg/async/uring/Ring.h"
 #include "msg/async/uring/Send.h"
+#include "msg/async/uring/WorkerRing.h"
 
 namespace msgr::uring {
 
 /// The sending half of an open socket.
 ///
-/// In a crowd, short sends wait for the turn's submission, with those of the other sockets. Long ones
-/// go without a copy where that pays. Any other goes at once, while its bytes are still in the cache.
-/// It takes no more while a send is in the kernel or the socket is full, so it holds little that a
-/// close would lose, or that an urgent message would wait behind.
-class Outbound {
+/// In a crowd, short sends wait for the turn's submission, with those of the other sockets. Long
+/// ones go without a copy where that pays. Any other goes at once, while its bytes are still in the
+/// cache. It takes no more while a send is in the kernel or the socket is full, so it holds little
+/// that a close would lose, or that an urgent message would wait behind.
+class SocketOutput {
  public:
   class Owner {
    public:
@@ -29,8 +29,8 @@ class Outbound {
   };
 
   /// All of these must outlive it.
-  Outbound(Owner& owner, TcpContext& tcp, Ring& ring, const SocketHandle& socket,
-           Readiness& readiness, bool leaves_this_host);
+  SocketOutput(Owner& owner, TcpContext& tcp, WorkerRing& ring, const SocketHandle& socket,
+               Readiness& readiness, bool leaves_this_host);
 
   // As those of ConnectedSocket.
   void send(BufferList& bytes);
@@ -61,7 +61,7 @@ class Outbound {
 
   Owner& owner_;
   TcpContext& tcp_;
-  Ring& ring_;
+  WorkerRing& ring_;
   const SocketHandle& socket_;
   Readiness& readiness_;
 

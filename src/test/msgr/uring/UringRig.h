@@ -17,7 +17,7 @@ testing::AssertionResult send_all_at_once(const std::vector<Link>& links, const 
 /// Returns once the socket has stopped taking what was queued for it.
 void await_full(Probe& sender);
 
-/// Runs `body` in a new process, and expects it to pass. It may change that process for good.
+/// Runs `body` in a new process, and expects it to pass. No other thread may be running.
 void expect_in_child(const std::function<void()>& body);
 
 }  // namespace msgr::test

@@ -1,8 +1,9 @@
-// Zero-copy sends. On loopback too the kernel keeps lent pages until the peer has acknowledged them.
+// Zero-copy sends. On loopback too the kernel keeps lent pages until the peer has acknowledged
+// them.
 
 #include <unistd.h>
 
-#include "test/msgr/uring/Rig.h"
+#include "test/msgr/uring/UringRig.h"
 
 namespace msgr::test {
 namespace {

@@ -1,4 +1,4 @@
-#include "msg/async/uring/Inbound.h"
+#include "msg/async/uring/SocketInput.h"
 
 #include <cerrno>
 #include <new>
@@ -11,23 +11,23 @@ constexpr unsigned kMostLoneReads = 8;
 
 }  // namespace
 
-class Inbound::Multishot final : public Operation {
+class SocketInput::Multishot final : public Operation {
  public:
-  explicit Multishot(Inbound& inbound) : Operation(inbound.ring_), inbound_(inbound) {}
+  explicit Multishot(SocketInput& input) : Operation(input.ring_), input_(input) {}
 
  private:
   void prepare(io_uring_sqe& entry) override {
-    io_uring_prep_recv_multishot(&entry, inbound_.socket_.get(), nullptr, 0, 0);
+    io_uring_prep_recv_multishot(&entry, input_.socket_.get(), nullptr, 0, 0);
     entry.flags |= IOSQE_BUFFER_SELECT;
     entry.buf_group = KernelRing::kBufferGroup;
   }
-  void complete(const Completion& completion) override { inbound_.on_received(completion); }
+  void complete(const Completion& completion) override { input_.on_received(completion); }
 
-  Inbound& inbound_;
+  SocketInput& input_;
 };
 
-Inbound::Inbound(Owner& owner, TcpContext& tcp, Ring& ring, const SocketHandle& socket,
-                 Readiness& readiness, TcpReader& reader)
+SocketInput::SocketInput(Owner& owner, TcpContext& tcp, WorkerRing& ring,
+                         const SocketHandle& socket, Readiness& readiness, TcpReader& reader)
     : owner_(owner),
       tcp_(tcp),
       ring_(ring),
@@ -36,18 +36,18 @@ Inbound::Inbound(Owner& owner, TcpContext& tcp, Ring& ring, const SocketHandle& 
       reader_(reader),
       multishot_(make_operation<Multishot>(*this)) {}
 
-void Inbound::stop() {
+void SocketInput::stop() {
   ring_.spin_reader().forget(*this);
   multishot_.reset();
   backlog_.clear();
 }
 
-bool Inbound::wants_multishot() const {
+bool SocketInput::wants_multishot() const {
   return suitable_reads_ >= ring_.tuning().reads_before_multishot && !finishing_ &&
          reader_.delivery().is_ready() && reader_.delivery().destination().empty();
 }
 
-void Inbound::steer() {
+void SocketInput::steer() {
   const SocketDelivery& delivery = reader_.delivery();
   if (delivery.is_stopped()) {
     return;
@@ -62,7 +62,8 @@ void Inbound::steer() {
   if (!delivery.is_ready()) {
     return;
   }
-  if (!backlog_.empty() || reader_.holds_bytes() || end_) {
+  if (!backlog_.empty() || reader_.holds_bytes() || end_ ||
+      (finishing_ && !multishot_->is_in_kernel())) {
     owner_.schedule_catch_up();
   } else if (!multishot_->is_pending() && !readiness_.wants_readable()) {
     if (multishot) {
@@ -75,7 +76,7 @@ void Inbound::steer() {
   }
 }
 
-bool Inbound::read_now() {
+bool SocketInput::read_now() {
   bool had_some = false;
   deliver_backlog();
   if (reader_.delivery().is_ready() && backlog_.empty()) {
@@ -90,7 +91,7 @@ bool Inbound::read_now() {
 }
 
 /// Returns whether there was any input.
-bool Inbound::read() {
+bool SocketInput::read() {
   const TcpReader::Progress progress = reader_.read(tcp_, socket_, ring_.scratch());
   if (progress.error && (finishing_ || *progress.error != EAGAIN)) {
     owner_.on_input_ended(*progress.error);
@@ -107,7 +108,7 @@ bool Inbound::read() {
   return true;
 }
 
-void Inbound::on_received(const Completion& completion) {
+void SocketInput::on_received(const Completion& completion) {
   if (completion.result > 0) {
     take(completion.bytes);
   } else if (completion.result == -ENOBUFS) {
@@ -121,7 +122,7 @@ void Inbound::on_received(const Completion& completion) {
   steer();
 }
 
-void Inbound::take(Bytes bytes) {
+void SocketInput::take(Bytes bytes) {
   ring_.counters().multishot_bytes.add(bytes.size());
   ring_.note_input(this);
   lone_reads_ = ring_.suits_messages() ? 0 : lone_reads_ + 1;
@@ -145,7 +146,7 @@ void Inbound::take(Bytes bytes) {
   }
 }
 
-void Inbound::deliver_backlog() {
+void SocketInput::deliver_backlog() {
   size_t total = 0;
   while (!backlog_.empty() && reader_.delivery().is_ready() &&
          total < SocketDelivery::kMaxEventBytes) {

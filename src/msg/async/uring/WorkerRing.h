@@ -11,13 +11,13 @@ namespace msgr::uring {
 
 /// Runs one worker's operations. It submits those of a loop turn together at the turn's end, and
 /// hands out their completions as a Poller. Only that worker uses it.
-class Ring final : private Poller {
+class WorkerRing final : private Poller {
  public:
   /// `tuning` and `counters` must outlive the ring.
-  static Result<std::unique_ptr<Ring>> open(Worker& worker, const Tuning& tuning,
-                                            Counters& counters, const TcpContext& tcp);
+  static Result<std::unique_ptr<WorkerRing>> open(Worker& worker, const Tuning& tuning,
+                                                  Counters& counters, const TcpContext& tcp);
   /// What the kernel has still not let go of is leaked, and counted as quarantined.
-  ~Ring() override;
+  ~WorkerRing() override;
 
   Worker& worker() const { return worker_; }
   const Tuning& tuning() const { return tuning_; }
@@ -41,14 +41,14 @@ class Ring final : private Poller {
  private:
   friend class Operation;
 
-  template <Operation::Hook Operation::*Member>
+  template <Operation::Hook Operation::* Member>
   using List =
       boost::intrusive::list<Operation,
                              boost::intrusive::member_hook<Operation, Operation::Hook, Member>,
                              boost::intrusive::constant_time_size<false>>;
 
-  Ring(Worker& worker, const Tuning& tuning, Counters& counters, const TcpContext& tcp,
-       std::unique_ptr<KernelRing> kernel);
+  WorkerRing(Worker& worker, const Tuning& tuning, Counters& counters, const TcpContext& tcp,
+             std::unique_ptr<KernelRing> kernel);
 
   void enqueue(Operation& operation);
   void abandon(Operation& operation);

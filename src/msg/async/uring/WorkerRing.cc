@@ -1,4 +1,4 @@
-#include "msg/async/uring/Ring.h"
+#include "msg/async/uring/WorkerRing.h"
 
 #include <cerrno>
 
@@ -32,14 +32,14 @@ void Operation::Abandon::operator()(Operation* operation) const {
   operation->ring_.abandon(*operation);
 }
 
-Result<std::unique_ptr<Ring>> Ring::open(Worker& worker, const Tuning& tuning, Counters& counters,
-                                         const TcpContext& tcp) {
+Result<std::unique_ptr<WorkerRing>> WorkerRing::open(Worker& worker, const Tuning& tuning,
+                                                     Counters& counters, const TcpContext& tcp) {
   Result<std::unique_ptr<KernelRing>> kernel = KernelRing::open(tuning);
   if (!kernel) {
     return kernel.error();
   }
-  std::unique_ptr<Ring> ring(
-      new Ring(worker, tuning, counters, tcp, *std::move(kernel)));
+  std::unique_ptr<WorkerRing> ring(
+      new WorkerRing(worker, tuning, counters, tcp, *std::move(kernel)));
   // The watch only wakes the worker, and poll() does the work.
   Result<std::unique_ptr<Watch>> watch = worker.watch(ring->kernel_->descriptor(), [] {}, {});
   if (!watch) {
@@ -50,8 +50,8 @@ Result<std::unique_ptr<Ring>> Ring::open(Worker& worker, const Tuning& tuning, C
   return ring;
 }
 
-Ring::Ring(Worker& worker, const Tuning& tuning, Counters& counters, const TcpContext& tcp,
-           std::unique_ptr<KernelRing> kernel)
+WorkerRing::WorkerRing(Worker& worker, const Tuning& tuning, Counters& counters,
+                       const TcpContext& tcp, std::unique_ptr<KernelRing> kernel)
     : worker_(worker),
       tuning_(tuning),
       counters_(counters),
@@ -65,7 +65,7 @@ Ring::Ring(Worker& worker, const Tuning& tuning, Counters& counters, const TcpCo
         flush_->schedule();
       })) {}
 
-Ring::~Ring() {
+WorkerRing::~WorkerRing() {
   if (abandoned_.empty()) {
     return;
   }
@@ -77,14 +77,14 @@ Ring::~Ring() {
   [[maybe_unused]] const KernelRing* leaked = kernel_.release();
 }
 
-void Ring::drain(Task done) {
+void WorkerRing::drain(Task done) {
   drained_ = worker_.make_timer(std::move(done));
   drained_->set(worker_.now() + (abandoned_.empty() ? Duration() : tuning_.linger + kDrainGrace));
 }
 
 // Submitting
 
-void Ring::enqueue(Operation& operation) {
+void WorkerRing::enqueue(Operation& operation) {
   queue_.push_back(operation);
   // poll() schedules it last, so that it follows the deferred sends of all the handlers.
   if (completing_ == nullptr) {
@@ -92,7 +92,7 @@ void Ring::enqueue(Operation& operation) {
   }
 }
 
-void Ring::abandon(Operation& operation) {
+void WorkerRing::abandon(Operation& operation) {
   // Its descriptor is about to close, and the number may then mean another socket.
   if (operation.in_kernel_ && kernel_->withdraw(&operation)) {
     operation.in_kernel_ = false;
@@ -105,7 +105,7 @@ void Ring::abandon(Operation& operation) {
   }
 }
 
-void Ring::flush() {
+void WorkerRing::flush() {
   while (!stalled_ && !queue_.empty()) {
     io_uring_sqe* entry = io_uring_get_sqe(kernel_->get());
     if (entry == nullptr) {
@@ -129,7 +129,7 @@ void Ring::flush() {
   }
 }
 
-void Ring::submit() {
+void WorkerRing::submit() {
   const int result = io_uring_submit(kernel_->get());
   if (result > 0) {
     counters_.submissions.add(1);
@@ -141,7 +141,7 @@ void Ring::submit() {
 
 // The kernel is short of memory, or a seccomp filter has come since the ring was made. The entries
 // stay in the queue, and the messenger's timeouts bound the wait.
-void Ring::stall(int number) {
+void WorkerRing::stall(int number) {
   if (!std::exchange(warned_, true)) {
     log_.write(LogLevel::warning,
                Error::from_errno(number, "io_uring_enter failed, and will be retried").message());
@@ -152,7 +152,7 @@ void Ring::stall(int number) {
 
 // Completing
 
-bool Ring::poll() {
+bool WorkerRing::poll() {
   crowd_.end_turn();
   io_uring* ring = kernel_->get();
   if (io_uring_cq_ready(ring) == 0) {
@@ -182,7 +182,7 @@ bool Ring::poll() {
   return count > 0;
 }
 
-void Ring::dispatch(Operation& operation, Completion completion) {
+void WorkerRing::dispatch(Operation& operation, Completion completion) {
   const bool has_buffer = (completion.flags & IORING_CQE_F_BUFFER) != 0;
   const auto buffer = static_cast<uint16_t>(completion.flags >> IORING_CQE_BUFFER_SHIFT);
   if (has_buffer && completion.result > 0) {
@@ -211,7 +211,7 @@ void Ring::dispatch(Operation& operation, Completion completion) {
 
 // The kernel interrupts a sleeping thread to finish its operations, and their completions then make
 // the descriptor readable.
-bool Ring::prepare_to_sleep() {
+bool WorkerRing::prepare_to_sleep() {
   if (io_uring_cq_ready(kernel_->get()) > 0) {
     return false;
   }

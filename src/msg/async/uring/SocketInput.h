@@ -2,17 +2,17 @@
 
 #include "msg/async/tcp/TcpReader.h"
 #include "msg/async/uring/Readiness.h"
-#include "msg/async/uring/Ring.h"
+#include "msg/async/uring/WorkerRing.h"
 
 namespace msgr::uring {
 
 /// The receiving half of an open socket. It reads in one of two ways.
 ///
-/// While input comes in short pieces and the ring suits the worker's load, a multishot receive brings
-/// it in provided buffers, with no system call for this socket. But that takes whatever arrives,
-/// wanted or not. So when the user gives a destination or pauses, or the input becomes a stream, the
-/// receive is cancelled. The TcpReader then reads whenever the socket is readable.
-class Inbound final : private SpinReader::Socket {
+/// While input comes in short pieces and the ring suits the worker's load, a multishot receive
+/// brings it in provided buffers, with no system call for this socket. But that takes whatever
+/// arrives, wanted or not. So when the user gives a destination or pauses, or the input becomes a
+/// stream, the receive is cancelled. The TcpReader then reads whenever the socket is readable.
+class SocketInput final : private SpinReader::Socket {
  public:
   class Owner {
    public:
@@ -24,8 +24,8 @@ class Inbound final : private SpinReader::Socket {
   };
 
   /// All of these must outlive it.
-  Inbound(Owner& owner, TcpContext& tcp, Ring& ring, const SocketHandle& socket, Readiness& readiness,
- TcpReader& reader);
+  SocketInput(Owner& owner, TcpContext& tcp, WorkerRing& ring, const SocketHandle& socket,
+              Readiness& readiness, TcpReader& reader);
 
   /// Raises no event. Call it first, and whenever the user has paused, resumed or given a
   /// destination.
@@ -50,7 +50,7 @@ class Inbound final : private SpinReader::Socket {
 
   Owner& owner_;
   TcpContext& tcp_;
-  Ring& ring_;
+  WorkerRing& ring_;
   const SocketHandle& socket_;
   Readiness& readiness_;
   TcpReader& reader_;
