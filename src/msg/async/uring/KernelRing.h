@@ -28,7 +28,7 @@ class KernelRing {
   io_uring* get() { return &ring_; }
   int descriptor() const { return ring_.ring_fd; }
 
-  /// Whether the kernel has completions that only a system call brings into the queue.
+  /// Whether the kernel may have completions that only a system call brings into the queue.
   bool withholds_completions() const {
     return (__atomic_load_n(ring_.sq.kflags, __ATOMIC_RELAXED) &
             (IORING_SQ_TASKRUN | IORING_SQ_CQ_OVERFLOW)) != 0;

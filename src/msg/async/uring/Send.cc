@@ -13,10 +13,17 @@ constexpr uint16_t kReportUsage = 1U << 3U;
 
 void Send::prepare(io_uring_sqe& entry) {
   constexpr int kFlags = MSG_NOSIGNAL | MSG_DONTWAIT;
+  const uint16_t zero_copy_flags = mode == Mode::zero_copy_with_report ? kReportUsage : 0;
   const std::span<const Buffer> pieces = bytes.buffers();
-  if (pieces.size() == 1 && mode == Mode::copy) {
+  // The kernel takes a single piece faster without the header.
+  if (pieces.size() == 1) {
+    const std::byte* data = pieces.front().data();
     offered_bytes_ = bytes.size();
-    io_uring_prep_send(&entry, descriptor_, pieces.front().data(), offered_bytes_, kFlags);
+    if (mode == Mode::copy) {
+      io_uring_prep_send(&entry, descriptor_, data, offered_bytes_, kFlags);
+    } else {
+      io_uring_prep_send_zc(&entry, descriptor_, data, offered_bytes_, kFlags, zero_copy_flags);
+    }
     return;
   }
   vectors_.clear();
@@ -31,7 +38,7 @@ void Send::prepare(io_uring_sqe& entry) {
     io_uring_prep_sendmsg(&entry, descriptor_, &header_, kFlags);
   } else {
     io_uring_prep_sendmsg_zc(&entry, descriptor_, &header_, kFlags);
-    entry.ioprio = mode == Mode::zero_copy_with_report ? kReportUsage : 0;
+    entry.ioprio = zero_copy_flags;
   }
 }
 

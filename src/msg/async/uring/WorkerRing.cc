@@ -176,9 +176,6 @@ bool WorkerRing::poll() {
   if (!queue_.empty()) {
     flush_->schedule();
   }
-  if (drained_ && abandoned_.empty()) {
-    drained_->set(worker_.now());
-  }
   return count > 0;
 }
 
@@ -206,20 +203,20 @@ void WorkerRing::dispatch(Operation& operation, Completion completion) {
   }
   if (operation.abandoned_hook_.is_linked() && !operation.in_kernel_) {
     delete &operation;
+    if (drained_ && abandoned_.empty()) {
+      drained_->set(worker_.now());
+    }
   }
 }
 
 // The kernel interrupts a sleeping thread to finish its operations, and their completions then make
-// the descriptor readable.
+// the descriptor readable. So withholds_completions() is no reason to stay awake, and it must not
+// be: it can stay true after the submitting thread has ended.
 bool WorkerRing::prepare_to_sleep() {
-  if (io_uring_cq_ready(kernel_->get()) > 0) {
-    return false;
+  if (!stalled_) {
+    watch_->want_readable();
   }
-  if (stalled_) {
-    return true;
-  }
-  watch_->want_readable();
-  return !kernel_->withholds_completions();
+  return io_uring_cq_ready(kernel_->get()) == 0;
 }
 
 }  // namespace msgr::uring
