@@ -37,10 +37,9 @@ class Lingering {
 
 }  // namespace
 
-SocketOutput::SocketOutput(Owner& owner, TcpContext& tcp, WorkerRing& ring,
+SocketOutput::SocketOutput(Owner& owner, const TcpContext& tcp, WorkerRing& ring,
                            const SocketHandle& socket, Readiness& readiness, bool leaves_this_host)
     : owner_(owner),
-      tcp_(tcp),
       ring_(ring),
       socket_(socket),
       readiness_(readiness),

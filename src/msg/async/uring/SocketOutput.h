@@ -29,7 +29,7 @@ class SocketOutput {
   };
 
   /// All of these must outlive it.
-  SocketOutput(Owner& owner, TcpContext& tcp, WorkerRing& ring, const SocketHandle& socket,
+  SocketOutput(Owner& owner, const TcpContext& tcp, WorkerRing& ring, const SocketHandle& socket,
                Readiness& readiness, bool leaves_this_host);
 
   // As those of ConnectedSocket.
@@ -60,7 +60,6 @@ class SocketOutput {
   void fail(int number);
 
   Owner& owner_;
-  TcpContext& tcp_;
   WorkerRing& ring_;
   const SocketHandle& socket_;
   Readiness& readiness_;

@@ -150,7 +150,7 @@ TEST(UringBatching, AStalledReaderHoldsNoSharedBufferAndLittleMemory) {
   run_on(server.worker(), [&] { stalled.dialled.send(flood); });
   ASSERT_TRUE(eventually([&] { return server.stack().stats().copied_bytes > 0; }));
   await_full(stalled.dialled);
-  EXPECT_LE(server.stack().stats().copied_bytes, 2 * kMultishot.buffers * kMultishot.buffer_bytes);
+  EXPECT_LE(server.stack().stats().copied_bytes, kMultishot.buffer_bytes * kMultishot.buffers * 2);
 
   await_next_turn(server.worker());
   const uint64_t before = uring_metric(server.stack(), "multishot_bytes");
