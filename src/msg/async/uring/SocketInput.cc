@@ -3,6 +3,8 @@
 #include <cerrno>
 #include <new>
 
+#include "msg/async/tcp/WireOrder.h"
+
 namespace msgr::uring {
 namespace {
 
@@ -110,6 +112,7 @@ bool SocketInput::read() {
 
 void SocketInput::on_received(const Completion& completion) {
   if (completion.result > 0) {
+    after_receiving();
     take(completion.bytes);
   } else if (completion.result == -ENOBUFS) {
     // A read needs no provided buffer, so the socket gets on however busy the others keep them.
