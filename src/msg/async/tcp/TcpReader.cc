@@ -3,7 +3,7 @@
 #include <cerrno>
 
 #include "msg/async/tcp/IoVectors.h"
-#include "msg/async/tcp/WireOrder.h"
+#include "msg/async/tcp/TcpSteps.h"
 
 namespace msgr {
 namespace {
@@ -66,7 +66,7 @@ bool TcpReader::read_once(TcpContext& tcp, int descriptor, std::byte* scratch, P
     return false;
   }
 
-  after_receiving();
+  tcp_order.acquire();
   const auto size = static_cast<size_t>(result);
   progress.bytes += size;
   const size_t placed = std::min(size, direct);

@@ -5,7 +5,7 @@
 #include <cerrno>
 
 #include "msg/async/tcp/IoVectors.h"
-#include "msg/async/tcp/WireOrder.h"
+#include "msg/async/tcp/TcpSteps.h"
 #include "msg/internal/AddressScope.h"
 #include "msg/os/SystemError.h"
 
@@ -71,7 +71,7 @@ void stop_keepalives(const SocketHandle& handle) {
 }
 
 int write_some(const SocketHandle& handle, BufferList& bytes) {
-  before_sending();
+  tcp_order.release();
   for (size_t budget = kTcpSendBytesPerTurn; budget > 0 && !bytes.empty();) {
     const IoVectors vectors(bytes, budget);
     const ssize_t result = vectors.send(handle.get());

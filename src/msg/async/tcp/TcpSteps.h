@@ -6,8 +6,13 @@
 
 #include "msg/async/tcp/TcpContext.h"
 #include "msg/async/tcp/UnsentLimit.h"
+#include "msg/os/ThreadSanitizer.h"
 
 namespace msgr {
+
+/// ThreadSanitizer infers from send() and recv() that bytes are sent before they are received. It
+/// sees neither what goes through io_uring nor a socket that was accepted there.
+inline UnseenOrder tcp_order;
 
 /// What one socket may send before the worker's other sockets get their turn: a mebibyte with its
 /// framing.

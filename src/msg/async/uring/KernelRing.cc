@@ -85,10 +85,10 @@ bool KernelRing::withdraw(const void* user_data) {
   return found;
 }
 
-// A seccomp filter may forbid any of the three system calls, so each is tried.
-Error KernelRing::probe() {
-  const Result<std::unique_ptr<KernelRing>> opened =
-      open({.submission_entries = 1, .completion_entries = 2, .buffers = 1});
+// A seccomp filter may forbid any of the three system calls, so each is tried. The ring has its
+// full size, since that may count as locked memory.
+Error KernelRing::probe(const Tuning& tuning) {
+  const Result<std::unique_ptr<KernelRing>> opened = open(tuning);
   if (!opened) {
     return opened.error();
   }

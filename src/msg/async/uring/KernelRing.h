@@ -19,7 +19,7 @@ class KernelRing {
   /// An error names what forbids io_uring here, and the remedy.
   static Result<std::unique_ptr<KernelRing>> open(const Tuning& tuning);
   /// Whether this process can use all that the stack needs. Leaves nothing open.
-  static Error probe();
+  static Error probe(const Tuning& tuning);
 
   KernelRing(const KernelRing&) = delete;
   KernelRing& operator=(const KernelRing&) = delete;

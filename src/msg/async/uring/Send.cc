@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <climits>
 
-#include "msg/async/tcp/WireOrder.h"
+#include "msg/async/tcp/TcpSteps.h"
 
 namespace msgr::uring {
 namespace {
@@ -14,7 +14,7 @@ constexpr uint16_t kReportUsage = 1U << 3U;
 }  // namespace
 
 void Send::prepare(io_uring_sqe& entry) {
-  before_sending();
+  tcp_order.release();
   constexpr int kFlags = MSG_NOSIGNAL | MSG_DONTWAIT;
   const uint16_t zero_copy_flags = mode == Mode::zero_copy_with_report ? kReportUsage : 0;
   const std::span<const Buffer> pieces = bytes.buffers();

@@ -3,7 +3,7 @@
 #include <cerrno>
 #include <new>
 
-#include "msg/async/tcp/WireOrder.h"
+#include "msg/async/tcp/TcpSteps.h"
 
 namespace msgr::uring {
 namespace {
@@ -44,9 +44,14 @@ void SocketInput::stop() {
   backlog_.clear();
 }
 
+void SocketInput::limit_read_ahead(uint64_t bytes) {
+  may_read_ahead_ = bytes >= ring_.tuning().buffers * ring_.tuning().buffer_bytes;
+  steer();
+}
+
 bool SocketInput::wants_multishot() const {
-  return suitable_reads_ >= ring_.tuning().reads_before_multishot && !finishing_ &&
-         reader_.delivery().is_ready() && reader_.delivery().destination().empty();
+  return may_read_ahead_ && suitable_reads_ >= ring_.tuning().reads_before_multishot &&
+         !finishing_ && reader_.delivery().is_ready() && reader_.delivery().destination().empty();
 }
 
 void SocketInput::steer() {
@@ -112,7 +117,7 @@ bool SocketInput::read() {
 
 void SocketInput::on_received(const Completion& completion) {
   if (completion.result > 0) {
-    after_receiving();
+    tcp_order.acquire();
     take(completion.bytes);
   } else if (completion.result == -ENOBUFS) {
     // A read needs no provided buffer, so the socket gets on however busy the others keep them.

@@ -32,6 +32,8 @@ class SocketInput final : private SpinReader::Socket {
   void steer();
   /// Delivers what has waited, and what can be read now. Call it when the socket is readable too.
   void catch_up() { read_now(); }
+  /// A multishot receive can take all the provided buffers' worth, so it needs a limit above that.
+  void limit_read_ahead(uint64_t bytes);
   /// The socket has failed: catch_up() is to end the input when there is no more to read.
   void finish() { finishing_ = true; }
   /// Call it before the socket is closed. The object may be in the middle of an event.
@@ -65,6 +67,7 @@ class SocketInput final : private SpinReader::Socket {
   unsigned suitable_reads_ = 0;
   /// How many completions in a row have come without a crowd.
   unsigned lone_reads_ = 0;
+  bool may_read_ahead_ = true;
   bool finishing_ = false;
 };
 

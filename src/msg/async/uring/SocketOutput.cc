@@ -138,7 +138,8 @@ void SocketOutput::on_completion(Send& send, const Completion& completion) {
 void SocketOutput::on_sent(int result, size_t offered_bytes) {
   const Send::Mode mode = next_->mode;
   const size_t sent = std::max(result, 0);
-  next_->bytes.drop_front(sent);
+  // Released last, since that may run code which closes the socket.
+  const BufferList done = next_->bytes.take_front(sent);
   if (mode != Send::Mode::copy) {
     ring_.counters().zero_copy_bytes.add(sent);
   }
@@ -153,9 +154,10 @@ void SocketOutput::on_sent(int result, size_t offered_bytes) {
   } else if (mode == Send::Mode::zero_copy_with_report && result == -EINVAL) {
     next_->mode = long_mode_ = Send::Mode::zero_copy;  // Early 6.1 kernels cannot report.
     proceed();
-  } else if (mode != Send::Mode::copy &&
-             (result == -ENOMEM || result == -ENOBUFS || result == -EOPNOTSUPP)) {
-    // Lent memory counts as locked. At that limit, each further try would cost a turn.
+  } else if (mode != Send::Mode::copy && (result == -ENOMEM || result == -ENOBUFS ||
+                                          result == -EOPNOTSUPP || result == -EFAULT)) {
+    // Lent memory counts as locked. At that limit, each further try would cost a turn. And some
+    // memory, such as a device's, can be copied but not pinned.
     next_->mode = long_mode_ = Send::Mode::copy;
     proceed();
   } else {
@@ -186,7 +188,7 @@ void SocketOutput::proceed() {
 
 void SocketOutput::fail(int number) {
   state_ = State::ended;
-  next_->bytes.clear();
+  const BufferList dropped = std::exchange(next_->bytes, {});
   owner_.on_send_failed(number);
 }
 

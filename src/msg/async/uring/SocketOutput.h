@@ -36,6 +36,8 @@ class SocketOutput {
   void send(BufferList& bytes);
   void shutdown();
 
+  /// Whether a send has been submitted, and its result has yet to be handled.
+  bool awaits_result() const { return next_ && next_->is_in_kernel(); }
   /// Call it when the socket is writable.
   void on_writable();
 

@@ -1,5 +1,7 @@
 #include "msg/async/uring/UringSocket.h"
 
+#include <cerrno>
+
 #include "msg/async/tcp/TcpSteps.h"
 #include "msg/internal/AddressScope.h"
 #include "msg/os/Assert.h"
@@ -25,7 +27,12 @@ UringSocket::UringSocket(std::shared_ptr<UringContext> context, Worker& worker, 
 
 SocketInfo UringSocket::info() const { return {.stack = "uring", .local = local_, .peer = peer_}; }
 
-void UringSocket::on_session_ready(const SessionHints& /*hints*/) { stop_keepalives(handle_); }
+void UringSocket::on_session_ready(const SessionHints& hints) {
+  stop_keepalives(handle_);
+  if (state_ == State::open) {
+    input_->limit_read_ahead(hints.receive_limit_bytes);
+  }
+}
 
 // Opening
 
@@ -152,8 +159,14 @@ void UringSocket::set_receiving(bool receiving) {
 
 // Closing
 
+// The kernel reports a reset once. Every other operation then finds what looks like an orderly end.
 void UringSocket::on_input_ended(int number) {
-  end(failure_ ? failure_ : stream_end(peer_, number));
+  if (number == 0 && output_->awaits_result()) {
+    return;  // The input asks again in the next turn.
+  }
+  const bool is_reset = number != 0 && number != EAGAIN;
+  const bool send_knows_why = failure_ && !(is_reset && failure_.code() == Errc::end_of_stream);
+  end(send_knows_why ? failure_ : stream_end(peer_, number));
 }
 
 void UringSocket::end(Error reason) {

@@ -35,7 +35,7 @@ namespace msgr {
 
 Result<std::shared_ptr<NetworkStack>> make_tuned_uring_stack(const StackContext& context,
                                                              const uring::Tuning& tuning) {
-  if (Error error = uring::KernelRing::probe()) {
+  if (Error error = uring::KernelRing::probe(tuning)) {
     return error;
   }
   return {

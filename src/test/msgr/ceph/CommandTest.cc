@@ -22,6 +22,15 @@ TEST(CephAndTheCommand, PingTakesTheClustersOwnConfigFile) {
   EXPECT_EQ(ping.err, "");
 }
 
+TEST(CephAndTheCommand, AutoMovesOnFromSharedMemory) {
+  const CephMonitor monitor;
+  const Finished ping =
+      run(client_command("ping", monitor.address().to_string(), {"--ms_type=async+auto"}));
+  EXPECT_EQ(ping.status, 0) << ping;
+  EXPECT_TRUE(contains(ping.out, "stack posix"));
+  EXPECT_TRUE(contains(ping.out, "does not speak shm"));
+}
+
 TEST(CephAndTheCommand, PingAuthenticatesToAMonitorWithDefaultSettings) {
   const CephMonitor monitor({.cephx = true});
   const Words ping =

@@ -1,6 +1,7 @@
 // When the ring is used, and what happens when its queues and buffers run out.
 
 #include "msg/async/uring/Crowd.h"
+#include "msg/os/SocketHandle.h"
 #include "test/msgr/uring/UringRig.h"
 
 namespace msgr::test {
@@ -91,6 +92,43 @@ TEST(UringBatching, WhatWasSentInTheTurnOfACloseArrives) {
   });
   ASSERT_TRUE(link.accepted.await_closed());
   EXPECT_EQ(link.accepted.received_bytes(), 100U);
+}
+
+// The kernel reports a reset only once, to whichever operation meets it first.
+TEST(UringBatching, AResetIsNoOrderlyEndThoughASendAndAReceiveAreBothUnderWay) {
+  for (const uring::Tuning& tuning : {kBatching, kMultishot}) {
+    Host server(uring_host(tuning));
+    Listener& listener = server.serve();
+    const SocketHandle peer(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
+    ASSERT_EQ(connect(peer.get(), listener.address().native(), listener.address().native_length()),
+              0);
+    Probe& accepted = listener.next();
+    ASSERT_TRUE(accepted.await_connected());
+    await_next_turn(server.worker());
+    // A deferred task runs after the turn's completions, and this one before its submission.
+    std::unique_ptr<Deferred> send_and_reset;
+    run_on(server.worker(), [&] {
+      send_and_reset = server.worker().make_deferred([&] {
+        accepted.send(pattern(100, 1));
+        peer.disconnect();
+      });
+      send_and_reset->schedule();
+    });
+    EXPECT_TRUE(accepted.await_closed());
+    run_on(server.worker(), [&] { send_and_reset.reset(); });
+    EXPECT_EQ(accepted.reason().code(), Errc::connection_lost) << tuning.reads_before_multishot;
+  }
+}
+
+TEST(UringBatching, APeerWithATightThrottleIsNotReadAhead) {
+  Host server(uring_host(kMultishot));
+  Host client(posix_host());
+  const Link link = link_up(client, server.serve());
+  link.accepted.with_socket(
+      [](ConnectedSocket& socket) { socket.on_session_ready({.receive_limit_bytes = 1000}); });
+  await_next_turn(server.worker());
+  ASSERT_TRUE(transfer(link.dialled, link.accepted, pattern(100, 1)));
+  EXPECT_EQ(uring_metric(server.stack(), "multishot_bytes"), 0U);
 }
 
 TEST(UringBatching, ShortSendsWaitAtAFullSocketAndTheEndFollowsThem) {

@@ -31,5 +31,11 @@ TEST(UringAndOtherStacks, TalkInBothDirections) {
   }
 }
 
+TEST(UringAndOtherStacks, CarriesTheSetUpOfSharedMemory) {
+  const std::string options = "ms_type=async+auto ms_async_auto_stacks=shm,uring";
+  Pair pair(osd({.policy = Policy::stateless_server(), .options = options}), {.options = options});
+  EXPECT_EQ(pair.client.round_trip(pair.dialled)->info().stack, "shm");
+}
+
 }  // namespace
 }  // namespace msgr::test
