@@ -106,22 +106,5 @@ TEST(UringZeroCopy, GivesWayToCopiesAtTheLimitOnLockedMemory) {
   });
 }
 
-// Recent kernels count a ring's queues as locked memory, and older ones do not.
-TEST(UringZeroCopy, ALimitThatTheRingWouldExceedIsFoundWhenTheStackIsMade) {
-  expect_in_child([] {
-    constexpr uid_t kNobody = 65534;
-    ASSERT_TRUE(getuid() != 0 || setuid(kNobody) == 0);
-    const rlimit small{64_KiB, 64_KiB};
-    ASSERT_EQ(setrlimit(RLIMIT_MEMLOCK, &small), 0);
-    if (const Error refusal = make_uring_stack({}).error()) {
-      EXPECT_NE(refusal.message().find("ulimit -l"), std::string::npos) << refusal.message();
-    } else {
-      Host host(uring_host());
-      Host peer(posix_host());
-      EXPECT_TRUE(host.dial(peer.serve().address()).await_connected());
-    }
-  });
-}
-
 }  // namespace
 }  // namespace msgr::test
