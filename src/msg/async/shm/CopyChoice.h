@@ -35,7 +35,7 @@ class CopyChoice {
     bytes_left_ = in_trial_ ? kTrialBytes : kRunBytes;
     if (!in_trial_) {
       // The ring costs the writer a copy too, so it must win clearly.
-      prefers_offers_ = offer_cost_ <= 1.5 * ring_cost_;
+      prefers_offers_ = offer_cost_ <= 1.25 * ring_cost_;
     }
   }
 
