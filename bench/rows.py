@@ -61,12 +61,12 @@ has its default of three workers at each end, and elsewhere one.""",
 `msgr` is `async+uring` at both ends. The work is that of the TCP rows, with one worker at each end,
 and the depth is that of each connection.""",
     "shm": """\
-`msgr` is `async+shm`, between two processes of one user with one worker each. Each operation is a
-request of the given size and an empty reply. `one copy` has `ms_async_shm_single_copy` at `always`,
-and `two copies` has it at `never`, as between different users. The floor is two bare polled rings of
-1 MiB, which carry frames of the same sizes in batches, with one copy in and one out. UCX
-(`UCX_TLS=sm`) polls, and copies large messages once. Its rate tests send one way only, and its
-round trips carry the payload in both directions.""",
+`msgr` is `async+shm`, between two processes of one user with one worker each. Each operation is
+a request of the given size and an empty reply. `one copy` has `ms_async_shm_single_copy` at
+`always`, and `two copies` has it at `never`, as between different users. The floor is two bare
+polled rings of 1 MiB, which carry frames of the same sizes in batches, with one copy in and one
+out. UCX (`UCX_TLS=sm`) polls, and copies large messages once. Its rate tests send one way only,
+and its round trips carry the payload in both directions.""",
     "rdma": """\
 For msgr, each operation is a request of the given size and an empty reply, or else one put or get,
 with one worker at each end. The other programs checksum nothing, and their round trips carry the

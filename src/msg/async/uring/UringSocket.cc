@@ -165,7 +165,7 @@ void UringSocket::on_input_ended(int number) {
     return;  // The input asks again in the next turn.
   }
   const bool is_reset = number != 0 && number != EAGAIN;
-  const bool send_knows_why = failure_ && !(is_reset && failure_.code() == Errc::end_of_stream);
+  const bool send_knows_why = failure_ && (!is_reset || failure_.code() != Errc::end_of_stream);
   end(send_knows_why ? failure_ : stream_end(peer_, number));
 }
 
