@@ -42,7 +42,13 @@ class Shortage : public testing::TestWithParam<std::string> {
     const ConnectionRef connection = client->connect_to(EntityType::osd, *Address::parse(address_));
     connection->pause_delivery();
     const Buffer data = pattern(size, 0);
+    uint64_t sent = 0;
+    int standstills = 0;
     await([&] {
+      // If the server's close is an orderly one, we learn of it only by reading up to it.
+      const uint64_t sent_before = std::exchange(sent, connection->stats().counters.messages_sent);
+      standstills = sent == sent_before ? standstills + 1 : 0;
+      standstills < 100 ? connection->pause_delivery() : connection->resume_delivery();
       for (int i = 0; i < 2000; ++i) {
         MessagePtr message = make_message(tool::kEchoType);
         message->data = data;
@@ -50,7 +56,8 @@ class Shortage : public testing::TestWithParam<std::string> {
       }
       return connection->state() == ConnectionState::closed || !server_.running();
     });
-    EXPECT_NE(server_.err().find("out of memory"), std::string::npos);
+    // It may close the socket before it logs why.
+    await([&] { return server_.err().find("out of memory") != std::string::npos; });
   }
 
   /// Three connections reach all three workers.
