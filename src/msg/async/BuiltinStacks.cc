@@ -14,11 +14,11 @@ namespace {
 [[maybe_unused]] StackFactory left_out(const std::string& type, const std::string& feature,
                                        const std::string& build_option, bool under_auto) {
   const std::string fact = "this msgr was built without " + feature;
-  const Error error(Errc::not_supported, under_auto ? fact
-                                                    : "ms_type is " + type + ", but " + fact +
-                                                          "; rebuild it with -D" + build_option +
-                                                          "=ON, or use async+posix");
-  return [error](const StackContext&) { return error; };
+  const std::string excuse = under_auto
+                                 ? fact
+                                 : "ms_type is " + type + ", but " + fact + "; rebuild it with -D" +
+                                       build_option + "=ON, or use async+posix";
+  return [excuse](const StackContext&) { return Error(Errc::not_supported, excuse); };
 }
 
 std::map<std::string, StackFactory> transports([[maybe_unused]] bool under_auto) {

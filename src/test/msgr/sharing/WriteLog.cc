@@ -137,6 +137,8 @@ ATOMICS(64)
 void __tsan_init() {}
 void __tsan_func_entry(void* caller) { msgr::test::latest_caller = caller; }
 void __tsan_func_exit() {}
+void __tsan_acquire(void*) {}
+void __tsan_release(void*) {}
 void __tsan_read_range(void*, size_t) {}
 void __tsan_write_range(void* address, size_t) { LOG(address); }
 void __tsan_vptr_update(void* address, void*) { LOG(address); }
