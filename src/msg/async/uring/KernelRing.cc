@@ -6,15 +6,27 @@
 #include <cerrno>
 
 #include "msg/async/uring/Refusal.h"
+#include "msg/os/Descriptor.h"
 #include "msg/os/SystemError.h"
+#include "msg/os/ThreadSanitizer.h"
 
 namespace msgr::uring {
+namespace {
+
+/// liburing bypasses the C library, so ThreadSanitizer does not see a ring's queues being unmapped.
+/// It would take the next ring at those addresses for a race with the last.
+UnseenOrder ring_order;
+
+}  // namespace
 
 KernelRing::KernelRing(const Tuning& tuning)
     : buffer_count_(tuning.buffers), buffer_bytes_(tuning.buffer_bytes) {}
 
 KernelRing::~KernelRing() {
   if (is_open_) {
+    // Nor would the sanitizer see liburing close it, and a socket may get its number next.
+    const Descriptor descriptor(std::exchange(ring_.ring_fd, -1));
+    ring_order.release();
     io_uring_queue_exit(&ring_);
   }
   if (!mapping_.empty()) {
@@ -35,6 +47,7 @@ Result<std::unique_ptr<KernelRing>> KernelRing::open(const Tuning& tuning) {
       result < 0) {
     return explain_refusal(-result, "io_uring_setup");
   }
+  ring_order.acquire();
   ring->is_open_ = true;
   if (Error error = ring->register_buffers()) {
     return error;
