@@ -230,6 +230,7 @@ bool BlockCache::has_idle() {
 std::unique_ptr<BlockCache::Block> BlockCache::make_block(size_t capacity) {
   constexpr size_t kLargeBytes = size_t{16} << 10U;
   constexpr size_t kMaxMarginBytes = size_t{32} << 20U;
+  const std::lock_guard growing(growth_mutex_);
   std::unique_lock lock(mutex_);
   const size_t margin = std::min(lent_bytes_ / 4, kMaxMarginBytes);
   lock.unlock();

@@ -92,6 +92,9 @@ class BlockCache : public std::enable_shared_from_this<BlockCache>,
   std::array<std::shared_ptr<Front>, ThreadStripe::kCount> fronts_;
   std::atomic<bool> aged_by_owner_ = false;
   alignas(kCacheLineBytes) std::mutex mutex_;
+  /// Held while a block is made, or several threads would each find the margin, and together take
+  /// it. Lock it before `mutex_`.
+  std::mutex growth_mutex_;
   std::array<FreeList, kSizeClasses> free_lists_;
   std::array<Stock, kSizeClasses> stocks_;
   size_t idle_bytes_ = 0;
