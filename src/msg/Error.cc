@@ -1,7 +1,6 @@
 #include "msg/Error.h"
 
 #include <array>
-#include <stdexcept>
 
 namespace msgr {
 
@@ -38,6 +37,10 @@ std::string_view to_string(Errc code) {
       "queue_full",
       "stale_key",
       "io_error",
+      "cancelled",
+      "no_such_method",
+      "unanswered",
+      "application",
   });
   const auto index = static_cast<size_t>(code);
   return index < kNames.size() ? kNames[index] : "unknown";
@@ -45,10 +48,10 @@ std::string_view to_string(Errc code) {
 
 void Error::check() const {
   if (*this) {
-    throw std::runtime_error(message_);
+    throw ErrorException(*this);
   }
 }
 
-void detail::throw_missing_value(const Error& error) { throw std::runtime_error(error.message()); }
+void detail::throw_missing_value(const Error& error) { throw ErrorException(error); }
 
 }  // namespace msgr

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <stdexcept>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -9,7 +10,8 @@
 
 namespace msgr {
 
-/// The kind of a failure. Later releases may add kinds, so give a switch a default.
+/// The kind of a failure. Later releases may add kinds, so give a switch a default. Calls and
+/// streams send these numbers to their peers, so a new kind goes at the end.
 enum class Errc {
   ok = 0,
   invalid_argument,     ///< A bad address, option or parameter.
@@ -41,6 +43,10 @@ enum class Errc {
   queue_full,           ///< The send queue is full.
   stale_key,            ///< A remote key was revoked, or its socket is gone.
   io_error,             ///< Any other failure of the system.
+  cancelled,            ///< A call or a stream was given up.
+  no_such_method,       ///< The peer has no handler for a call or a stream.
+  unanswered,           ///< The handler dropped its Responder.
+  application,          ///< For the application's own failures; msgr makes none of this kind.
 };
 
 MSGR_API std::string_view to_string(Errc code);
@@ -49,8 +55,16 @@ MSGR_API std::string_view to_string(Errc code);
 /// converts to true if something went wrong: `if (Error error = messenger->start()) ...`.
 class [[nodiscard]] MSGR_API Error {
  public:
+  /// Whether the handler of a failed call ran. Every other Error says `maybe`.
+  enum class Ran {
+    maybe,
+    no,   ///< It has not run and never will, so the request is safe to send again.
+    yes,  ///< The handler itself reported the failure, or its reply could not be used.
+  };
+
   Error() = default;
-  Error(Errc code, std::string message) : code_(code), message_(std::move(message)) {}
+  Error(Errc code, std::string message, Ran ran = Ran::maybe)
+      : code_(code), ran_(ran), message_(std::move(message)) {}
 
   /// The error for an `errno` value. Its message is `action`, a colon, and the system's own text.
   static Error from_errno(int number, std::string_view action);
@@ -58,13 +72,29 @@ class [[nodiscard]] MSGR_API Error {
   explicit operator bool() const { return code_ != Errc::ok; }
   Errc code() const { return code_; }
   const std::string& message() const { return message_; }
+  Ran ran() const { return ran_; }
 
-  /// For programs that prefer exceptions: throws std::runtime_error if something went wrong.
+  /// For programs that prefer exceptions: throws ErrorException if something went wrong.
   void check() const;
 
  private:
   Errc code_ = Errc::ok;
+  Ran ran_ = Ran::maybe;
   std::string message_;
+};
+
+/// An Error as an exception. what() is its message.
+class MSGR_API ErrorException : public std::runtime_error {
+ public:
+  explicit ErrorException(const Error& error)
+      : std::runtime_error(error.message()), code_(error.code()), ran_(error.ran()) {}
+
+  Errc code() const { return code_; }
+  Error error() const { return {code_, what(), ran_}; }
+
+ private:
+  Errc code_;
+  Error::Ran ran_;
 };
 
 namespace detail {
@@ -81,7 +111,7 @@ class [[nodiscard]] Result {
   explicit operator bool() const { return value_.has_value(); }
   const Error& error() const { return error_; }
 
-  /// The accessors throw std::runtime_error, with the error's message, if there is no value.
+  /// The accessors throw ErrorException if there is no value.
   T& value() & { return checked(*this); }
   const T& value() const& { return checked(*this); }
   T value() && { return std::move(checked(*this)); }

@@ -17,6 +17,7 @@ from posixpath import basename, dirname, splitext
 #
 # Below all layers lie the installed headers. They count as one folder, wherever they are.
 LIBRARY_LAYERS = [
+    ["msg/rpc"],  # First, as it is built on the installed headers alone.
     ["msg/os"],
     ["msg/internal"],
     ["msg"],  # The sources of the installed headers.
@@ -53,6 +54,7 @@ STACKS = ["msg/async/posix", "msg/async/uring", "msg/async/shm", "msg/async/rdma
 
 # Includes that the order would allow, but that are ruled out too. Subfolders count.
 MUST_NOT_INCLUDE = {
+    "msg/async": ["msg/rpc"],
     **{stack: [other for other in STACKS if other != stack] for stack in STACKS},
     "msg/async/select": ["msg/async/uring", "msg/async/shm", "msg/async/rdma"],
     "msg/async/protocol": ["msg/async/loop", "msg/async/select", *STACKS],
