@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <optional>
 #include <string>
@@ -25,6 +26,13 @@ struct SendOptions {
   /// If not 0, the message is for that session only and never reaches a restarted peer. For a
   /// reply, pass the request's session().
   SessionId session = 0;
+  /// From this time on Connection::now()'s clock, the message is never begun on a socket, not even
+  /// as a replay. If it is waiting then, it ends as `not_sent`, or as `unknown` if an earlier
+  /// socket had taken it. One that the present socket has begun to take goes on.
+  std::optional<TimePoint> expires_at{};
+  /// Names the message for Connection::withdraw() and Dispatcher::ms_handle_unsent(); 0 is no tag.
+  /// Several messages may share one. Tags with the top bit set belong to msgr's calls and streams.
+  uint64_t tag = 0;
 };
 
 /// True if the message was accepted. Otherwise the message is handed back, with one of the errors
@@ -66,6 +74,8 @@ struct ConnectionInfo {
   std::vector<SkippedStack> skipped_stacks{};
   /// Set if RDMA carries the bytes.
   std::optional<RdmaInfo> rdma{};
+  /// Both ends answer calls; see Dispatcher::ms_answers_calls().
+  bool calls = false;
 };
 
 /// The handle to a session with one peer, which may outlast many sockets. Any thread may call any
@@ -75,12 +85,16 @@ class MSGR_API Connection {
  public:
   Connection(const Connection&) = delete;
   Connection& operator=(const Connection&) = delete;
-  virtual ~Connection() = default;
+  virtual ~Connection();
 
   /// Queues a message. An empty queue takes a message of any legal size, unless the limit on all
   /// the messenger's queues together forbids it. A queue that is full for other messages still has
   /// a little room for those of `kPriorityHighest`.
   virtual SendResult send_message(MessagePtr message, SendOptions options = {}) = 0;
+  /// Makes the queued messages that have this tag expire now; see SendOptions::expires_at. It takes
+  /// effect on the worker, in order with the caller's sends and post()s. So a task that is posted
+  /// next runs after the outcomes of the messages that were still waiting.
+  virtual void withdraw(uint64_t /*tag*/) {}
   /// Asks the peer for a sign of life. It counts as activity, and wakes a session from standby.
   virtual void send_keepalive() = 0;
   /// When the latest answer to send_keepalive() arrived; the clock's epoch if none has.
@@ -97,6 +111,11 @@ class MSGR_API Connection {
   /// Gives up reconnecting: the connection ends, with a reset callback, at its next fault or as
   /// soon as it is in standby.
   virtual void mark_disposable() = 0;
+  /// Returns this connection if it is not closed. Otherwise it repeats the connect_to() or
+  /// loopback() that made it; for one that was accepted, it connects to the peer's addresses. If
+  /// that is impossible, the result is closed, and its last_error() says why. It is never null.
+  /// (The default, for test doubles, returns a reference to this object that does not own it.)
+  virtual ConnectionRef dial_again() { return {ConnectionRef(), this}; }
 
   /// Stops dispatching this connection's messages and reading more of them. If one of its message
   /// handlers calls this, that handler (fast or queued) gets no further message from it.
@@ -109,6 +128,8 @@ class MSGR_API Connection {
   virtual bool post(Task task) = 0;
   /// The same after `delay`. Closing drops the tasks that are not due yet.
   virtual bool post_after(Duration delay, Task task) = 0;
+  /// The time on the worker's clock.
+  virtual TimePoint now() const { return std::chrono::steady_clock::now(); }
 
   // One-sided access. Over RDMA the device moves the bytes. They travel in frames instead over a
   // stack that cannot do that, in secure mode, and for memory that is not registered. Each `done`
@@ -136,6 +157,22 @@ class MSGR_API Connection {
     return std::static_pointer_cast<T>(untyped_user_state());
   }
 
+  /// A place for the state of a library that is built on msgr. `key` is any address that the
+  /// library owns. Returns what is attached under that key from now on: `state`, unless there was
+  /// something already. It lives as long as this object, even once closed, so it must not hold a
+  /// ConnectionRef to it for good. A null `state` attaches nothing.
+  void* attach(const void* key, std::shared_ptr<void> state);
+  /// Null if there is none. It takes no lock.
+  void* attachment(const void* key) const {
+    for (const Attachment* item = attachments_.load(std::memory_order_acquire); item != nullptr;
+         item = item->next) {
+      if (item->key == key) {
+        return item->state.get();
+      }
+    }
+    return nullptr;
+  }
+
   virtual ConnectionState state() const = 0;
   bool is_connected() const { return state() == ConnectionState::ready; }
   virtual SessionId session() const = 0;
@@ -149,6 +186,15 @@ class MSGR_API Connection {
  protected:
   Connection() = default;
   virtual std::shared_ptr<void> untyped_user_state() const = 0;
+
+ private:
+  struct Attachment {
+    const void* key;
+    std::shared_ptr<void> state;
+    const Attachment* next;
+  };
+
+  std::atomic<const Attachment*> attachments_ = nullptr;  // Newest first. It only grows.
 };
 
 }  // namespace msgr

@@ -73,6 +73,25 @@ class MSGR_API Dispatcher {
                                          const IncomingMessage& /*incoming*/) {
     return {};
   }
+
+  // These three also run on the worker, and every dispatcher gets them. Unlike the other events,
+  // they come even after mark_down() or shutdown().
+
+  /// A message with a SendOptions::tag has ended as Outcome::not_sent, for whatever reason. It
+  /// follows the message's `on_outcome`, and unlike that it costs no allocation.
+  virtual void ms_handle_unsent(const ConnectionRef& /*connection*/, uint64_t /*tag*/) {}
+  /// The peer has restarted. session() has changed, and the messages that were discarded have had
+  /// their outcomes. No message of the new session has been dispatched yet.
+  virtual void ms_handle_fast_remote_reset(const ConnectionRef& /*connection*/) {}
+  /// Comes once for every connection that was ever open, however it ends. All its messages have had
+  /// their outcomes, every task that post() accepted has run, and connect_to() no longer finds it.
+  /// `reason` is its last_error(). Nothing of the connection runs on the worker afterwards, except
+  /// the completions of one-sided access, which may have to wait for a device.
+  virtual void ms_handle_fast_close(const ConnectionRef& /*connection*/, const Error& /*reason*/) {}
+
+  /// Asked once, by Messenger::start(). Return true if this dispatcher speaks msgr's protocol for
+  /// calls, so that peers are told; see ConnectionInfo::calls. At most one in a chain may.
+  virtual bool ms_answers_calls() const { return false; }
 };
 
 }  // namespace msgr

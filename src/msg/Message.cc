@@ -181,6 +181,16 @@ void Message::operator delete(void* message) { envelope_of(message).release(); }
   return message;
 }
 
+[[gnu::flatten]] MessagePtr allocate_message(uint16_t type, size_t front_bytes) {
+  const bool shares = front_bytes <= kInlineSectionBytes;
+  MessagePtr message = MessageAccess::make(shares ? front_bytes : 0, 0, 0);
+  message->type = type;
+  if (!shares) {
+    message->front = Buffer::allocate(front_bytes);
+  }
+  return message;
+}
+
 std::string_view to_string(Outcome outcome) {
   constexpr std::array<std::string_view, 4> kNames = {"acknowledged", "sent", "not_sent",
                                                       "unknown"};

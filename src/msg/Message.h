@@ -48,8 +48,10 @@ struct Bookkeeping {
   Bookkeeping* next = nullptr;
   Callback<void(Outcome)> on_outcome;
   SessionId session = 0;
+  uint64_t tag = 0;
   uint64_t seq = 0;
   uint64_t end_offset = 0;  // Of its frame, in the socket's stream.
+  TimePoint expires_at;     // Set by send_message(); TimePoint::max() is never.
   bool written = false;     // Some socket has taken all of it.
   bool is_task = false;     // This is no Message, but a task that keeps its place among them.
 };
@@ -106,5 +108,8 @@ class MSGR_API Message final : public MessageHeader, private detail::Bookkeeping
 using MessagePtr = std::unique_ptr<Message>;
 
 MSGR_API MessagePtr make_message(uint16_t type);
+/// A message whose `front` is one uninitialised Buffer of that size, for the caller to fill. A
+/// small one shares the message's own allocation.
+MSGR_API MessagePtr allocate_message(uint16_t type, size_t front_bytes);
 
 }  // namespace msgr

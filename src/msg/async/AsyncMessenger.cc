@@ -135,6 +135,13 @@ class AsyncMessenger final : public Messenger {
     if (stage_ != Stage::created) {
       return {Errc::wrong_state, "a messenger starts only once, and not after shutdown()"};
     }
+    const auto answering = std::ranges::count_if(core_->dispatchers, &Dispatcher::ms_answers_calls);
+    if (answering > 1) {
+      return {
+          Errc::invalid_argument,
+          "two dispatchers answer calls (ms_answers_calls()), and a messenger can have only one"};
+    }
+    core_->answers_calls = answering == 1;
     if (Error error = core_->stack->prepare()) {
       return error;
     }
@@ -159,6 +166,7 @@ class AsyncMessenger final : public Messenger {
       core_->addresses.set({}, {{{}, static_cast<uint32_t>(worker.random()), Address::Kind::any}});
     }
     stage_ = Stage::running;
+    core_->started = true;
     return {};
   }
 
@@ -211,28 +219,10 @@ class AsyncMessenger final : public Messenger {
 
   ConnectionRef connect_to(EntityType type, const AddressList& addresses,
                            const ConnectOptions& options) override {
-    if (Error error = check_running()) {
-      return AsyncConnection::make_closed(core_, type, addresses, error);
-    }
-    const AddressList targets = addresses_to_dial(addresses);
-    if (core_->addresses.contains_any(targets)) {
-      // A dial from before the address was known may hold messages, whose order must be kept.
-      const AsyncConnection::Ref earlier = core_->connections.find(targets);
-      return earlier && earlier->made_here() ? earlier : loopback();
-    }
-    return find_or_dial(core_, type, targets, options);
+    return find_or_dial(core_, type, addresses, options);
   }
 
-  ConnectionRef loopback() override {
-    if (Error error = check_running()) {
-      return AsyncConnection::make_closed(core_, name().type, {}, error);
-    }
-    const std::lock_guard lock(mutex_);
-    if (!loopback_ || loopback_->state() == ConnectionState::closed) {
-      loopback_ = AsyncConnection::make_loopback(core_);
-    }
-    return loopback_;
-  }
+  ConnectionRef loopback() override { return find_or_make_loopback(core_); }
 
   std::vector<ConnectionRef> connections() const override {
     std::vector<ConnectionRef> open;
@@ -318,20 +308,6 @@ class AsyncMessenger final : public Messenger {
   bool forked() const { return core_->fork_guard->in_child(); }
   bool threads_are_gone() const { return forked() || ExitHalt::forbids_waiting(); }
 
-  Error check_running() const {
-    if (forked()) {
-      return ForkGuard::error();
-    }
-    switch (stage_.load()) {
-      case Stage::created:
-        return {Errc::wrong_state, "the messenger has not started; call start() first"};
-      case Stage::shut_down:
-        return {Errc::closed, "the messenger has been shut down"};
-      default:
-        return {};
-    }
-  }
-
   void add_dispatcher(Dispatcher& dispatcher, bool at_head) {
     const std::lock_guard lock(mutex_);
     if (stage_ != Stage::created) {
@@ -413,7 +389,6 @@ class AsyncMessenger final : public Messenger {
   std::atomic<Stage> stage_ = Stage::created;
   std::mutex mutex_;
   BindPlan bind_plan_;
-  AsyncConnection::Ref loopback_;
 };
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "msg/async/address/PeerAddresses.h"
 #include "msg/async/connection/AsyncConnection.h"
 
 namespace msgr {
@@ -47,20 +48,82 @@ Error check_type(const Connection& found, EntityType wanted) {
                       to_string(actual), to_string(wanted))};
 }
 
-}  // namespace
+Error check_running(const MessengerCore& core) {
+  if (core.fork_guard->in_child()) {
+    return ForkGuard::error();
+  }
+  if (core.stopping) {
+    return {Errc::closed, "the messenger has been shut down"};
+  }
+  if (!core.started) {
+    return {Errc::wrong_state, "the messenger has not started; call start() first"};
+  }
+  return {};
+}
 
-ConnectionRef find_or_dial(const std::shared_ptr<MessengerCore>& core, EntityType type,
-                           const AddressList& addresses, const ConnectOptions& options) {
-  const Result<AsyncConnection::Ref> found = connection_at(core, type, addresses, options);
+ConnectionRef loopback_of(const std::shared_ptr<MessengerCore>& core) {
+  AsyncConnection::Ref earlier;  // Outlives the lock.
+  const std::lock_guard lock(core->loopback_mutex);
+  earlier = core->loopback.lock();
+  if (earlier && earlier->state() != ConnectionState::closed) {
+    return earlier;
+  }
+  AsyncConnection::Ref made = AsyncConnection::make_loopback(core);
+  core->loopback = made;
+  return made;
+}
+
+/// A failure is logged at `level`.
+ConnectionRef connection_to(const std::shared_ptr<MessengerCore>& core,
+                            const AsyncConnection::Destination& destination, LogLevel level) {
+  if (const Error error = check_running(*core)) {
+    return AsyncConnection::make_closed(core, destination, error);
+  }
+  if (destination.loopback) {
+    return loopback_of(core);
+  }
+  const AddressList targets = addresses_to_dial(destination.addresses);
+  if (core->addresses.contains_any(targets)) {
+    // A dial from before the address was known may hold messages, whose order must be kept.
+    const AsyncConnection::Ref earlier = core->connections.find(targets);
+    return earlier && earlier->made_here() ? earlier : loopback_of(core);
+  }
+  const EntityType type = destination.type;
+  const ConnectOptions& options = destination.options;
+  const Result<AsyncConnection::Ref> found = connection_at(core, type, targets, options);
   if (const Error error = found ? check_type(**found, type) : found.error()) {
-    ConnectionRef closed = AsyncConnection::make_closed(core, type, addresses, error);
-    closed->log(core->stopping ? LogLevel::debug : LogLevel::warning, error.message());
+    ConnectionRef closed = AsyncConnection::make_closed(core, {type, targets, options}, error);
+    closed->log(core->stopping ? LogLevel::debug : level, error.message());
     return closed;
   }
   if (options.deadline) {
     (*found)->set_dial_deadline(*options.deadline);
   }
   return *found;
+}
+
+}  // namespace
+
+ConnectionRef find_or_dial(const std::shared_ptr<MessengerCore>& core, EntityType type,
+                           const AddressList& addresses, const ConnectOptions& options) {
+  return connection_to(core, {type, addresses, options}, LogLevel::warning);
+}
+
+ConnectionRef find_or_make_loopback(const std::shared_ptr<MessengerCore>& core) {
+  return connection_to(core, {.type = core->name.type, .loopback = true}, LogLevel::warning);
+}
+
+ConnectionRef AsyncConnection::dial_again() {
+  if (state() != ConnectionState::closed) {
+    return shared_from_this();
+  }
+  if (destination_) {
+    return connection_to(core_, *destination_, LogLevel::debug);
+  }
+  // It is routine that a peer which dialled us cannot be dialled, so that is no cause for a
+  // warning.
+  const ConnectionInfo peer = info();
+  return connection_to(core_, {peer.peer_name.type, peer.peer_addresses}, LogLevel::debug);
 }
 
 }  // namespace msgr

@@ -21,7 +21,7 @@ namespace msgr {
 class EnvelopeCache {
  public:
   /// Together with malloc's 8-byte header, this is a multiple of 16.
-  static constexpr size_t kBlockBytes = 392;
+  static constexpr size_t kBlockBytes = 408;
 
   static void* take() {
     FreeBlocks& cache = free_;

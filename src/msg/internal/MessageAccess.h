@@ -4,6 +4,9 @@
 
 namespace msgr {
 
+/// A larger section gets memory of its own, so that keeping one section does not keep another.
+inline constexpr size_t kInlineSectionBytes = 4096;
+
 /// What a received message is charged to. refund() runs on whichever thread frees the message.
 class ReceiveAccount {
  public:

@@ -53,6 +53,18 @@ class MessageQueue {
   Message& front() { return MessageAccess::message_of(items_.front()); }
   Message& back() { return MessageAccess::message_of(items_.back()); }
   MessagePtr pop_front() { return MessagePtr(&MessageAccess::message_of(unlink_front())); }
+  /// Removes the message that follows `previous`.
+  MessagePtr pop_after(Message& previous) {
+    Message* message = after(previous);
+    items_.erase_after(items_.iterator_to(notes(previous)));
+    return MessagePtr(message);
+  }
+  /// For walking a queue that holds no task. Both give null at its end.
+  Message* first() { return empty() ? nullptr : &front(); }
+  static Message* after(Message& message) {
+    detail::Bookkeeping* next = notes(message).next;
+    return next != nullptr ? &MessageAccess::message_of(*next) : nullptr;
+  }
   Task pop_task() {
     const std::unique_ptr<QueuedTask> item(&static_cast<QueuedTask&>(unlink_front()));
     return std::move(item->task);

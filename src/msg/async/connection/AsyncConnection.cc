@@ -32,14 +32,11 @@ ConnectionInfo as_loopback(ConnectionInfo info, MessengerCore& core) {
   info.peer_name = core.name;
   info.features = core.policies.get(core.name.type).policy.features_supported;
   info.stack = "loopback";
+  info.calls = core.answers_calls;
   return info;
 }
 
 }  // namespace
-
-void Connection::put_inline(const RemoteKey& key, uint64_t offset, Bytes bytes, Completion done) {
-  put(key, offset, Buffer::copy_of(bytes), std::move(done));
-}
 
 AsyncConnection::AsyncConnection(std::shared_ptr<MessengerCore> core, WorkerSlot& slot,
                                  ConnectionInfo info)
@@ -73,7 +70,7 @@ Result<AsyncConnection::Ref> AsyncConnection::dial(const std::shared_ptr<Messeng
                                                    const PeerRules& rules,
                                                    const ConnectOptions& options) {
   const Ref made = make(core, core->next_slot(), known_only_by(type, addresses));
-  made->made_here_ = true;
+  made->destination_ = std::make_unique<Destination>(Destination{type, addresses, options});
   made->dialler_.set_options(options);
   if (options.deadline) {
     made->redial_.set_deadline(*options.deadline, made->status_.now());
@@ -105,15 +102,18 @@ Error AsyncConnection::accept(MessengerCore& core, const PeerRules& rules,
 AsyncConnection::Ref AsyncConnection::make_loopback(const std::shared_ptr<MessengerCore>& core) {
   const ConnectionInfo info = known_only_by(core->name.type, core->addresses.get());
   const Ref made = make(core, core->next_slot(), as_loopback(info, *core));
+  const Destination own{core->name.type, info.peer_addresses, {}, true};
+  made->destination_ = std::make_unique<Destination>(own);
   made->set_phase(Phase::loopback);
   const Result<Ref> listed = made->enlist({Policy::lossless_client(), nullptr}, {}, SIZE_MAX);
-  return listed ? made : make_closed(core, core->name.type, info.peer_addresses, listed.error());
+  return listed ? made : make_closed(core, own, listed.error());
 }
 
 AsyncConnection::Ref AsyncConnection::make_closed(const std::shared_ptr<MessengerCore>& core,
-                                                  EntityType type, AddressList addresses,
-                                                  const Error& reason) {
-  Ref made = make(core, core->slots.front(), known_only_by(type, std::move(addresses)));
+                                                  Destination destination, const Error& reason) {
+  Ref made =
+      make(core, core->slots.front(), known_only_by(destination.type, destination.addresses));
+  made->destination_ = std::make_unique<Destination>(std::move(destination));
   made->phase_ = Phase::closed;
   made->strand_.close();
   made->status_.set_closed(reason);
@@ -162,6 +162,8 @@ SendResult AsyncConnection::send_message(MessagePtr message, SendOptions options
   if (!status_.refusing_sends) {
     detail::Bookkeeping& noted = notes(*message);
     noted.on_outcome = std::move(options.on_outcome);
+    noted.tag = options.tag;
+    noted.expires_at = options.expires_at.value_or(TimePoint::max());
     noted.written = false;
     const SessionId received_in = std::exchange(noted.session, options.session);
     if (strand_.may_run_inline() && may_enqueue(*message)) {
@@ -191,6 +193,21 @@ Error AsyncConnection::reason_to_refuse(const Message* message) const {
   }
   return {Errc::too_large, fmt::format("a message of {} bytes is over ms_max_message_bytes ({})",
                                        message->size(), core_->settings.max_message_bytes)};
+}
+
+void AsyncConnection::withdraw(uint64_t tag) {
+  if (tag == 0 || core_->fork_guard->in_child()) {
+    return;
+  }
+  if (!strand_.may_run_inline()) {
+    submit([this, tag] {
+      sender_.withdraw(tag);
+      sender_.report_dropped();
+    });
+  } else if (sender_.withdraw(tag)) {
+    // At once, or the end of this turn would write them. But no callback runs under our caller.
+    submit([this] { sender_.report_dropped(); });
+  }
 }
 
 void AsyncConnection::send_keepalive() {
@@ -486,7 +503,9 @@ void AsyncConnection::on_submitted(MessagePtr message) {
 }
 
 [[gnu::always_inline]] inline void AsyncConnection::enqueue(MessagePtr&& message) {
-  sender_.push(std::move(message));
+  if (sender_.push(std::move(message))) {
+    strand_.set_alarm(sender_.next_expiry());
+  }
   if (ready_link_.is_open()) {
     ready_link_.flush_soon();
   } else if (phase_ == Phase::standby || phase_ == Phase::loopback) {
@@ -494,8 +513,16 @@ void AsyncConnection::on_submitted(MessagePtr message) {
   }
 }
 
-void AsyncConnection::on_messages_settled() {
-  room_.watch.on_progress();
+void AsyncConnection::on_alarm() {
+  sender_.drop_expired(status_.now());
+  strand_.set_alarm(sender_.next_expiry());
+  sender_.report_dropped();
+}
+
+void AsyncConnection::on_messages_settled(bool by_peer) {
+  if (by_peer) {
+    room_.watch.on_progress();
+  }
   if (room_.account.awaits_room()) {
     wake();
   }
@@ -509,13 +536,17 @@ void AsyncConnection::pump_loopback() {
     status_.last_keepalive_ack = now;
   }
   int left = kLoopbackMessagesPerTurn;
-  for (; left > 0 && sender_.has_unsent() && !status_.marked_down && receiver_.ready_for_local();
-       --left) {
+  for (; left > 0; --left) {
+    sender_.drop_expired(now);  // Each time, since a handler may have sent more.
+    if (!sender_.has_unsent() || status_.marked_down || !receiver_.ready_for_local()) {
+      break;
+    }
     receiver_.deliver_local(sender_.take_local(), now);
   }
   receiver_.flush();
+  sender_.report_dropped();
   if (left < kLoopbackMessagesPerTurn) {
-    on_messages_settled();
+    on_messages_settled(true);
   }
   if (left == 0) {
     wake();
@@ -558,6 +589,7 @@ void AsyncConnection::on_peer_restarted(bool discard_queue) {
     closer_.on_messages_lost(
         {Errc::peer_restarted, "the peer restarted before it had acknowledged everything"});
   }
+  notifier_.tell_peer_restarted();
 }
 
 void AsyncConnection::on_link_ready(LinkPtr&& link, const ConnectionInfo& peer,
@@ -681,6 +713,9 @@ void AsyncConnection::drop_link(const Error& reason) {
     redial_.on_useful_socket();
   }
   ready_link_.close(reason);
+  if (phase_ != Phase::closed) {
+    strand_.set_alarm(sender_.next_expiry());  // What the socket had taken can expire again.
+  }
 }
 
 // Closing.
@@ -725,6 +760,7 @@ void AsyncConnection::finish_closing(const Error& reason) {
   end_wait_for_socket(reason);
   strand_.close();
   room_.close();
+  notifier_.tell_closed(last_error());
 
   // Our callers are still using the connection, and the last event drops the table's reference.
   strand_.worker().post([self = shared_from_this(), activity = std::move(activity_)] {});

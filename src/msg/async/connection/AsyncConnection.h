@@ -23,6 +23,14 @@ class AsyncConnection final : public Connection,
  public:
   using Ref = std::shared_ptr<AsyncConnection>;
 
+  /// What the application asked for, which dial_again() repeats.
+  struct Destination {
+    EntityType type = EntityType::any;
+    AddressList addresses{};
+    ConnectOptions options{};
+    bool loopback = false;
+  };
+
   /// Makes a connection that dials. If the table has one for `addresses` by now, returns that.
   static Result<Ref> dial(const std::shared_ptr<MessengerCore>& core, EntityType type,
                           const AddressList& addresses, const PeerRules& rules,
@@ -31,8 +39,8 @@ class AsyncConnection final : public Connection,
   static Error accept(MessengerCore& core, const PeerRules& rules, const IncomingDial& incoming,
                       bool by_address);
   static Ref make_loopback(const std::shared_ptr<MessengerCore>& core);
-  static Ref make_closed(const std::shared_ptr<MessengerCore>& core, EntityType type,
-                         AddressList addresses, const Error& reason);
+  static Ref make_closed(const std::shared_ptr<MessengerCore>& core, Destination destination,
+                         const Error& reason);
   /// On the dispatch thread.
   static void dispatch_queued(MessagePtr message);
 
@@ -40,15 +48,18 @@ class AsyncConnection final : public Connection,
   AsyncConnection(std::shared_ptr<MessengerCore> core, WorkerSlot& slot, ConnectionInfo info);
 
   SendResult send_message(MessagePtr message, SendOptions options) override;
+  void withdraw(uint64_t tag) override;
   void send_keepalive() override;
   TimePoint last_keepalive_ack() const override { return status_.last_keepalive_ack; }
   void mark_down(Task done) override;
   void close_after_flush(Completion done) override;
   void mark_disposable() override;
+  ConnectionRef dial_again() override;  // In async/Connect.cc, with the rest of connect_to().
   void pause_delivery() override { set_paused(true); }
   void resume_delivery() override { set_paused(false); }
   bool post(Task task) override;
   bool post_after(Duration delay, Task task) override;
+  TimePoint now() const override { return status_.now(); }
   void expose(Buffer memory, Access access, Callback<void(Result<Exposure>)> done) override;
   void put(const RemoteKey& key, uint64_t offset, BufferList source, Completion done) override {
     start_transfer({Access::write, key, offset, std::move(source), std::move(done)});
@@ -74,8 +85,8 @@ class AsyncConnection final : public Connection,
   void set_dial_deadline(Duration deadline);
   /// Lookups by address or by session no longer find it.
   void hide() { core_->connections.hide(status_.id()); }
-  /// Whether dial() made it, and not a peer's dial.
-  bool made_here() const { return made_here_; }
+  /// Whether the application asked for it, and not a peer's dial.
+  bool made_here() const { return destination_ != nullptr; }
 
  private:
   /// `dialling` includes the pauses between dials. `adopting` lasts from the choice of a peer's
@@ -109,7 +120,9 @@ class AsyncConnection final : public Connection,
   void on_submitted(MessagePtr message) override;
   bool may_enqueue(const Message& message) const;
   void enqueue(MessagePtr&& message);
-  void on_messages_settled() override;
+  void on_alarm() override;
+  void on_messages_settled(bool by_peer) override;
+  void on_unsent(uint64_t tag) override { notifier_.tell_unsent(tag); }
   void pump_loopback();
   Result<RemoteAccess*> remote_access();
 
@@ -138,7 +151,7 @@ class AsyncConnection final : public Connection,
   void finish_closing(const Error& reason);
 
   const std::shared_ptr<MessengerCore> core_;
-  bool made_here_ = false;  // Set before other threads know of the connection.
+  std::unique_ptr<const Destination> destination_;  // Set before other threads know of us.
   std::atomic<bool> woken_ = false;
   Status status_;
   Strand strand_;

@@ -65,6 +65,27 @@ void Notifier::report_send_room() {
   queue(nothing, [](Dispatcher& to, const ConnectionRef& from) { to.ms_handle_send_room(from); });
 }
 
+void Notifier::tell_all(const auto& call) {
+  const ConnectionRef connection = status_.handle();
+  for (Dispatcher* dispatcher : core_.dispatchers) {
+    call(*dispatcher, connection);
+  }
+}
+
+void Notifier::tell_unsent(uint64_t tag) {
+  tell_all([tag](Dispatcher& to, const ConnectionRef& from) { to.ms_handle_unsent(from, tag); });
+}
+
+void Notifier::tell_peer_restarted() {
+  tell_all([](Dispatcher& to, const ConnectionRef& from) { to.ms_handle_fast_remote_reset(from); });
+}
+
+void Notifier::tell_closed(const Error& reason) {
+  tell_all([&reason](Dispatcher& to, const ConnectionRef& from) {
+    to.ms_handle_fast_close(from, reason);
+  });
+}
+
 void Notifier::dispatch_reset(const Error& reason) {
   call_each(
       [&reason](Dispatcher& to, const ConnectionRef& from) { to.ms_handle_reset(from, reason); });

@@ -7,7 +7,7 @@
 namespace msgr {
 
 /// Brings a connection's events and queued messages to the Dispatchers, on the dispatch thread.
-/// After mark_down() they hear nothing more.
+/// After mark_down() they hear nothing more, except from the three `tell` methods.
 class Notifier {
  public:
   Notifier(MessengerCore& core, Status& status) : core_(core), status_(status) {}
@@ -23,6 +23,12 @@ class Notifier {
   void report_peer_restart();
   void report_send_room();
 
+  // On the connection's worker. These call every dispatcher at once.
+
+  void tell_unsent(uint64_t tag);
+  void tell_peer_restarted();
+  void tell_closed(const Error& reason);
+
   // On the dispatch thread.
 
   void dispatch(MessagePtr message);
@@ -34,6 +40,7 @@ class Notifier {
   bool is_flooded() const;
   void queue(Inbox& behind, Call call);
   void call_each(const Call& call);
+  void tell_all(const auto& call);
 
   MessengerCore& core_;
   Status& status_;

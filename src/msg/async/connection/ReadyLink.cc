@@ -279,6 +279,7 @@ void ReadyLink::write_messages() {
   if (!link_->has_room()) {
     return;
   }
+  const bool dropped = sender_.may_expire() && drop_expired();
   if (session_.may_write() && sender_.has_unsent()) {
     traffic_.acked_seq = session_.last_received();
     sender_.fill(*link_, traffic_.acked_seq);
@@ -286,6 +287,25 @@ void ReadyLink::write_messages() {
     traffic_.acked_seq = session_.last_received();
     write(link_->writer(), protocol::Ack{traffic_.acked_seq});
   }
+  // Only now, or a callback could queue a message that has expired too.
+  if (dropped) {
+    sender_.report_dropped();
+  }
+}
+
+/// A timer would be too late if this turn has been long. The clock is read here in place of in
+/// on_written(), so that expiry costs a batch no further reading.
+bool ReadyLink::drop_expired() {
+  if (!session_.may_write() || !sender_.has_unsent()) {
+    return false;
+  }
+  const TimePoint now = status_.now();
+  const bool dropped = sender_.drop_expired(now);
+  if (sender_.has_unsent()) {
+    liveness_.on_activity(now);
+    traffic_.activity_noted = true;
+  }
+  return dropped;
 }
 
 void ReadyLink::write_signals() {
@@ -317,7 +337,9 @@ void ReadyLink::on_written(uint64_t offset, bool stalled) {
   }
   if (sender_.is_writing()) {
     status_.count(&Counters::copied_bytes, link_->take_copied_bytes());
-    liveness_.on_activity(status_.now());
+    if (!std::exchange(traffic_.activity_noted, false)) {
+      liveness_.on_activity(status_.now());
+    }
     room_.watch.on_progress();
     sender_.on_written(offset, session_.lossy());
   }

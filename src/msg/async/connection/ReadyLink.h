@@ -61,6 +61,7 @@ class ReadyLink final : private Link::Owner {
   void on_keepalive_ack(const protocol::Stamp& stamp);
   void write_signals();
   void write_messages();
+  bool drop_expired();
   void after_remote_step(const Error& error);
   void send_away(const Error& reason);
 
@@ -94,6 +95,7 @@ class ReadyLink final : private Link::Owner {
     bool probed = false;
     bool remote_first = false;  // Messages and carried transfers take turns.
     bool useful = false;
+    bool activity_noted = false;  // For the batch that is being written.
   } traffic_;
 };
 

@@ -7,9 +7,6 @@
 namespace msgr {
 namespace {
 
-/// A larger section gets memory of its own, so that keeping one section does not keep another.
-constexpr size_t kInlineSectionBytes = 4096;
-
 Counter stall_counter(Obstacle obstacle) {
   switch (obstacle) {
     case Obstacle::dispatch_queue:

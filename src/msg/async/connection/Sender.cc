@@ -74,32 +74,67 @@ MessagePtr Sender::take_local() {
 void Sender::discard(MessagePtr message) {
   MessageQueue one;
   one.push_back(std::move(message));
-  settle(std::move(one), Outcome::unknown);
+  settle_discarded(std::move(one));
 }
 
-/// `Outcome::unknown` becomes `not_sent` for a message that was never written.
-[[gnu::flatten]] bool Sender::settle(MessageQueue messages, Outcome outcome) {
+bool Sender::drop(MessageQueue messages) {
+  const bool any = !messages.empty();
+  dropped_.append(messages);
+  return any;
+}
+
+bool Sender::discard_with_dropped(MessageQueue messages) {
+  const bool any = drop(std::move(messages));
+  report_dropped();
+  return any;
+}
+
+/// For messages that have gone to the peer.
+[[gnu::flatten]] void Sender::settle(MessageQueue messages, Outcome outcome) {
   if (messages.empty()) {
-    return false;
+    return;
   }
   SendAccount::Charge freed;
   while (!messages.empty()) {
     MessagePtr message = messages.pop_front();
     freed += charge_of(*message);
     if (message.get() == timed_) {
-      end_timing(outcome == Outcome::sent || outcome == Outcome::acknowledged);
+      end_timing(true);
     }
     if (const auto report = std::move(notes(*message).on_outcome)) {
-      const bool unwritten = outcome == Outcome::unknown && !notes(*message).written;
       // The callback finds the message's room and buffers free.
       message.reset();
       account_.give_back(std::exchange(freed, {}));
-      report(unwritten ? Outcome::not_sent : outcome);
+      report(outcome);
     }
   }
   account_.give_back(freed);
-  owner_.on_messages_settled();
-  return true;
+  owner_.on_messages_settled(true);
+}
+
+void Sender::settle_discarded(MessageQueue messages) {
+  if (messages.empty()) {
+    return;
+  }
+  while (!messages.empty()) {
+    MessagePtr message = messages.pop_front();
+    if (message.get() == timed_) {
+      end_timing(false);
+    }
+    const SendAccount::Charge freed = charge_of(*message);
+    const auto report = std::move(notes(*message).on_outcome);
+    const bool written = notes(*message).written;
+    const uint64_t tag = notes(*message).tag;
+    message.reset();
+    account_.give_back(freed);
+    if (report) {
+      report(written ? Outcome::unknown : Outcome::not_sent);
+    }
+    if (tag != 0 && !written) {
+      owner_.on_unsent(tag);
+    }
+  }
+  owner_.on_messages_settled(false);
 }
 
 }  // namespace msgr

@@ -22,21 +22,35 @@ class Sender {
    public:
     virtual ~Owner() = default;
     /// Some messages have had their outcomes, and have given their room back.
-    virtual void on_messages_settled() = 0;
+    /// `by_peer` is false if they were discarded, which says nothing of the peer's progress.
+    virtual void on_messages_settled(bool by_peer) = 0;
+    /// A message with this tag has ended as not sent.
+    virtual void on_unsent(uint64_t tag) = 0;
   };
 
   Sender(Owner& owner, Status& status, SendAccount& account)
       : owner_(owner), status_(status), account_(account) {}
 
-  [[gnu::always_inline]] void push(MessagePtr&& message) {
+  /// Returns whether next_expiry() has come nearer.
+  [[gnu::always_inline]] bool push(MessagePtr&& message) {
     if (timed_ == nullptr && (status_.slot().send_sampler.due() || timed_since_ == TimePoint())) {
       start_timing(*message);
     }
-    queue_.push(std::move(message));
+    return queue_.push(std::move(message));
   }
   bool has_unsent() const { return queue_.has_unsent(); }
   bool is_writing() const { return queue_.is_writing(); }
   bool empty() const { return queue_.empty(); }
+
+  /// No message that waits expires before this.
+  TimePoint next_expiry() const { return queue_.next_expiry(); }
+  bool may_expire() const { return next_expiry() != TimePoint::max(); }
+  // These two call nobody. They set messages aside for report_dropped(), and return whether there
+  // was any.
+  bool drop_expired(TimePoint now) {
+    return now >= next_expiry() && drop(queue_.take_expired(now));
+  }
+  bool withdraw(uint64_t tag) { return drop(queue_.withdraw(tag)); }
 
   /// Encodes messages while the link has room. Each acknowledges up to `ack_seq`.
   void fill(Link& link, uint64_t ack_seq);
@@ -49,21 +63,26 @@ class Sender {
   }
   void on_ack(uint64_t seq) { settle(queue_.on_ack(seq), Outcome::acknowledged); }
   void discard(MessagePtr message);
-  /// Return whether there was any.
-  bool discard_tied() { return settle(queue_.take_tied(), Outcome::unknown); }
-  bool discard_all() { return settle(queue_.take_all(), Outcome::unknown); }
+  void report_dropped() { settle_discarded(std::move(dropped_)); }
+  /// Return whether there was any, apart from those that had expired or been withdrawn.
+  bool discard_tied() { return discard_with_dropped(queue_.take_tied()); }
+  bool discard_all() { return discard_with_dropped(queue_.take_all()); }
 
   void requeue() { queue_.requeue(); }
 
  private:
   void start_timing(const Message& message);
   void end_timing(bool arrived);
-  bool settle(MessageQueue messages, Outcome outcome);
+  bool drop(MessageQueue messages);
+  bool discard_with_dropped(MessageQueue messages);
+  void settle(MessageQueue messages, Outcome outcome);
+  void settle_discarded(MessageQueue messages);
 
   Owner& owner_;
   Status& status_;
   SendAccount& account_;
   protocol::OutgoingQueue queue_;
+  MessageQueue dropped_;
   const Message* timed_ = nullptr;  // One of the queue's at a time.
   TimePoint timed_since_;
 };

@@ -2,16 +2,9 @@
 
 #include <fmt/core.h>
 
-#include <array>
-
 #include "msg/os/Assert.h"
 
 namespace msgr {
-
-std::string_view to_string(ConnectionState state) {
-  constexpr std::array<std::string_view, 4> kNames = {"connecting", "ready", "standby", "closed"};
-  return kNames.at(static_cast<size_t>(state));
-}
 
 void Status::log(LogLevel level, std::string_view text) const {
   if (log_.enabled(level)) {

@@ -1,5 +1,7 @@
 #include "msg/async/connection/Strand.h"
 
+#include <algorithm>
+
 #include "msg/os/Assert.h"
 
 namespace msgr {
@@ -82,18 +84,29 @@ void Strand::run_at(TimePoint due, Task task) {
   set_timer();
 }
 
+void Strand::set_alarm(TimePoint due) {
+  alarm_ = std::max(due, TimePoint());  // Nearer to min(), a loop's arithmetic would overflow.
+  set_timer();
+}
+
 void Strand::set_timer() {
-  if (timed_tasks_.empty()) {
+  const TimePoint due =
+      timed_tasks_.empty() ? alarm_ : std::min(alarm_, timed_tasks_.begin()->first);
+  if (due == TimePoint::max() || departure_) {
     return;
   }
   if (!timer_) {
     timer_ = worker().make_timer([this] { run_due_tasks(); });
   }
-  timer_->set(timed_tasks_.begin()->first);
+  timer_->set(due);
 }
 
 void Strand::run_due_tasks() {
   const TimePoint now = worker().now();
+  if (alarm_ <= now) {
+    alarm_ = TimePoint::max();
+    owner_.on_alarm();
+  }
   while (!timed_tasks_.empty() && timed_tasks_.begin()->first <= now) {
     timed_tasks_.extract(timed_tasks_.begin()).mapped()();
   }

@@ -18,6 +18,8 @@ class Strand {
     virtual std::shared_ptr<void> keep_alive() = 0;
     /// A submitted message has come to its turn.
     virtual void on_submitted(MessagePtr message) = 0;
+    /// The time that was given to set_alarm() has come.
+    virtual void on_alarm() = 0;
   };
 
   Strand(Owner& owner, WorkerSlot& slot) : owner_(owner), reader_(&slot), slot_(&slot) {}
@@ -37,6 +39,9 @@ class Strand {
   WorkerSlot& slot() const { return *slot_; }
   Worker& worker() const { return *slot_->worker; }
   void run_at(TimePoint due, Task task);
+  /// Replaces any earlier setting; TimePoint::max() is never. It rings before the timed tasks that
+  /// are due with it.
+  void set_alarm(TimePoint due);
   /// Runs `on_arrival` on `slot`, before any other work. Only a submitted task may ask for another
   /// worker, and the move begins when that task has returned.
   void move_to(WorkerSlot& slot, Task on_arrival);
@@ -56,6 +61,7 @@ class Strand {
   MessageQueue taken_;
   Task departure_;  // Begins the move that the running task has asked for.
   std::multimap<TimePoint, Task> timed_tasks_;
+  TimePoint alarm_ = TimePoint::max();
   std::unique_ptr<Timer> timer_;
 };
 

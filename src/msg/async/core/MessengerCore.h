@@ -3,6 +3,7 @@
 #include <atomic>
 #include <list>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <vector>
 
@@ -78,6 +79,7 @@ struct MessengerCore {
   std::string stack_type;
   std::vector<WorkerSlot> slots;
   std::vector<Dispatcher*> dispatchers;
+  bool answers_calls = false;
   std::weak_ptr<Activity> activity;
 
   OwnAddresses addresses;
@@ -89,6 +91,10 @@ struct MessengerCore {
   Throttle ordinary_receive_budget{settings.receive_budget_bytes / 2, 0};
   Throttle huge_receive_budget{settings.receive_budget_bytes / 2, 0};
 
+  std::mutex loopback_mutex;
+  std::weak_ptr<AsyncConnection> loopback;
+
+  std::atomic<bool> started = false;
   std::atomic<bool> stopping = false;
   std::atomic<uint64_t> ticks = 0;
   std::atomic<size_t> handshakes = 0;

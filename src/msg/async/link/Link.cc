@@ -57,6 +57,7 @@ ConnectionInfo Link::info() const {
   info.peer_name.type = greeting_.peer_type;
   info.authenticated_name = greeting_.authenticated_name;
   info.secure = greeting_.mode == ConnectionMode::secure;
+  info.calls = agreed(protocol::kCalls);
   info.stack = std::move(socket.stack);
   info.stack_reason = std::move(socket.stack_reason);
   info.skipped_stacks = std::move(socket.skipped_stacks);
@@ -99,6 +100,7 @@ void Link::on_connected() {
                                  .peer_address = target_ ? target_->address : Address{socket.peer},
                                  .banner_features = kRevision1 | kHeartbeats | kGoodbye |
                                                     kRemoteAccess |
+                                                    (core_.answers_calls ? kCalls : 0) |
                                                     (core_.settings.crc_data ? 0 : kNoDataCrc) |
                                                     (socket.needs_checksums ? 0 : kNoCrc),
                                  .max_frame_bytes = core_.settings.max_handshake_frame_bytes};

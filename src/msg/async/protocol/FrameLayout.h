@@ -20,6 +20,7 @@ inline constexpr uint64_t kGoodbye = uint64_t{1} << 62U;
 inline constexpr uint64_t kNoDataCrc = uint64_t{1} << 61U;
 inline constexpr uint64_t kRemoteAccess = uint64_t{1} << 60U;
 inline constexpr uint64_t kNoCrc = uint64_t{1} << 59U;
+inline constexpr uint64_t kCalls = uint64_t{1} << 58U;
 
 /// Which checksums of a frame in crc mode the reader verifies, and so the writer must compute.
 enum class Checksums : uint8_t { all, all_but_data, none };

@@ -1,5 +1,6 @@
 msgr_test_program(msgr_connection_tests SOURCES
   CloserTest.cc
+  OutgoingQueueTest.cc
   ReadyLinkTest.cc
   RedialTest.cc
   StatusTest.cc

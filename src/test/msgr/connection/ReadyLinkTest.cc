@@ -124,8 +124,9 @@ class ReadyLinkTest : public testing::Test, public SessionOwner, public Sender::
     peer.link->flush_soon();
     worker->run();
   }
-  void send_message() {
+  void send_message(TimePoint expires_at = TimePoint::max()) {
     MessagePtr message = make_message(1);
+    notes(*message).expires_at = expires_at;
     MessageAccess::weigh(*message);
     ASSERT_FALSE(room.account.take(charge_of(*message)));
     sender.push(std::move(message));
@@ -137,7 +138,8 @@ class ReadyLinkTest : public testing::Test, public SessionOwner, public Sender::
     return useful;
   }
 
-  void on_messages_settled() override {}
+  void on_messages_settled(bool /*by_peer*/) override {}
+  void on_unsent(uint64_t /*tag*/) override {}
   void on_peer_type(EntityType /*type*/) override {}
   void on_peer_restarted(bool /*discard_queue*/) override {}
   void on_resumed(uint64_t /*seq*/) override {}
@@ -191,6 +193,14 @@ TEST_F(ReadyLinkTest, WhatWasNotAcknowledgedGoesAgainOnTheNextSocket) {
   connect();
   EXPECT_EQ(peer.messages, (Numbers{1, 2, 2}));
   EXPECT_FALSE(close()) << "nothing was acknowledged on this socket";
+}
+
+TEST_F(ReadyLinkTest, AnExpiredMessageIsNotBegunEvenIfNoTimerHasRun) {
+  send_message(status.now());
+  EXPECT_TRUE(sender.empty());
+  EXPECT_EQ(room.account.bytes(), 0U);
+  send_message(status.now() + Duration(1));
+  EXPECT_EQ(peer.messages, Numbers{1});
 }
 
 TEST_F(ReadyLinkTest, AKeepaliveIsEchoedButAHeartbeatIsNot) {

@@ -18,6 +18,7 @@ class StrandTest : public testing::Test, public Strand::Owner {
 
   std::shared_ptr<void> keep_alive() override { return life; }
   void on_submitted(MessagePtr /*message*/) override { note('m')(); }
+  void on_alarm() override { note('A')(); }
 
   /// Notes a letter and the worker that ran it.
   Task note(char letter) {
@@ -96,6 +97,20 @@ TEST_F(StrandTest, TimedTasksRunWhenDue) {
   EXPECT_EQ(ran, "a1 ");
   first->advance(1s);
   EXPECT_EQ(ran, "a1 b1 c1 ");
+}
+
+TEST_F(StrandTest, TheAlarmRingsOnceForItsLatestSettingAndFollowsAMove) {
+  strand.submit([this] {
+    strand.set_alarm(first->now() + 1s);
+    strand.set_alarm(first->now() + 2s);
+    strand.run_at(first->now() + 2s, note('t'));
+    strand.move_to(second_slot, [] {});
+  });
+  first->advance(5s);
+  second->advance(1s);
+  EXPECT_EQ(ran, "");
+  second->advance(5s);
+  EXPECT_EQ(ran, "A2 t2 ");
 }
 
 TEST_F(StrandTest, CloseRunsWhatWasSubmittedAndNothingElse) {

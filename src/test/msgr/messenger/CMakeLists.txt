@@ -8,8 +8,10 @@ msgr_test_program(msgr_messenger_tests STANDIN LIBRARIES msgr_test_fixture SOURC
   EndingTest.cc
   CornerTest.cc
   DispatchTest.cc
+  ExpiryTest.cc
   FlowTest.cc
   GuaranteeTest.cc
+  LayeringTest.cc
   LosslessTest.cc
   OneSidedTest.cc
   PeerPolicyTest.cc
