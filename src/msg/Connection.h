@@ -106,7 +106,8 @@ class MSGR_API Connection {
   virtual void mark_down(Task done = {}) = 0;
   /// Refuses further messages, and closes once the peer has those that were accepted: when it has
   /// acknowledged them or, on a lossy connection, has read them. `done` runs as for mark_down(),
-  /// with an error if the connection ended first. mark_down() cuts the wait short.
+  /// with an error if the connection ended first. mark_down() cuts the wait short. Messages that
+  /// expire or are withdrawn are not waited for, and cause no error.
   virtual void close_after_flush(Completion done = {}) = 0;
   /// Gives up reconnecting: the connection ends, with a reset callback, at its next fault or as
   /// soon as it is in standby.

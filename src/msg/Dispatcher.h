@@ -92,6 +92,9 @@ class MSGR_API Dispatcher {
   /// Asked once, by Messenger::start(). Return true if this dispatcher speaks msgr's protocol for
   /// calls, so that peers are told; see ConnectionInfo::calls. At most one in a chain may.
   virtual bool ms_answers_calls() const { return false; }
+  /// Asked once, by Messenger::start(), which logs each as a warning. They are for mistakes that
+  /// were made in setting up this dispatcher, when it had no log to write to.
+  virtual std::vector<std::string> ms_setup_warnings() const { return {}; }
 };
 
 }  // namespace msgr

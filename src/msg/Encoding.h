@@ -1,7 +1,9 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <bit>
+#include <chrono>
 #include <concepts>
 #include <cstring>
 #include <map>
@@ -10,7 +12,9 @@
 #include <type_traits>
 #include <vector>
 
+#include "msg/Address.h"
 #include "msg/Buffer.h"
+#include "msg/Entity.h"
 #include "msg/Error.h"
 
 namespace msgr {
@@ -21,8 +25,51 @@ static_assert(std::endian::native == std::endian::little, "msgr needs a little-e
 template <typename T>
 concept Scalar = std::is_arithmetic_v<T> || std::is_enum_v<T>;
 
-/// Writes values in Ceph's encoding. A string, buffer or container begins with a u32 length or
-/// count, and an optional with a bool. To encode a struct, give it `void encode(Encoder&) const`.
+namespace detail {
+
+// The types below are matched exactly, so that a class which derives from one of them, or converts
+// to one, keeps the encoding that it has chosen.
+template <typename T>
+inline constexpr bool kIsArray = false;
+template <typename T, size_t Size>
+inline constexpr bool kIsArray<std::array<T, Size>> = true;
+
+/// A set or a map, ordered or not.
+template <typename T>
+concept UniqueKeys = requires(T items, typename T::value_type item) {
+  typename T::key_type;
+  items.insert(std::move(item)).second;
+};
+
+template <typename T>
+struct ItemOf {
+  using type = typename T::key_type;
+  static const type& key(const type& item) { return item; }
+};
+template <typename T>
+  requires requires { typename T::mapped_type; }
+struct ItemOf<T> {
+  using type = std::pair<typename T::key_type, typename T::mapped_type>;
+  static const typename T::key_type& key(const type& item) { return item.first; }
+};
+
+/// Holds every duration that can be encoded, and overflows for none.
+template <typename Period = std::nano>
+using WideDuration = std::chrono::duration<long double, Period>;
+
+}  // namespace detail
+
+/// Writes values in Ceph's encoding. To encode a struct, give it `void encode(Encoder&) const`.
+///
+///     Scalar                         its bytes
+///     string, Buffer, BufferList     a u32 length, and the bytes
+///     vector, set, map               a u32 count, and the items; also for the unordered ones
+///     pair, std::array               the items
+///     optional                       a bool, and the value if there is one
+///     std::chrono::duration          i32 seconds, i32 nanoseconds; at most 68 years either way,
+///                                    and a longer one is written as that
+///     EntityName                     u8 type, i64 number
+///     Address, AddressList           as Ceph's entity_addr_t and entity_addrvec_t
 class MSGR_API Encoder {
  public:
   template <typename... Values>
@@ -65,17 +112,40 @@ class MSGR_API Encoder {
   void put_one(const BufferList& list);
   template <typename T>
   void put_one(const std::vector<T>& items) {
+    if constexpr (std::same_as<T, Address>) {
+      begin_address_list();
+    }
     put(checked_length(items.size()));
     for (const T& item : items) {
       put(item);
     }
   }
-  template <typename Key, typename Value>
-  void put_one(const std::map<Key, Value>& items) {
+  template <detail::UniqueKeys T>
+    requires(!requires(const T& value, Encoder& out) { value.encode(out); })
+  void put_one(const T& items) {
     put(checked_length(items.size()));
-    for (const auto& [key, value] : items) {
-      put(key, value);
+    for (const auto& item : items) {
+      put(item);
     }
+  }
+  template <typename T>
+    requires detail::kIsArray<T>
+  void put_one(const T& items) {
+    for (const auto& item : items) {
+      put(item);
+    }
+  }
+  template <std::integral Rep, typename Period>
+  void put_one(const std::chrono::duration<Rep, Period>& time) {
+    put_duration(time);
+  }
+  template <std::same_as<EntityName> T>
+  void put_one(const T& name) {
+    put(name.type, name.number);
+  }
+  template <std::same_as<Address> T>
+  void put_one(const T& address) {
+    put_address(address);
   }
   template <typename First, typename Second>
   void put_one(const std::pair<First, Second>& pair) {
@@ -93,6 +163,10 @@ class MSGR_API Encoder {
   void put_one(const T& value) {
     value.encode(*this);
   }
+
+  void put_duration(detail::WideDuration<> time);
+  void put_address(const Address& address);
+  void begin_address_list();
 
   std::string out_;
 };
@@ -159,6 +233,10 @@ class MSGR_API Decoder {
     --depth_;
   }
   uint32_t open_container();
+  /// Keys that were chosen to share a bucket would make a hash table take quadratic time.
+  void check_collisions(size_t collisions, size_t bytes_read);
+  /// Fails if it lies outside the range.
+  detail::WideDuration<> get_duration(detail::WideDuration<> least, detail::WideDuration<> most);
 
   template <Scalar T>
   void get_one(T& value) {
@@ -170,16 +248,45 @@ class MSGR_API Decoder {
   }
   void get_one(bool& value) { value = read<uint8_t>() != 0; }
   void get_one(std::string& text) { text = as_text(get_raw(read<uint32_t>())); }
-  void get_one(BufferList& list) { list = Buffer::copy_of(get_raw(read<uint32_t>())); }
+  void get_one(BufferList& list) { list = read<Buffer>(); }
+  void get_one(Buffer& buffer) { buffer = Buffer::copy_of(get_raw(read<uint32_t>())); }
+  void get_one(EntityName& name) { get(name.type, name.number); }
+  void get_one(Address& address);
+  void get_one(AddressList& addresses);
   template <typename T>
   void get_one(std::vector<T>& items) {
     items.clear();
     repeat([&] { items.push_back(read<T>()); });
   }
-  template <typename Key, typename Value>
-  void get_one(std::map<Key, Value>& items) {
+  template <detail::UniqueKeys T>
+    requires(!requires(T& value, Decoder& in) { value.decode(in); })
+  void get_one(T& items) {
     items.clear();
-    repeat([&] { items.insert(read<std::pair<Key, Value>>()); });
+    [[maybe_unused]] size_t collisions = 0;
+    [[maybe_unused]] const size_t before = remaining();
+    repeat([&] {
+      auto item = read<typename detail::ItemOf<T>::type>();
+      if constexpr (requires { items.bucket_size(0); }) {
+        if (!items.empty()) {
+          collisions += items.bucket_size(items.bucket(detail::ItemOf<T>::key(item)));
+          check_collisions(collisions, before - remaining());
+        }
+      }
+      items.insert(std::move(item));
+    });
+  }
+  template <typename T>
+    requires detail::kIsArray<T>
+  void get_one(T& items) {
+    for (auto& item : items) {
+      get(item);
+    }
+  }
+  template <std::integral Rep, typename Period>
+  void get_one(std::chrono::duration<Rep, Period>& time) {
+    using Wanted = std::chrono::duration<Rep, Period>;
+    const detail::WideDuration<Period> wide = get_duration(Wanted::min(), Wanted::max());
+    time = Wanted(static_cast<Rep>(wide.count()));
   }
   template <typename First, typename Second>
   void get_one(std::pair<First, Second>& pair) {

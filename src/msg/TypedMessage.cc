@@ -21,6 +21,17 @@ Error detail::check_decodable(const MessageHeader& header, const MessageHeader& 
   return {};
 }
 
+std::string_view detail::type_in_signature(std::string_view signature) {
+  // GCC ends it with "[with T = Name; ...]", and Clang with "[T = Name]".
+  constexpr std::string_view kBefore = "T = ";
+  const size_t start = signature.find(kBefore);
+  if (start == std::string_view::npos) {
+    return signature;
+  }
+  signature.remove_prefix(start + kBefore.size());
+  return signature.substr(0, std::min(signature.find(';'), signature.rfind(']')));
+}
+
 SendResult send_reply(const Message& request, MessagePtr&& reply, SendOptions options) {
   if (!request.connection()) {
     return {{Errc::invalid_argument, "only a message that was received can be replied to"},
@@ -38,6 +49,16 @@ void TypedDispatcher::ms_handle_undecodable(MessagePtr message, const Error& err
   if (message->connection()) {
     message->connection()->log(LogLevel::warning, error.message());
   }
+}
+
+void TypedDispatcher::add_route(uint16_t type, Route route) {
+  Route& place = routes_[type];
+  if (place.deliver) {
+    warnings_.push_back(fmt::format(
+        "message type {:#x} has two handlers: the one for {} replaces the earlier one for {}", type,
+        route.body_name, place.body_name));
+  }
+  place = std::move(route);
 }
 
 bool TypedDispatcher::ms_dispatch(MessagePtr& message) {

@@ -48,13 +48,24 @@ constexpr MessageHeader header_of() {
 MSGR_API Error check_decodable(const MessageHeader& header, const MessageHeader& known);
 MSGR_API Error undecodable(const MessageHeader& header, std::string_view reason);
 
+/// Finds the name of `T` in the signature of type_name<T>(), which works without RTTI.
+MSGR_API std::string_view type_in_signature(std::string_view signature);
+template <typename T>
+std::string_view type_name() {
+  return type_in_signature(__PRETTY_FUNCTION__);
+}
+
 }  // namespace detail
 
 template <MessageBody Body>
 MessagePtr make_message(const Body& body, BufferList data = {}) {
-  MessagePtr message = make_message(Body::kType);
+  Encoder out;
+  const Bytes front = out.put(body).bytes();
+  MessagePtr message = allocate_message(Body::kType, front.size());
   static_cast<MessageHeader&>(*message) = detail::header_of<Body>();
-  message->front = Encoder().put(body).to_buffer();
+  if (!front.empty()) {
+    std::memcpy(message->front.buffers()[0].data(), front.data(), front.size());
+  }
   message->data = std::move(data);
   return message;
 }
@@ -81,7 +92,8 @@ MSGR_API SendResult send_reply(const Message& request, MessagePtr&& reply,
 
 /// A Dispatcher that decodes messages and hands each to the handler for its type. Add the handlers
 /// before the messenger starts. A message whose type has no handler, or an empty one, goes to the
-/// next dispatcher.
+/// next dispatcher. A second handler for a type number replaces the first, with a warning in the
+/// messenger's log, unless the first was removed by adding an empty one.
 class MSGR_API TypedDispatcher : public Dispatcher {
  public:
   /// `handler(Body, MessagePtr)` runs on the dispatch thread.
@@ -103,12 +115,16 @@ class MSGR_API TypedDispatcher : public Dispatcher {
   bool ms_dispatch(MessagePtr& message) override;
   bool ms_can_fast_dispatch(const MessageHeader& header) const override;
   void ms_fast_dispatch(MessagePtr message) override;
+  std::vector<std::string> ms_setup_warnings() const override { return warnings_; }
 
  private:
   struct Route {
     Callback<void(MessagePtr)> deliver;
     bool fast = false;
+    std::string_view body_name;
   };
+
+  void add_route(uint16_t type, Route route);
 
   template <MessageBody Body, typename Handler>
   void add(Handler handler, bool fast) {
@@ -123,10 +139,11 @@ class MSGR_API TypedDispatcher : public Dispatcher {
         ms_handle_undecodable(std::move(message), body.error());
       }
     };
-    routes_[Body::kType] = {std::move(deliver), fast};
+    add_route(Body::kType, {std::move(deliver), fast, detail::type_name<Body>()});
   }
 
   std::map<uint16_t, Route> routes_;
+  std::vector<std::string> warnings_;
 };
 
 }  // namespace msgr

@@ -142,6 +142,11 @@ class AsyncMessenger final : public Messenger {
           "two dispatchers answer calls (ms_answers_calls()), and a messenger can have only one"};
     }
     core_->answers_calls = answering == 1;
+    for (const Dispatcher* dispatcher : core_->dispatchers) {
+      for (const std::string& warning : dispatcher->ms_setup_warnings()) {
+        core_->log.write(LogLevel::warning, warning);
+      }
+    }
     if (Error error = core_->stack->prepare()) {
       return error;
     }

@@ -4,6 +4,7 @@
 
 #include <new>
 
+#include "msg/async/connection/Loopback.h"
 #include "msg/async/memory/Reserve.h"
 #include "msg/auth/AuthRegistry.h"
 
@@ -11,8 +12,6 @@ namespace msgr {
 namespace {
 
 using protocol::Redial;
-
-constexpr int kLoopbackMessagesPerTurn = 256;
 
 Error closed_here() { return {Errc::closed, "the connection was closed by this end"}; }
 
@@ -25,14 +24,6 @@ ConnectionInfo known_only_by(EntityType type, AddressList addresses) {
   ConnectionInfo info;
   info.peer_name.type = type;
   info.peer_addresses = std::move(addresses);
-  return info;
-}
-
-ConnectionInfo as_loopback(ConnectionInfo info, MessengerCore& core) {
-  info.peer_name = core.name;
-  info.features = core.policies.get(core.name.type).policy.features_supported;
-  info.stack = "loopback";
-  info.calls = core.answers_calls;
   return info;
 }
 
@@ -270,8 +261,7 @@ void AsyncConnection::start_transfer(RemoteAccess::Transfer transfer) {
     transfer.done = [](const Error&) {};
   }
   submit_or_refuse([this, transfer = std::move(transfer)](const Error& refusal) mutable {
-    const Error error = refusal ? refusal : remote_access().error();
-    error ? transfer.done(error) : ready_link_.start_transfer(std::move(transfer));
+    refusal ? transfer.done(refusal) : one_sided_.start(std::move(transfer));
   });
 }
 
@@ -279,16 +269,14 @@ void AsyncConnection::expose(Buffer memory, Access access, Callback<void(Result<
   if (!done) {
     return;
   }
-  Completion attempt = [this, memory = std::move(memory), access,
-                        done = std::move(done)](const Error& refusal) mutable {
-    const Result<RemoteAccess*> remote = refusal ? refusal : remote_access();
-    remote ? (*remote)->expose(memory, access, std::move(done)) : done(remote.error());
-  };
-  submit_or_refuse([this, attempt = std::move(attempt)](const Error& refusal) mutable {
-    if (refusal || phase_ == Phase::ready || phase_ == Phase::loopback || phase_ == Phase::closed) {
-      attempt(refusal);
-    } else {
-      awaiting_socket_.push_back(std::move(attempt));
+  OneSidedCalls::Expose call{std::move(memory), access, std::move(done)};
+  submit_or_refuse([this, call = std::move(call)](const Error& refusal) mutable {
+    if (refusal) {
+      call.done(refusal);
+      return;
+    }
+    one_sided_.start(std::move(call));
+    if (one_sided_.awaits_socket()) {
       wake();
     }
   });
@@ -426,7 +414,7 @@ bool AsyncConnection::can_dial() const {
 bool AsyncConnection::has_work() const {
   // A refused message is work too, since only a socket opens the overdraft to it.
   return !sender_.empty() || room_.account.awaits_room() || status_.keepalive_wanted ||
-         redial_.dial_owed() || !awaiting_socket_.empty();
+         redial_.dial_owed() || one_sided_.awaits_socket();
 }
 
 void AsyncConnection::follow(Redial::Action action) {
@@ -492,7 +480,7 @@ void AsyncConnection::set_redial_timer() {
   redial_timer_->set(redial_.timer());
 }
 
-// Messages and transfers.
+// Messages.
 
 inline bool AsyncConnection::may_enqueue(const Message& message) const {
   return phase_ != Phase::closed && (message.session() == 0 || message.session() == session());
@@ -529,43 +517,14 @@ void AsyncConnection::on_messages_settled(bool by_peer) {
   check_flushed();
 }
 
-/// The loopback connection has no socket: what is sent goes straight to the receiver.
 void AsyncConnection::pump_loopback() {
-  const TimePoint now = status_.now();
-  if (status_.keepalive_wanted.exchange(false)) {
-    status_.last_keepalive_ack = now;
-  }
-  int left = kLoopbackMessagesPerTurn;
-  for (; left > 0; --left) {
-    sender_.drop_expired(now);  // Each time, since a handler may have sent more.
-    if (!sender_.has_unsent() || status_.marked_down || !receiver_.ready_for_local()) {
-      break;
-    }
-    receiver_.deliver_local(sender_.take_local(), now);
-  }
-  receiver_.flush();
-  sender_.report_dropped();
-  if (left < kLoopbackMessagesPerTurn) {
+  const LoopbackTurn turn = run_loopback(status_, sender_, receiver_);
+  if (turn.delivered) {
     on_messages_settled(true);
   }
-  if (left == 0) {
+  if (turn.cut_short) {
     wake();
   }
-}
-
-Result<RemoteAccess*> AsyncConnection::remote_access() {
-  if (state() == ConnectionState::closed) {
-    return status_.refusal();
-  }
-  if (phase_ == Phase::loopback) {
-    return RemoteAccess::not_supported();
-  }
-  if (phase_ != Phase::ready) {
-    return Error(
-        Errc::stale_key,
-        "the connection has no socket, so no key is valid on it; ask the peer for a new one");
-  }
-  return ready_link_.remote_access();
 }
 
 // Gaining a socket.
@@ -612,7 +571,7 @@ void AsyncConnection::on_link_ready(LinkPtr&& link, const ConnectionInfo& peer,
     wake();  // The overdraft is open to it now.
   }
   notifier_.report_ready(dialled);
-  end_wait_for_socket({});
+  one_sided_.end_wait({});
   check_flushed();
 }
 
@@ -650,14 +609,8 @@ void AsyncConnection::on_own_request(const IncomingDial& incoming) {
     set_rules({Policy::lossless_client(), nullptr});
     status_.set_info(as_loopback(info(), *core_));
     set_phase(Phase::loopback);
-    end_wait_for_socket({});
+    one_sided_.end_wait({});
     wake();
-  }
-}
-
-void AsyncConnection::end_wait_for_socket(const Error& error) {
-  for (const Completion& attempt : std::exchange(awaiting_socket_, {})) {
-    attempt(error);
   }
 }
 
@@ -714,7 +667,8 @@ void AsyncConnection::drop_link(const Error& reason) {
   }
   ready_link_.close(reason);
   if (phase_ != Phase::closed) {
-    strand_.set_alarm(sender_.next_expiry());  // What the socket had taken can expire again.
+    // What the socket had taken can expire again, and its failure may have cut a report short.
+    strand_.set_alarm(sender_.has_dropped() ? status_.now() : sender_.next_expiry());
   }
 }
 
@@ -757,7 +711,7 @@ void AsyncConnection::close(const Error& reason) {
 void AsyncConnection::finish_closing(const Error& reason) {
   drop_link(reason);
   sender_.discard_all();
-  end_wait_for_socket(reason);
+  one_sided_.end_wait(reason);
   strand_.close();
   room_.close();
   notifier_.tell_closed(last_error());

@@ -3,6 +3,7 @@
 #include "msg/async/connection/Acceptor.h"
 #include "msg/async/connection/Closer.h"
 #include "msg/async/connection/Dialler.h"
+#include "msg/async/connection/OneSidedCalls.h"
 #include "msg/async/connection/ReadyLink.h"
 #include "msg/async/connection/Strand.h"
 #include "msg/async/protocol/Redial.h"
@@ -116,7 +117,7 @@ class AsyncConnection final : public Connection,
   bool can_dial() const;
   bool has_work() const;
 
-  // Messages and transfers.
+  // Messages.
   void on_submitted(MessagePtr message) override;
   bool may_enqueue(const Message& message) const;
   void enqueue(MessagePtr&& message);
@@ -124,7 +125,6 @@ class AsyncConnection final : public Connection,
   void on_messages_settled(bool by_peer) override;
   void on_unsent(uint64_t tag) override { notifier_.tell_unsent(tag); }
   void pump_loopback();
-  Result<RemoteAccess*> remote_access();
 
   // Gaining a socket.
   void on_peer_type(EntityType type) override;
@@ -134,7 +134,6 @@ class AsyncConnection final : public Connection,
   void adopt(const IncomingDial& incoming, bool peer_restarted) override;
   void on_own_request(const IncomingDial& incoming) override;
   void on_race_won() override { redial_.owe_dial(); }
-  void end_wait_for_socket(const Error& error);
 
   // Losing it.
   void on_race_lost() override;
@@ -170,7 +169,7 @@ class AsyncConnection final : public Connection,
   ReadyLink ready_link_{*this, *core_, status_, session_, sender_, room_, receiver_};
   protocol::Redial redial_;
   std::unique_ptr<Timer> redial_timer_;
-  std::vector<Completion> awaiting_socket_;  // Calls of expose().
+  OneSidedCalls one_sided_{status_, ready_link_};
   Closer closer_;
 };
 

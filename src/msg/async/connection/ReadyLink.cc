@@ -90,6 +90,14 @@ void ReadyLink::send_away(const Error& reason) {
   Greeter::dismiss(std::move(link_), reason);
 }
 
+void ReadyLink::on_link_failed(const Error& reason, bool hopeless) {
+  // A socket that runs out of memory in send() does not say how much it has taken by then.
+  if (reason.code() == Errc::no_resources) {
+    sender_.on_written(UINT64_MAX, false);
+  }
+  owner_.on_link_lost(reason, hopeless);
+}
+
 void ReadyLink::resume() {
   look_for_room();
   link_->resume();

@@ -52,9 +52,7 @@ class ReadyLink final : private Link::Owner {
   void fill() override;
   void on_written(uint64_t offset, bool stalled) override;
   void on_better_path() override { owner_.on_better_path(); }
-  void on_link_failed(const Error& reason, bool hopeless) override {
-    owner_.on_link_lost(reason, hopeless);
-  }
+  void on_link_failed(const Error& reason, bool hopeless) override;
 
   void on_peer_frame();
   void on_keepalive(const protocol::Stamp& stamp);

@@ -51,6 +51,7 @@ class Sender {
     return now >= next_expiry() && drop(queue_.take_expired(now));
   }
   bool withdraw(uint64_t tag) { return drop(queue_.withdraw(tag)); }
+  bool has_dropped() const { return !dropped_.empty(); }
 
   /// Encodes messages while the link has room. Each acknowledges up to `ack_seq`.
   void fill(Link& link, uint64_t ack_seq);

@@ -137,15 +137,8 @@ struct Wait {
   static auto fields() { return std::tie(); }
 };
 
-void put_field(Encoder& out, const Address& address);
-void put_field(Encoder& out, const AddressList& addresses);
-void get_field(Decoder& in, Address& address);
+/// An end has at least one address, and not very many.
 void get_field(Decoder& in, AddressList& addresses);
-
-template <typename Field>
-void put_field(Encoder& out, const Field& field) {
-  out.put(field);
-}
 
 template <typename Field>
 void get_field(Decoder& in, Field& field) {
@@ -158,7 +151,7 @@ Error unexpected_frame(Tag tag);
 template <typename Frame>
 void write(FrameWriter& writer, Frame frame) {
   Encoder out;
-  std::apply([&](const auto&... fields) { (put_field(out, fields), ...); }, frame.fields());
+  std::apply([&](const auto&... fields) { out.put(fields...); }, frame.fields());
   writer.write_control(Frame::kTag, out.bytes());
 }
 

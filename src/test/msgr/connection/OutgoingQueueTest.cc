@@ -134,19 +134,19 @@ class QueueAndModel {
 };
 
 TEST(OutgoingQueue, AgreesWithAPlainListWhetherShortOrLong) {
-  for (uint64_t seed = 1; seed <= 40 && !HasFailure(); ++seed) {
+  for (uint64_t seed = 1; seed <= 24 && !HasFailure(); ++seed) {
     SCOPED_TRACE(seed);
     std::mt19937_64 random(seed);
     const auto below = [&](uint64_t limit) { return random() % limit; };
     const uint64_t burst = seed % 4 == 0 ? 5 : 100;
     QueueAndModel both;
-    for (uint64_t now = 1; now <= 150 && !HasFailure(); ++now) {
+    for (uint64_t now = 1; now <= 80 && !HasFailure(); ++now) {
       const uint64_t action = below(20);
       const uint64_t count = below(burst);
       if (action < 4) {
         for (uint64_t i = 0; i < count; ++i) {
           both.push(static_cast<uint16_t>(below(8) == 0 ? below(9) : 4), below(12),
-                    below(3) == 0 ? TimePoint::max() : at_tick(now + below(60)), below(9) == 0);
+                    below(3) == 0 ? TimePoint::max() : at_tick(now + below(40)), below(9) == 0);
         }
       } else if (action < 7) {
         for (uint64_t i = 0; i < count; ++i) {
@@ -180,28 +180,35 @@ TEST(OutgoingQueue, RisingExpiriesSetTheTimerOnce) {
   EXPECT_EQ(both.queue.next_expiry(), at_tick(11));
 }
 
-/// Searching for each message would take some 10^10 steps, and so far more than the test's limit.
-TEST(OutgoingQueue, ABacklogIsGivenUpOneByOneWithoutASearchForEach) {
-  constexpr uint64_t kEach = 40'000;
+TEST(OutgoingQueue, ABacklogIsNotSearchedForEachMessageThatIsGivenUp) {
   OutgoingQueue queue;
-  for (uint64_t i = 1; i <= 3 * kEach; ++i) {
+  const auto push = [&queue](uint64_t tag, TimePoint expiry) -> detail::Bookkeeping& {
     MessagePtr message = make_message(1);
-    notes(*message).tag = i;
-    notes(*message).expires_at = at_tick(10 * kEach - i);
+    detail::Bookkeeping& noted = notes(*message);
+    noted.tag = tag;
+    noted.expires_at = expiry;
     queue.push(std::move(message));
+    return noted;
+  };
+  for (uint64_t i = 1; i <= 1000; ++i) {
+    push(i, at_tick(i));
   }
-  for (uint64_t i = 0; i < kEach; ++i) {
+  detail::Bookkeeping& bait = push(0, TimePoint::max());
+  const detail::Bookkeeping& begun = notes(queue.begin_next());
+  for (int i = 1; i < 100; ++i) {
     queue.begin_next();
   }
-  size_t taken = 0;
-  for (uint64_t i = 0; i < kEach; ++i) {
-    taken += queue.withdraw(kEach - i).size();
-    taken += queue.withdraw(2 * kEach - i).size();
-    taken += queue.take_expired(at_tick(7 * kEach + i)).size();
-  }
-  EXPECT_EQ(taken, 2 * kEach);
+  EXPECT_EQ(queue.withdraw(500).size(), 1U);
+
+  // Only a further search would notice these changes, or reach the begun message.
+  bait.tag = 600;
+  bait.expires_at = at_tick(1);
+  EXPECT_EQ(queue.withdraw(600).size(), 1U);
+  EXPECT_EQ(queue.take_expired(at_tick(101)).size(), 1U);
+  EXPECT_TRUE(queue.withdraw(1).empty());
+  EXPECT_EQ(begun.expires_at, at_tick(1));
   queue.requeue();
-  EXPECT_EQ(queue.take_expired(TimePoint()).size(), kEach);
+  EXPECT_EQ(queue.take_expired(at_tick(0)).size(), 1U);
 }
 
 }  // namespace

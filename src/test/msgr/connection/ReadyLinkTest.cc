@@ -32,12 +32,17 @@ class PipeEnd final : public ConnectedSocket {
         other->on_data(copy);
       }
     });
+    if (std::exchange(fails_after_next_send, false)) {
+      throw std::bad_alloc();
+    }
   }
   void receive_into(BufferList /*destination*/) override { FAIL() << "no section is so large"; }
   void set_receiving(bool /*receiving*/) override {}
   void shutdown() override {}
   void close() override { own_ = nullptr; }
   SocketInfo info() const override { return {}; }
+
+  bool fails_after_next_send = false;
 
  private:
   Worker& worker_;
@@ -107,6 +112,7 @@ class ReadyLinkTest : public testing::Test, public SessionOwner, public Sender::
       peer.link = Link::start(activity, slot, std::make_unique<PipeEnd>(*worker, theirs, ours),
                               Link::Target{{}, EntityType::osd}, peer);
     });
+    our_end = &static_cast<PipeEnd&>(greeter.link->socket());
     worker->run([&] { ready.open(std::move(greeter.link), 1); });
   }
 
@@ -126,6 +132,7 @@ class ReadyLinkTest : public testing::Test, public SessionOwner, public Sender::
   }
   void send_message(TimePoint expires_at = TimePoint::max()) {
     MessagePtr message = make_message(1);
+    notes(*message).on_outcome = [this](Outcome outcome) { outcomes.push_back(outcome); };
     notes(*message).expires_at = expires_at;
     MessageAccess::weigh(*message);
     ASSERT_FALSE(room.account.take(charge_of(*message)));
@@ -158,6 +165,8 @@ class ReadyLinkTest : public testing::Test, public SessionOwner, public Sender::
   }
 
   int probes_answered = 0;
+  std::vector<Outcome> outcomes;
+  PipeEnd* our_end = nullptr;
   Error lost;
   SocketEvents* ours = nullptr;
   SocketEvents* theirs = nullptr;
@@ -201,6 +210,15 @@ TEST_F(ReadyLinkTest, AnExpiredMessageIsNotBegunEvenIfNoTimerHasRun) {
   EXPECT_EQ(room.account.bytes(), 0U);
   send_message(status.now() + Duration(1));
   EXPECT_EQ(peer.messages, Numbers{1});
+}
+
+TEST_F(ReadyLinkTest, WhatASocketTookBeforeItRanOutOfMemoryMayHaveArrived) {
+  our_end->fails_after_next_send = true;
+  send_message();
+  EXPECT_EQ(lost.code(), Errc::no_resources);
+  EXPECT_EQ(peer.messages, Numbers{1});
+  sender.discard_all();
+  EXPECT_EQ(outcomes, std::vector{Outcome::unknown});
 }
 
 TEST_F(ReadyLinkTest, AKeepaliveIsEchoedButAHeartbeatIsNot) {

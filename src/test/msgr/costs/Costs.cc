@@ -82,7 +82,12 @@ class Rally final : public Dispatcher {
   void send(Connection& connection) {
     MessagePtr message = make_message(1);
     message->data.append(payloads_[received_ % payloads_.size()]);
-    connection.send_message(std::move(message)).error.check();
+    SendOptions options;
+    if (traffic_.tagged) {
+      options.tag = received_ + 1;
+      options.expires_at = expiry_ += Duration(1);
+    }
+    connection.send_message(std::move(message), std::move(options)).error.check();
   }
 
   Totals totals() const { return {read_meter(), standin::counters()}; }
@@ -102,6 +107,7 @@ class Rally final : public Dispatcher {
   mutable std::atomic<uint64_t> arrived_ = 0;
   std::atomic<uint64_t> answered_ = 0;
   uint64_t received_ = 0;
+  TimePoint expiry_ = std::chrono::steady_clock::now() + std::chrono::hours(1);
   Totals first_;
   std::promise<Costs> result_;
 };

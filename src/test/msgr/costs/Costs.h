@@ -22,6 +22,8 @@ struct Traffic {
   /// Both ends have a throttle for their peer's type, which never fills.
   bool throttled = false;
   bool queued = false;
+  /// Each message has a tag and an expiry, as a call's request has.
+  bool tagged = false;
 };
 
 /// Bounces messages between two messengers, 64 at a time, over the verbs stand-in. They share one

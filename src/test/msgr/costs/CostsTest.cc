@@ -28,6 +28,10 @@ TEST(Costs, ASmallMessageTakesNoAllocationNoLockAndAShareOfADoorbell) {
   expect_cheap(count_costs({.lossy = false}));
 }
 
+TEST(Costs, ATagAndAnExpiryAddNoAllocation) {
+  expect_cheap(count_costs({.messages = 12'800, .lossy = false, .tagged = true}));
+}
+
 TEST(Costs, MixedSmallSizesTakeAnAllocationOnlyWhereTheyOutgrowAnEnvelope) {
   expect_cheap(count_costs({.min_bytes = 0, .max_bytes = 256}), 0.6);
 }

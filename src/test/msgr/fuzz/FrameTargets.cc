@@ -1,4 +1,8 @@
-// The framing in both modes, and the payloads of control frames.
+// The framing in both modes, the payloads of control frames, and the other values of a Decoder.
+
+#include <set>
+#include <unordered_map>
+#include <unordered_set>
 
 #include "msg/async/protocol/ControlFrames.h"
 #include "msg/async/protocol/FrameReader.h"
@@ -166,7 +170,7 @@ Seeds secure_frame_seeds() {
 template <typename Frame>
 std::string payload_of(Frame frame) {
   Encoder out;
-  std::apply([&](const auto&... fields) { (put_field(out, fields), ...); }, frame.fields());
+  std::apply([&](const auto&... fields) { out.put(fields...); }, frame.fields());
   return std::string(as_text(out.bytes()));
 }
 
@@ -184,12 +188,32 @@ void check_payload(std::string_view payload) {
   }));
 }
 
+/// No real frame: it has the types that only applications decode.
+struct OtherValues {
+  static constexpr Tag kTag = Tag::wait;
+  std::set<std::string> set{};
+  // The order of several keys would not survive the round trip, so these two are only decoded.
+  struct Unordered {
+    void encode(Encoder& out) const {
+      out.put(std::set<uint16_t>{1, 2}, std::map<uint8_t, Buffer>{{1, {}}});
+    }
+    void decode(Decoder& in) { in.get(keys, values); }
+    std::unordered_set<uint16_t> keys;
+    std::unordered_map<uint8_t, Buffer> values;
+  } unordered{};
+  std::array<std::optional<EntityName>, 2> names{};
+  std::vector<AddressList> lists{};
+  std::chrono::nanoseconds time{};
+  std::chrono::duration<uint16_t, std::milli> short_time{};
+  auto fields() { return std::tie(set, unordered, names, lists, time, short_time); }
+};
+
 void fuzz_control_frames(std::string_view input) {
-  constexpr std::array kChecks = {check_payload<HelloFrame>,  check_payload<ClientIdent>,
-                                  check_payload<ServerIdent>, check_payload<Reconnect>,
-                                  check_payload<AuthRequest>, check_payload<AuthBadMethod>,
-                                  check_payload<AuthDone>,    check_payload<Goodbye>,
-                                  check_payload<Keepalive>,   check_payload<Reset>};
+  constexpr std::array kChecks = {
+      check_payload<HelloFrame>, check_payload<ClientIdent>, check_payload<ServerIdent>,
+      check_payload<Reconnect>,  check_payload<AuthRequest>, check_payload<AuthBadMethod>,
+      check_payload<AuthDone>,   check_payload<Goodbye>,     check_payload<OtherValues>,
+      check_payload<Keepalive>,  check_payload<Reset>};
   const uint8_t choice = take_byte(input);
   kChecks[choice % kChecks.size()](input);
 }
@@ -203,7 +227,8 @@ Seeds control_frame_seeds() {
                  payload_of(AuthRequest{1, {ConnectionMode::crc}, "blob"}),
                  payload_of(AuthBadMethod{1, -13, {1, 2}, {ConnectionMode::secure}}),
                  payload_of(AuthDone{}),
-                 payload_of(Goodbye{1, "too large"})};
+                 payload_of(Goodbye{1, "too large"}),
+                 payload_of(OtherValues{{"a", "b"}, {}, {EntityName{}}, {addresses, {}}})};
   for (size_t i = 0; i < seeds.size(); ++i) {
     seeds[i].insert(0, 1, static_cast<char>(i));
   }

@@ -65,6 +65,31 @@ void await_queued(const Node& node, uint64_t messages) {
   await([&] { return node->stats().dispatch_queue_messages >= messages; });
 }
 
+template <int Which>
+struct Clashing {
+  static constexpr uint16_t kType = 0x77;
+  void encode(Encoder& /*out*/) const {}
+  void decode(Decoder& /*in*/) {}
+};
+
+TEST(TypedDispatch, ASecondHandlerForANumberWinsWithAWarningUnlessTheFirstWasRemoved) {
+  const Recorder<int> ran;
+  TypedDispatcher handlers;
+  handlers.on<Clashing<1>>([ran](Clashing<1>, MessagePtr) { ran(1); });
+  handlers.on<Clashing<1>>(std::function<void(Clashing<1>, MessagePtr)>());
+  handlers.on<Clashing<2>>([ran](Clashing<2>, MessagePtr) { ran(2); });
+  handlers.on_fast<Clashing<3>>([ran](Clashing<3>, MessagePtr) { ran(3); });
+  Node node({.start = Start::manually});
+  node->add_dispatcher_head(handlers);
+  must(node->start());
+  send(node->loopback(), make_message(Clashing<1>{}));
+  EXPECT_EQ(ran.first(), 3);
+  EXPECT_TRUE(node.logged("type 0x77 has two handlers")) << node.log();
+  EXPECT_TRUE(node.logged("Clashing<3> replaces")) << node.log();
+  EXPECT_TRUE(node.logged("Clashing<2>\n")) << node.log();
+  EXPECT_FALSE(node.logged("Clashing<1>"));
+}
+
 TEST(Dispatch, QueuedCallbacksShareOneThreadAndFastOnesRunOnTheWorker) {
   Pair pair;
   send(pair.dialled, numbered(1, 0, kQueued));

@@ -32,7 +32,7 @@ TEST(WireAddress, AVectorOfBothFamiliesHasCephsLayoutAndEveryTruncationIsRejecte
       "0a001a85" +
       hex_zeros(19) + "01" + hex_zeros(4);
   Encoder out;
-  put_field(out, *parse_address_list(text));
+  out.put(*parse_address_list(text));
   EXPECT_EQ(as_text(out.bytes()), test::from_hex(hex));
   EXPECT_EQ(decoded_addresses(hex), text);
   for (size_t digits = 0; digits < hex.size(); digits += 2) {
