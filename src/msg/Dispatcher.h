@@ -57,6 +57,9 @@ class MSGR_API Dispatcher {
   /// from the new socket is dispatched.
   virtual void ms_handle_fast_connect(const ConnectionRef& /*connection*/) {}
   virtual void ms_handle_fast_accept(const ConnectionRef& /*connection*/) {}
+  /// Like ms_handle_send_room(), and just before it, for those that must not wait for the dispatch
+  /// thread.
+  virtual void ms_handle_fast_send_room(const ConnectionRef& /*connection*/) {}
   /// Called when a peer has dialled and authenticated, before it gets a connection or affects an
   /// existing one. Return an error to turn it away. If the code is `Errc::over_limit`, the peer
   /// dials again; any other code makes it end its session.

@@ -14,6 +14,9 @@ struct ChannelOptions {
   /// How many connections or sessions may end under a call before it fails. Dials that are repeated
   /// within one connection do not count.
   unsigned attempts = 3;
+  /// Calls fail with `Errc::refused` or `Errc::unreachable` while that is the result of the latest
+  /// dial. Otherwise they wait for the peer until their deadline.
+  bool fail_if_refused = false;
 };
 
 namespace detail {
@@ -57,11 +60,12 @@ class TypedReplyHandler final : public ReplyHandler {
 class MSGR_API Channel {
  public:
   /// Sends `request` and `data` to the peer's handler for `Request`. `done(Result<Reply<Body>>)`
-  /// runs exactly once, normally on the connection's worker, and must not block. If the call fails,
-  /// Error::ran() tells whether the handler may have run. `data` is not copied.
+  /// runs exactly once, and must not block. It runs on the connection's worker; or on the dispatch
+  /// thread if no connection can be had; or inside this call once the messenger has stopped. If the
+  /// call fails, Error::ran() tells whether the handler may have run. `data` is not copied.
   ///
-  /// Returns the CallId. If `done` is a completion token of <msg/Asio.h>, it returns what the token
-  /// makes, such as an awaitable.
+  /// Returns the CallId. If `done` is a completion token, of <msg/Future.h> or <msg/Asio.h>, it
+  /// returns what the token makes, such as an awaitable.
   template <ReplyBody Body, MessageBody Request, typename Done>
   auto call(const Request& request, BufferList data, const CallOptions& options,
             Done&& done) const {

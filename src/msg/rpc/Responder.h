@@ -13,6 +13,7 @@ struct ArrivedCall {
   Callee& callee;
   MessagePtr& request;
   TimePoint deadline;
+  bool repeated;
   bool tracked;
 };
 
@@ -28,6 +29,7 @@ class MSGR_API IncomingCall {
       : request_(std::move(call.request)),
         callee_(&call.callee),
         deadline_(call.deadline),
+        repeated_(call.repeated),
         tracked_(call.tracked) {}
   IncomingCall(IncomingCall&& other) noexcept { *this = std::move(other); }
   IncomingCall& operator=(IncomingCall&& other) noexcept;
@@ -44,6 +46,8 @@ class MSGR_API IncomingCall {
   BufferList& data() { return request_->data; }
   const ConnectionRef& connection() const { return request_->connection(); }
   uint16_t priority() const { return request_->priority; }
+  /// The call is idempotent, and an earlier attempt may have run, here or in our previous life.
+  bool repeated() const { return repeated_; }
   /// See Message::release_throttle(). Otherwise the request counts until this and its data are
   /// gone.
   void release_throttle() { request_->release_throttle(); }
@@ -64,11 +68,14 @@ class MSGR_API IncomingCall {
   void answer(const MessageHeader& header, Bytes body, BufferList&& data);
 
  private:
+  void track();
+  void send(MessagePtr&& answer);
   void abandon() noexcept;
 
   MessagePtr request_;
   detail::Callee* callee_ = nullptr;  // The request's connection keeps it alive.
   TimePoint deadline_;
+  bool repeated_ = false;
   bool tracked_ = false;  // A cancellation can find it.
 };
 

@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "msg/Dispatcher.h"
+#include "msg/Messenger.h"
 #include "msg/rpc/Channel.h"
 #include "msg/rpc/Responder.h"
 
@@ -12,9 +12,11 @@ namespace msgr {
 inline constexpr uint16_t kFirstRpcType = 0xffe0;
 
 struct RpcOptions {
-  /// The most bytes of requests that may wait in a channel for a connection or for send room.
-  /// Further calls fail with `Errc::queue_full`. A single request may be larger.
-  uint64_t max_waiting_bytes = 64 << 20;
+  /// The most bytes of requests that may wait in one channel for a connection or for send room;
+  /// further calls fail with `Errc::queue_full`. Likewise for the replies that wait for send room,
+  /// on all connections together; further ones become `Errc::over_limit`. A channel or a connection
+  /// may always keep one message.
+  uint64_t max_waiting_bytes = 256 << 20;
   /// The most calls from one connection that handlers may hold unanswered. The caller keeps further
   /// ones until there is room.
   size_t max_calls_per_connection = 16384;
@@ -42,7 +44,7 @@ using Method = Callback<Error(const MessageHeader& header, Bytes body, Argument&
 ///     Channel channel = rpc.channel(messenger->connect_to(EntityType::osd, address));
 ///
 /// Like any Dispatcher it must outlive the messenger, so declare it first. Add the handlers before
-/// the messenger starts. One Rpc may serve several messengers.
+/// the messenger starts. A messenger has at most one Rpc, and an Rpc may serve several.
 class MSGR_API Rpc final : public Dispatcher {
  public:
   explicit Rpc(const RpcOptions& options = {});
@@ -97,7 +99,8 @@ class MSGR_API Rpc final : public Dispatcher {
   bool ms_dispatch(MessagePtr& message) override;
   void ms_handle_fast_connect(const ConnectionRef& connection) override;
   void ms_handle_fast_accept(const ConnectionRef& connection) override;
-  void ms_handle_send_room(const ConnectionRef& connection) override;
+  void ms_handle_refused(const ConnectionRef& connection, const Error& reason) override;
+  void ms_handle_fast_send_room(const ConnectionRef& connection) override;
   void ms_handle_unsent(const ConnectionRef& connection, uint64_t tag) override;
   void ms_handle_fast_remote_reset(const ConnectionRef& connection) override;
   void ms_handle_fast_close(const ConnectionRef& connection, const Error& reason) override;

@@ -42,9 +42,9 @@ class MSGR_API StreamEnd {
 /// Ordered bytes of any length, in both directions, beside the connection's other traffic. It lasts
 /// at most as long as the connection's session.
 ///
-/// Any thread may call it. Each `done` runs exactly once, in the order of the calls for its
-/// direction, on the connection's worker, where it must not block. `done` may also be a completion
-/// token of <msg/Asio.h>; cancelling that aborts the stream.
+/// Any thread may call it. Each `done` runs exactly once, where that of Channel::call() would, and
+/// must not block. Reads complete in order, and so do writes. `done` may also be a completion
+/// token; cancelling that aborts the stream.
 class MSGR_API Stream {
  public:
   /// Only assignment and destruction are allowed on a Stream that is empty or has been moved from.
@@ -72,7 +72,7 @@ class MSGR_API Stream {
   }
 
   /// `done(Error)` runs once the peer's window has taken all of `data`; wait for it before you make
-  /// more. The bytes are not copied, so leave them unchanged.
+  /// more. The bytes are not copied, so leave them unchanged. After close(), it fails at once.
   template <typename Done>
   auto write(BufferList data, Done&& done) {
     return start<Error>(

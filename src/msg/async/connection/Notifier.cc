@@ -61,6 +61,7 @@ void Notifier::report_peer_restart() {
 /// It does not wait behind the connection's messages, since a handler that found the send queue
 /// full may have paused their delivery until it hears this.
 void Notifier::report_send_room() {
+  call_each([](Dispatcher& to, const ConnectionRef& from) { to.ms_handle_fast_send_room(from); });
   Inbox nothing;
   queue(nothing, [](Dispatcher& to, const ConnectionRef& from) { to.ms_handle_send_room(from); });
 }

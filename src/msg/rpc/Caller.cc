@@ -1,0 +1,550 @@
+#include "msg/rpc/Caller.h"
+
+#include <fmt/core.h>
+
+namespace msgr::detail {
+namespace {
+
+using Ran = Error::Ran;
+
+/// A busy peer gets one more call for each that it answers, and these few at each interval.
+constexpr size_t kProbesOfBusyPeer = 64;
+constexpr std::chrono::milliseconds kProbeInterval{20};
+
+/// Whether another connection would end in the same way.
+bool is_hopeless(Errc code) {
+  constexpr std::array kHopeless = {Errc::closed,         Errc::permission_denied, Errc::wrong_peer,
+                                    Errc::stack_mismatch, Errc::missing_features,  Errc::no_device,
+                                    Errc::not_supported,  Errc::invalid_argument};
+  return std::ranges::find(kHopeless, code) != kHopeless.end();
+}
+
+uint64_t tag_of(const PendingCall& call) { return wire::make_tid(wire::kRequestTag, call.id); }
+
+}  // namespace
+
+class Caller::Step {
+ public:
+  explicit Step(Caller& caller) : caller_(caller), calls_(caller.calls_), lock_(caller.mutex_) {}
+  Step(const Step&) = delete;
+  Step& operator=(const Step&) = delete;
+  ~Step() {
+    lock_.unlock();
+    for (Failed& failed : failed_) {
+      failed.data.clear();
+      std::exchange(failed.handler, nullptr)->on_failure(std::move(failed.error));
+    }
+  }
+
+  /// Unless `error` is sure that the handler ran, the call's own history says whether it may have.
+  void fail(PendingCall& call, const Error& error) {
+    const Ran ran = error.ran() == Ran::yes                  ? Ran::yes
+                    : call.may_have_run || call.sent_in != 0 ? Ran::maybe
+                                                             : Ran::no;
+    Error reported(error.code(), error.message(), ran);
+    caller_.tell_callee_of_end(call);
+    Failed& failed = failed_.emplace_back();
+    calls_.end_wait(call);
+    failed = {std::move(call.handler), std::move(call.data), std::move(reported)};
+    calls_.erase(call);
+  }
+
+ private:
+  struct Failed {
+    std::unique_ptr<ReplyHandler> handler;
+    BufferList data;  // Freeing it may call the application.
+    Error error;
+  };
+
+  Caller& caller_;
+  CallTable& calls_;
+  std::unique_lock<std::mutex> lock_;
+  std::vector<Failed> failed_;
+};
+
+std::shared_ptr<Caller> Caller::of(const ConnectionRef& connection,
+                                   const std::shared_ptr<RpcShared>& shared) {
+  auto& callers = part_of<Callers>(*connection);
+  const std::lock_guard lock(callers.mutex);
+  std::shared_ptr<Caller> caller = callers.shared.lock();
+  if (!caller) {
+    callers.shared = caller = std::make_shared<Caller>(connection, shared);
+  }
+  return caller;
+}
+
+// The application's calls.
+
+CallId Caller::start(const MessageHeader& header, Bytes body, BufferList&& data,
+                     const CallOptions& options, const ChannelOptions& defaults,
+                     std::unique_ptr<ReplyHandler>&& handler) {
+  std::unique_lock lock(mutex_);
+  const CallId id = next_id();
+  Error refusal;
+  if (const ConnectionRef closed = enlisted_ ? nullptr : enlist()) {
+    refusal = reason_to_refuse_tasks(*closed);
+  } else {
+    const TimePoint now = connection_->now();
+    PendingCall& call = calls_.add(id, time_after(now, options.timeout.value_or(defaults.timeout)));
+    call.header = header;
+    call.header.priority = options.priority;
+    call.handler = std::move(handler);
+    call.data = std::move(data);
+    call.idempotent = options.idempotent;
+    call.attempts_left = defaults.attempts;
+    call.fail_if_refused = defaults.fail_if_refused;
+    if (call.fail_if_refused) {
+      watch_for_refusal();
+    }
+    try {
+      call.body = as_text(body);
+      refusal = send_or_wait(call, now);
+    } catch (const std::bad_alloc&) {
+      calls_.end_wait(call);
+      refusal = {Errc::no_resources, "out of memory"};
+    }
+    if (!refusal) {
+      if (!alarm_.rings_by(call.deadline)) {
+        set_alarm(call.deadline);
+      }
+      return id;
+    }
+    handler = std::move(call.handler);
+    data = std::move(call.data);
+    calls_.erase(call);
+  }
+  const ConnectionRef connection = connection_;
+  lock.unlock();
+  run_on(*connection, [handler = std::move(handler), refusal] {
+    handler->on_failure({refusal.code(), refusal.message(), Ran::no});
+  });
+  return id;
+}
+
+void Caller::cancel(CallId id) {
+  const std::lock_guard lock(mutex_);
+  if (PendingCall* call = calls_.find(id); call != nullptr && call->ending == Errc::ok) {
+    give_up(*call, Errc::cancelled);
+  }
+}
+
+ConnectionRef Caller::connection() {
+  const std::lock_guard lock(mutex_);
+  return connection_;
+}
+
+ConnectionRef Caller::live_connection() {
+  const std::lock_guard lock(mutex_);
+  const ConnectionRef closed = enlisted_ ? nullptr : enlist();
+  return closed ? closed : connection_->dial_again();
+}
+
+CallId Caller::next_id() {
+  if (next_id_ % RpcShared::kIdsInBlock == 0) {
+    next_id_ = shared_->take_id_block();
+  }
+  return next_id_++;
+}
+
+/// Returns null, or else the connection that could not be used.
+ConnectionRef Caller::enlist() {
+  ConnectionRef next = connection_->dial_again();
+  auto& callers = part_of<Callers>(*next);
+  // A task that is accepted runs before the connection reports its end.
+  if (!next->post([self = shared_from_this(), &callers] {
+        callers.enlisted.push_back(self);
+        self->resume();
+      })) {
+    return next;
+  }
+  connection_ = std::move(next);
+  enlisted_ = resume_posted_ = true;
+  const std::lock_guard lock(callers.mutex);
+  if (callers.shared.expired()) {
+    callers.shared = weak_from_this();
+  }
+  return nullptr;
+}
+
+// Sending.
+
+Error Caller::send(PendingCall& call, TimePoint now) {
+  const bool endless = call.deadline == TimePoint::max();
+  const wire::RequestHead head{
+      .sent_at = call.resets_clock ? 0 : static_cast<uint64_t>(now.time_since_epoch().count()),
+      .time_left =
+          static_cast<uint64_t>((endless ? Duration::max() : call.deadline - now).count()) &
+          INT64_MAX,
+      .repeated = call.may_have_run};
+  MessagePtr request =
+      wire::make_with_body(wire::kRequest, call.id, call.header, std::as_bytes(std::span(&head, 1)),
+                           as_bytes(call.body));
+  request->data.append(call.data);
+  SendOptions options{.session = session_, .tag = tag_of(call)};
+  if (!endless) {
+    options.expires_at = call.deadline;
+  }
+  SendResult sent = connection_->send_message(std::move(request), std::move(options));
+  if (sent) {
+    calls_.set_sent_in(call, session_);
+  }
+  return std::move(sent.error);
+}
+
+/// For a new call. Returns an error if it can do neither.
+Error Caller::send_or_wait(PendingCall& call, TimePoint now) {
+  const PendingCall* first = calls_.first_waiting();
+  const bool overtakes = first == nullptr || call.header.priority > first->header.priority;
+  if (session_ != 0 && overtakes && call.deadline > now &&
+      calls_.requests_out() < wire::kMostRequestsOut) {
+    Error error = send(call, now);
+    if (error.code() != Errc::queue_full && error.code() != Errc::closed) {
+      return error;
+    }
+    call.came_late = error.code() == Errc::closed;
+  }
+  const uint64_t limit = shared_->options.max_waiting_bytes;
+  if (!overtakes && calls_.waiting_bytes() + CallTable::bytes_of(call) > limit) {
+    return {Errc::queue_full,
+            fmt::format("earlier calls fill the channel's max_waiting_bytes ({}); {}", limit,
+                        reason_to_wait())};
+  }
+  call.came_late = call.came_late || connection_->state() == ConnectionState::closed;
+  calls_.wait(call);
+  if (first == nullptr) {
+    resume_soon();
+  }
+  return {};
+}
+
+void Caller::resume_soon() {
+  if (!std::exchange(resume_posted_, true)) {
+    connection_->post([self = shared_from_this()] { self->resume(); });
+  }
+}
+
+void Caller::resume() {
+  Step step(*this);
+  resume_posted_ = false;
+  give_up_if_refused();
+  send_waiting(step);
+}
+
+/// A restart may go unreported, so each handshake is asked anew whether the peer answers calls.
+void Caller::on_ready() {
+  Step step(*this);
+  session_ = 0;
+  send_waiting(step);
+}
+
+/// No request goes out before the handshake has shown that the peer would understand it.
+bool Caller::open_session(Step& step) {
+  if (restarts_pending_ != 0) {
+    return false;
+  }
+  if (connection_->state() != ConnectionState::ready) {
+    connection_->send_keepalive();  // With nothing to send, it might not dial.
+    set_alarm(connection_->now() + Alarm::kDialPoll);
+    return false;
+  }
+  if (!connection_->info().calls) {
+    while (PendingCall* call = calls_.first_waiting()) {
+      step.fail(*call, peer_lacks_calls());
+    }
+    return false;
+  }
+  session_ = connection_->session();
+  return true;
+}
+
+void Caller::send_waiting(Step& step) {
+  constexpr int kMostInOneTurn = 1024;
+  if (calls_.first_waiting() != nullptr && session_ == 0 && !open_session(step)) {
+    return;
+  }
+  const TimePoint now = connection_->now();
+  for (int left = kMostInOneTurn; PendingCall* call = calls_.first_waiting(); --left) {
+    if (left == 0) {
+      return resume_soon();
+    }
+    if (call->deadline <= now) {
+      call->ending = Errc::timed_out;
+      step.fail(*call, reason_to_give_up(*call));
+      continue;
+    }
+    if (allowance_ == 0U) {
+      return set_alarm(next_probe_);
+    }
+    if (calls_.requests_out() >= wire::kMostRequestsOut) {
+      return;
+    }
+    const Error error = send(*call, now);
+    if (error.code() == Errc::queue_full || error.code() == Errc::closed) {
+      return;  // The connection reports room, or its end.
+    }
+    calls_.end_wait(*call);
+    if (error) {
+      step.fail(*call, error);
+    } else if (allowance_) {
+      --*allowance_;
+    }
+  }
+  allowance_.reset();
+}
+
+// Answers.
+
+bool Caller::on_reply(Message& reply) {
+  std::unique_lock lock(mutex_);
+  PendingCall* call = calls_.find(wire::id_of(reply.tid));
+  if (call == nullptr) {
+    return false;
+  }
+  calls_.end_wait(*call);  // In case the peer answers what it was never asked.
+  const std::unique_ptr<ReplyHandler> handler = std::move(call->handler);
+  BufferList request_data = std::move(call->data);
+  calls_.erase(*call);
+  on_answered();
+  lock.unlock();
+  request_data = {};
+  handler->on_reply(wire::header_of_body(reply), wire::front_of(reply), std::move(reply.data));
+  return true;
+}
+
+void Caller::on_answered() {
+  ends_without_answer_ = 0;
+  if (calls_.first_waiting() != nullptr) {
+    if (allowance_) {
+      ++*allowance_;
+    }
+    resume_soon();
+  }
+}
+
+bool Caller::on_failure(CallId id, const wire::Failure& failure) {
+  using wire::Verdict;
+  Step step(*this);
+  PendingCall* call = calls_.find(id);
+  if (call == nullptr) {
+    return false;
+  }
+  const SessionId session = call->sent_in;
+  calls_.set_sent_in(*call, 0);
+  call->turned_away_in = failure.verdict == Verdict::busy ? session : 0;
+  if (failure.verdict == Verdict::ran || failure.verdict == Verdict::rejected) {
+    call->may_have_run = call->may_have_run || failure.verdict == Verdict::ran;
+    step.fail(*call, failure.error);
+    on_answered();
+  } else if (call->ending == Errc::ok) {
+    // If it has not expired by our clock, the peer's estimate of that clock is wrong.
+    call->resets_clock = failure.verdict == Verdict::expired;
+    calls_.wait(*call);
+    pause_sending(kProbeInterval, failure.error.message());
+  }
+  return true;
+}
+
+void Caller::pause_sending(Duration pause, std::string why) {
+  allowance_ = 0;
+  why_busy_ = std::move(why);
+  if (const TimePoint now = connection_->now(); next_probe_ <= now) {
+    next_probe_ = now + pause;
+  }
+  set_alarm(next_probe_);
+}
+
+/// The request has expired or was withdrawn, or its session has ended. Each has its own sequel.
+bool Caller::on_unsent(CallId id) {
+  const std::lock_guard lock(mutex_);
+  PendingCall* call = calls_.find(id);
+  if (call != nullptr) {
+    calls_.set_sent_in(*call, 0);
+    if (call->ending == Errc::ok) {
+      calls_.wait(*call);
+    }
+  }
+  return call != nullptr;
+}
+
+// Deadlines and cancellation.
+
+void Caller::set_alarm(TimePoint due) {
+  alarm_.set(*connection_, due,
+             [self = shared_from_this()](TimePoint time) { self->on_alarm(time); });
+}
+
+void Caller::on_alarm(TimePoint time) {
+  Step step(*this);
+  alarm_.on_ring(time);
+  if (calls_.empty()) {
+    return calls_.trim();
+  }
+  const TimePoint now = connection_->now();
+  if (allowance_ && next_probe_ <= now) {
+    *allowance_ += kProbesOfBusyPeer;
+    next_probe_ = now + kProbeInterval;
+  }
+  PendingCall* first = calls_.first_deadline();
+  for (; first != nullptr && first->deadline <= now; first = calls_.first_deadline()) {
+    give_up(*first, Errc::timed_out);
+  }
+  set_alarm(first != nullptr ? first->deadline : TimePoint::max());
+  give_up_if_refused();
+  if (connection_->state() == ConnectionState::standby) {
+    connection_->send_keepalive();
+  }
+  send_waiting(step);
+}
+
+/// The call completes only after the withdrawal, which tells whether its request has left. If the
+/// connection refuses the task, its end completes the call.
+void Caller::give_up(PendingCall& call, Errc why) {
+  call.ending = why;
+  calls_.end_wait(call);
+  CallTable::drop_deadline(call);
+  if (call.sent_in != 0) {
+    connection_->withdraw(tag_of(call));
+  }
+  connection_->post([self = shared_from_this(), id = call.id] { self->finish_giving_up(id); });
+}
+
+void Caller::finish_giving_up(CallId id) {
+  Step step(*this);
+  PendingCall* call = calls_.find(id);
+  if (call == nullptr) {
+    return;
+  }
+  step.fail(*call, reason_to_give_up(*call));
+  if (calls_.first_waiting() != nullptr) {
+    resume_soon();
+  }
+}
+
+/// Its handler may be at work, or later requests may be waiting for it.
+void Caller::tell_callee_of_end(const PendingCall& call) {
+  const SessionId session = call.sent_in != 0 ? call.sent_in : call.turned_away_in;
+  if (session == connection_->session() && connection_->state() != ConnectionState::closed) {
+    outbox_of(*connection_, shared_)
+        .send_notice(wire::make_cancel(call.id, call.header.priority), session);
+  }
+}
+
+void Caller::watch_for_refusal() {
+  some_fail_if_refused_ = true;
+  if (connection_->state() == ConnectionState::standby) {
+    faults_in_standby_ = connection_->stats().counters.faults;
+  } else if (!connection_->is_connected()) {
+    resume_soon();
+  }
+}
+
+void Caller::give_up_if_refused() {
+  if (!some_fail_if_refused_ || connection_->is_connected()) {
+    return;
+  }
+  const Errc code = connection_->last_error().code();
+  if ((code != Errc::refused && code != Errc::unreachable) ||
+      connection_->stats().counters.faults == faults_in_standby_) {
+    return;
+  }
+  some_fail_if_refused_ = false;
+  for (PendingCall* call : calls_.all()) {
+    if (call->fail_if_refused && call->ending == Errc::ok) {
+      give_up(*call, code);
+    }
+  }
+}
+
+Error Caller::reason_to_give_up(const PendingCall& call) const {
+  if (call.ending == Errc::cancelled) {
+    return {Errc::cancelled, "the call was cancelled"};
+  }
+  if (call.ending != Errc::timed_out) {
+    return {call.ending, connection_->last_error().message()};
+  }
+  return {Errc::timed_out,
+          fmt::format("the call of type {:#x} timed out {}", call.header.type,
+                      call.sent_in != 0 ? "with no reply" : "unsent; " + reason_to_wait())};
+}
+
+std::string Caller::reason_to_wait() const {
+  if (connection_->state() != ConnectionState::ready) {
+    const Error fault = connection_->last_error();
+    return "there is no connection: " + (fault ? fault.message() : "the peer has not answered");
+  }
+  if (calls_.requests_out() >= wire::kMostRequestsOut) {
+    return fmt::format("{} earlier calls are unanswered", calls_.requests_out());
+  }
+  return allowance_ ? why_busy_ : "the send queue has not drained in time";
+}
+
+// Losing the peer.
+
+/// The attempt has ended with `reason`. The call waits for the next, or fails.
+void Caller::try_again(Step& step, PendingCall& call, const Error& reason, bool hopeless) {
+  if (call.ending != Errc::ok) {
+    return step.fail(call, reason_to_give_up(call));
+  }
+  if (std::exchange(call.came_late, false) && call.sent_in == 0) {
+    return;
+  }
+  if (hopeless || call.attempts_left <= 1 || (call.sent_in != 0 && !call.idempotent)) {
+    return step.fail(call, reason);
+  }
+  --call.attempts_left;
+  call.may_have_run = call.may_have_run || call.sent_in != 0;
+  calls_.set_sent_in(call, 0);
+  calls_.wait(call);
+}
+
+void Caller::on_peer_restart() {
+  const std::lock_guard lock(mutex_);
+  session_ = 0;
+  allowance_.reset();
+  ++restarts_pending_;
+  // Later, when the requests that other threads have just sent are known to be unsent.
+  connection_->post([this, self = shared_from_this()] {
+    Step step(*this);
+    --restarts_pending_;
+    for (PendingCall* call : calls_.all()) {
+      if (call->sent_in != 0 && call->sent_in != connection_->session() &&
+          call->ending == Errc::ok) {
+        try_again(step, *call, {Errc::peer_restarted, "the peer restarted before it replied"},
+                  false);
+      }
+    }
+    send_waiting(step);
+  });
+}
+
+void Caller::on_close(const Error& reason) {
+  Step step(*this);
+  // A dial that ran out of time has been repeated for as long as its ConnectOptions allow.
+  const bool dial_timed_out = reason.code() == Errc::timed_out && connection_->info().stack.empty();
+  for (PendingCall* call : calls_.all()) {
+    try_again(step, *call, reason, dial_timed_out || is_hopeless(reason.code()));
+  }
+  enlisted_ = false;
+  session_ = 0;
+  restarts_pending_ = 0;
+  faults_in_standby_ = 0;
+  allowance_.reset();
+  alarm_.forget();
+  if (calls_.empty()) {
+    return calls_.trim();
+  }
+  if (enlist() == nullptr) {
+    // The requests themselves may be what ends the connections.
+    if (++ends_without_answer_ > 1) {
+      pause_sending(
+          std::min<Duration>(kProbeInterval * (ends_without_answer_ - 1), Alarm::kLongestSleep),
+          "the last connection ended: " + reason.message());
+    }
+    return set_alarm(calls_.first_deadline()->deadline);
+  }
+  for (PendingCall* call : calls_.all()) {
+    step.fail(*call, reason);
+  }
+}
+
+}  // namespace msgr::detail

@@ -1,0 +1,104 @@
+// The parts that need no connection.
+
+#include <gtest/gtest.h>
+
+#include <random>
+
+#include "msg/rpc/CallerClock.h"
+#include "msg/rpc/StreamWindow.h"
+
+namespace msgr::detail {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// The time left on arrival, of a request that had 2 s when it was sent.
+Duration left_of(CallerClock& clock, Duration sent_at, Duration received_at) {
+  const wire::RequestHead head{static_cast<uint64_t>(sent_at.count()), Duration(2s).count()};
+  return clock.deadline_of(head, TimePoint(received_at)) - TimePoint(received_at);
+}
+
+TEST(CallerClock, TakesOffTheDelayWhateverTheClocksSay) {
+  for (const Duration callers : {Duration(1s), Duration(24h * 1000)}) {
+    CallerClock clock;
+    EXPECT_EQ(left_of(clock, callers, 1h), 2s);
+    const Duration left = left_of(clock, callers + 1s, 1h + 2500ms);
+    EXPECT_GE(left, 500ms);
+    EXPECT_LT(left, 530ms);
+    EXPECT_EQ(left_of(clock, callers + 2s, 1h + 25s), 0s);
+    EXPECT_EQ(left_of(clock, callers + 26s, 1h + 26s), 2s);
+  }
+}
+
+TEST(CallerClock, DoesNotTakeDriftForDelay) {
+  CallerClock clock;
+  for (Duration now = 1h; now < 24h * 365; now += 7h) {
+    ASSERT_EQ(left_of(clock, now - now / 1000, now), 2s);
+  }
+}
+
+TEST(CallerClock, ACallerWhoseClockStoodStillCanResetIt) {
+  CallerClock clock;
+  EXPECT_EQ(left_of(clock, 1s, 1h), 2s);
+  EXPECT_EQ(left_of(clock, 2s, 2h), 0s);
+  EXPECT_EQ(left_of(clock, 0s, 2h), 2s);
+  EXPECT_EQ(left_of(clock, 3s, 2h + 1s), 2s);
+}
+
+TEST(RpcWire, AFailureIsShortenedBetweenCharactersAndANewCodeStaysAFailure) {
+  std::string reason = "x";
+  while (reason.size() < 10'000) {
+    reason += "é";
+  }
+  const MessagePtr message =
+      wire::make_failure(wire::kFailure, 1, 0, {.error = {static_cast<Errc>(9999), reason}});
+  const Error error = wire::read_failure(*message).error;
+  EXPECT_EQ(error.code(), Errc::application);
+  EXPECT_EQ(error.message(), reason.substr(0, 4095));
+}
+
+TEST(RpcWire, ARequestHasTheDocumentedBytes) {
+  const wire::RequestHead head{.sent_at = 1, .time_left = 2};
+  const MessagePtr message =
+      wire::make_with_body(wire::kRequest, 0x0102, {.type = 0xabcd, .version = 3},
+                           std::as_bytes(std::span(&head, 1)), as_bytes("hi"));
+  EXPECT_EQ(message->type, 0xffe0);
+  EXPECT_EQ(wire::kStreamAbort, 0xffe9);
+  EXPECT_EQ(message->tid, 0xabcd'0000'0000'0102U);
+  EXPECT_EQ(message->version, 3);
+  EXPECT_EQ(message->front.to_string(), std::string("\1\0\0\0\0\0\0\0\2\0\0\0\0\0\0\0hi", 18));
+}
+
+TEST(StreamWindow, NeverOverrunsOrDeadlocksAsItIsResizedAndGrantsOvertakeEachOther) {
+  std::mt19937 random(1);
+  const Buffer bytes = Buffer::allocate(20'000);
+  SendWindow writer;
+  ReceiveWindow reader(5000);
+  reader.open();
+  for (int round = 0; round < 2000; ++round) {
+    std::vector<wire::Grant> grants;
+    for (size_t changes = random() % 3 + 1; changes > 0; --changes) {
+      reader.resize(random() % 30'000);
+      if (const std::optional<wire::Grant> grant = reader.grant_due()) {
+        reader.on_granted(grants.emplace_back(*grant));
+      }
+    }
+    std::ranges::shuffle(grants, random);
+    for (const wire::Grant& grant : grants) {
+      writer.on_grant(grant);
+    }
+    while (const uint64_t size = writer.next_chunk(random() % bytes.size() + 1)) {
+      writer.on_sent(size);
+      ASSERT_TRUE(reader.push(bytes.slice(0, size)));
+    }
+    ASSERT_FALSE(reader.empty()) << "round " << round;
+    while (!reader.empty()) {
+      reader.pop();
+    }
+    reader.release();
+  }
+  EXPECT_FALSE(reader.push(Buffer::allocate(30'000)));
+}
+
+}  // namespace
+}  // namespace msgr::detail
