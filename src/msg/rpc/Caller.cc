@@ -7,10 +7,6 @@ namespace {
 
 using Ran = Error::Ran;
 
-/// A busy peer gets one more call for each that it answers, and these few at each interval.
-constexpr size_t kProbesOfBusyPeer = 64;
-constexpr std::chrono::milliseconds kProbeInterval{20};
-
 /// Whether another connection would end in the same way.
 bool is_hopeless(Errc code) {
   constexpr std::array kHopeless = {Errc::closed,         Errc::permission_denied, Errc::wrong_peer,
@@ -272,8 +268,8 @@ void Caller::send_waiting(Step& step) {
       step.fail(*call, reason_to_give_up(*call));
       continue;
     }
-    if (allowance_ == 0U) {
-      return set_alarm(next_probe_);
+    if (!pacer_.may_send(now)) {
+      return set_alarm(pacer_.next_probe());
     }
     if (calls_.requests_out() >= wire::kMostRequestsOut) {
       return;
@@ -285,11 +281,11 @@ void Caller::send_waiting(Step& step) {
     calls_.end_wait(*call);
     if (error) {
       step.fail(*call, error);
-    } else if (allowance_) {
-      --*allowance_;
+    } else {
+      pacer_.on_sent();
     }
   }
-  allowance_.reset();
+  pacer_.end();
 }
 
 // Answers.
@@ -312,11 +308,8 @@ bool Caller::on_reply(Message& reply) {
 }
 
 void Caller::on_answered() {
-  ends_without_answer_ = 0;
+  pacer_.on_answer();
   if (calls_.first_waiting() != nullptr) {
-    if (allowance_) {
-      ++*allowance_;
-    }
     resume_soon();
   }
 }
@@ -339,18 +332,10 @@ bool Caller::on_failure(CallId id, const wire::Failure& failure) {
     // If it has not expired by our clock, the peer's estimate of that clock is wrong.
     call->resets_clock = failure.verdict == Verdict::expired;
     calls_.wait(*call);
-    pause_sending(kProbeInterval, failure.error.message());
+    pacer_.on_turned_away(connection_->now(), failure.error.message());
+    set_alarm(pacer_.next_probe());
   }
   return true;
-}
-
-void Caller::pause_sending(Duration pause, std::string why) {
-  allowance_ = 0;
-  why_busy_ = std::move(why);
-  if (const TimePoint now = connection_->now(); next_probe_ <= now) {
-    next_probe_ = now + pause;
-  }
-  set_alarm(next_probe_);
 }
 
 /// The request has expired or was withdrawn, or its session has ended. Each has its own sequel.
@@ -380,10 +365,6 @@ void Caller::on_alarm(TimePoint time) {
     return calls_.trim();
   }
   const TimePoint now = connection_->now();
-  if (allowance_ && next_probe_ <= now) {
-    *allowance_ += kProbesOfBusyPeer;
-    next_probe_ = now + kProbeInterval;
-  }
   PendingCall* first = calls_.first_deadline();
   for (; first != nullptr && first->deadline <= now; first = calls_.first_deadline()) {
     give_up(*first, Errc::timed_out);
@@ -475,7 +456,7 @@ std::string Caller::reason_to_wait() const {
   if (calls_.requests_out() >= wire::kMostRequestsOut) {
     return fmt::format("{} earlier calls are unanswered", calls_.requests_out());
   }
-  return allowance_ ? why_busy_ : "the send queue has not drained in time";
+  return pacer_.reason() != nullptr ? *pacer_.reason() : "the send queue has not drained in time";
 }
 
 // Losing the peer.
@@ -500,7 +481,7 @@ void Caller::try_again(Step& step, PendingCall& call, const Error& reason, bool 
 void Caller::on_peer_restart() {
   const std::lock_guard lock(mutex_);
   session_ = 0;
-  allowance_.reset();
+  pacer_.end();
   ++restarts_pending_;
   // Later, when the requests that other threads have just sent are known to be unsent.
   connection_->post([this, self = shared_from_this()] {
@@ -528,18 +509,13 @@ void Caller::on_close(const Error& reason) {
   session_ = 0;
   restarts_pending_ = 0;
   faults_in_standby_ = 0;
-  allowance_.reset();
+  pacer_.end();
   alarm_.forget();
   if (calls_.empty()) {
     return calls_.trim();
   }
   if (enlist() == nullptr) {
-    // The requests themselves may be what ends the connections.
-    if (++ends_without_answer_ > 1) {
-      pause_sending(
-          std::min<Duration>(kProbeInterval * (ends_without_answer_ - 1), Alarm::kLongestSleep),
-          "the last connection ended: " + reason.message());
-    }
+    pacer_.on_connection_ended(connection_->now(), reason.message());
     return set_alarm(calls_.first_deadline()->deadline);
   }
   for (PendingCall* call : calls_.all()) {

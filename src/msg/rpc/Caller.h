@@ -5,6 +5,7 @@
 #include "msg/rpc/Alarm.h"
 #include "msg/rpc/CallTable.h"
 #include "msg/rpc/Outbox.h"
+#include "msg/rpc/Pacer.h"
 
 namespace msgr::detail {
 
@@ -65,7 +66,7 @@ class Caller : public std::enable_shared_from_this<Caller> {
   bool open_session(Step& step);
   void resume_soon();
   void on_answered();
-  void pause_sending(Duration pause, std::string why);
+
   void watch_for_refusal();
   void give_up_if_refused();
   void tell_callee_of_end(const PendingCall& call);
@@ -85,17 +86,14 @@ class Caller : public std::enable_shared_from_this<Caller> {
   bool enlisted_ = false;
   SessionId session_ = 0;          // In which the peer is known to answer calls; 0 until then.
   unsigned restarts_pending_ = 0;  // Nothing is sent until the calls that they end are in line.
-  unsigned ends_without_answer_ = 0;
+
   bool some_fail_if_refused_ = false;
   uint64_t faults_in_standby_ = 0;  // A refusal from before a standby says nothing of today.
   CallId next_id_ = 0;
   CallTable calls_;
   Alarm alarm_;
   bool resume_posted_ = false;
-  /// Set while the peer is busy: how many of the waiting calls may be sent, and why not more.
-  std::optional<size_t> allowance_;
-  std::string why_busy_;
-  TimePoint next_probe_;
+  Pacer pacer_;
 };
 
 }  // namespace msgr::detail

@@ -61,7 +61,7 @@ class MSGR_API IncomingCall {
   /// answered first. It may run while another thread answers. It replaces an earlier task.
   void on_cancel(Task task);
 
-  /// The caller gets the code and the message of `error`.
+  /// The caller gets the code of `error`, and up to 4 KiB of its message, made printable().
   void fail(const Error& error);
 
  protected:

@@ -70,13 +70,12 @@ const Value* find_in(const std::map<uint16_t, Value>& map, const MessageHeader& 
 
 }  // namespace
 
-/// The handlers are constant once a messenger has started.
+/// Constant once a messenger has started.
 struct Rpc::Methods {
   std::map<uint16_t, detail::Method<detail::ArrivedCall>> fast;
   std::map<uint16_t, detail::Method<detail::ArrivedCall>> queued;
   std::map<uint16_t, detail::StreamMethod> streams;
-  std::vector<std::string> warnings;  // There is no log until there is a connection.
-  std::atomic<bool> warned = false;
+  std::vector<std::string> warnings;
 
   void warn_of_second(std::string_view what, uint16_t type) {
     warnings.push_back(fmt::format(
@@ -110,6 +109,8 @@ Channel Rpc::channel(const ConnectionRef& connection, const ChannelOptions& opti
   }
   return {Caller::of(connection, shared_), options};
 }
+
+std::vector<std::string> Rpc::ms_setup_warnings() const { return methods_->warnings; }
 
 /// All but the requests for queued handlers, so that no answer waits behind a handler that blocks.
 bool Rpc::ms_can_fast_dispatch(const MessageHeader& header) const {
@@ -157,11 +158,6 @@ bool Rpc::ms_dispatch(MessagePtr& message) {
 }
 
 void Rpc::ms_handle_fast_connect(const ConnectionRef& connection) {
-  if (!methods_->warnings.empty() && !methods_->warned.exchange(true)) {
-    for (const std::string& warning : methods_->warnings) {
-      connection->log(LogLevel::warning, warning);
-    }
-  }
   resume_senders(*connection, &Caller::on_ready);
 }
 

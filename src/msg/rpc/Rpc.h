@@ -94,6 +94,7 @@ class MSGR_API Rpc final : public Dispatcher {
   void add(uint16_t type, detail::Method<Stream> method, const StreamOptions& options);
 
   bool ms_answers_calls() const override { return true; }
+  std::vector<std::string> ms_setup_warnings() const override;
   bool ms_can_fast_dispatch(const MessageHeader& header) const override;
   void ms_fast_dispatch(MessagePtr message) override;
   bool ms_dispatch(MessagePtr& message) override;

@@ -47,7 +47,7 @@ Failure read_failure(Message& message) {
              "the peer reported a failure that does not decode: " + in.error().message()}};
   }
   return {verdict,
-          {known_code(code), std::string(shortened(reason)),
+          {known_code(code), printable(shortened(reason)),
            message.type != kFailure  ? Error::Ran::maybe
            : verdict == Verdict::ran ? Error::Ran::yes
                                      : Error::Ran::no}};

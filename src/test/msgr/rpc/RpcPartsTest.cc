@@ -5,6 +5,7 @@
 #include <random>
 
 #include "msg/rpc/CallerClock.h"
+#include "msg/rpc/Pacer.h"
 #include "msg/rpc/StreamWindow.h"
 
 namespace msgr::detail {
@@ -45,6 +46,27 @@ TEST(CallerClock, ACallerWhoseClockStoodStillCanResetIt) {
   EXPECT_EQ(left_of(clock, 3s, 2h + 1s), 2s);
 }
 
+TEST(Pacer, LetsOneCallGoForEachAnswerAndAFewAtEachProbe) {
+  Pacer pacer;
+  const auto calls_that_go = [&](TimePoint now) {
+    int calls = 0;
+    for (; calls < 1000 && pacer.may_send(now); ++calls) {
+      pacer.on_sent();
+    }
+    return calls;
+  };
+  const TimePoint start(1h);
+  pacer.on_connection_ended(start, "reset");
+  EXPECT_EQ(calls_that_go(start), 1000) << "one reset brings no pause";
+  pacer.on_connection_ended(start, "reset");
+  EXPECT_EQ(calls_that_go(start), 0);
+  pacer.on_answer();
+  EXPECT_EQ(calls_that_go(start), 1);
+  EXPECT_EQ(calls_that_go(pacer.next_probe()), 64);
+  pacer.end();
+  EXPECT_EQ(calls_that_go(start), 1000);
+}
+
 TEST(RpcWire, AFailureIsShortenedBetweenCharactersAndANewCodeStaysAFailure) {
   std::string reason = "x";
   while (reason.size() < 10'000) {
@@ -57,8 +79,14 @@ TEST(RpcWire, AFailureIsShortenedBetweenCharactersAndANewCodeStaysAFailure) {
   EXPECT_EQ(error.message(), reason.substr(0, 4095));
 }
 
+TEST(RpcWire, APeersReasonStaysText) {
+  const MessagePtr message =
+      wire::make_failure(wire::kFailure, 1, 0, {.error = {Errc::io_error, "a\n\x1b[2J"}});
+  EXPECT_EQ(wire::read_failure(*message).error.message(), "a\\x0a\\x1b[2J");
+}
+
 TEST(RpcWire, ARequestHasTheDocumentedBytes) {
-  const wire::RequestHead head{.sent_at = 1, .time_left = 2};
+  const wire::RequestHead head{.sent_at = 1, .time_left = 2, .repeated = 1};
   const MessagePtr message =
       wire::make_with_body(wire::kRequest, 0x0102, {.type = 0xabcd, .version = 3},
                            std::as_bytes(std::span(&head, 1)), as_bytes("hi"));
@@ -66,7 +94,7 @@ TEST(RpcWire, ARequestHasTheDocumentedBytes) {
   EXPECT_EQ(wire::kStreamAbort, 0xffe9);
   EXPECT_EQ(message->tid, 0xabcd'0000'0000'0102U);
   EXPECT_EQ(message->version, 3);
-  EXPECT_EQ(message->front.to_string(), std::string("\1\0\0\0\0\0\0\0\2\0\0\0\0\0\0\0hi", 18));
+  EXPECT_EQ(message->front.to_string(), std::string("\1\0\0\0\0\0\0\0\2\0\0\0\0\0\0\200hi", 18));
 }
 
 TEST(StreamWindow, NeverOverrunsOrDeadlocksAsItIsResizedAndGrantsOvertakeEachOther) {
