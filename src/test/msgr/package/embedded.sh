@@ -13,12 +13,23 @@ git=(env -i PATH="$PATH" git -C origin -c user.name=test -c user.email=test@exam
 "${git[@]}" add .
 "${git[@]}" commit -q -m msgr
 
+# The variants must give the compiler the same words, so all name libnl's folder. The library is
+# compiled without precompiled headers when it is linted.
+cat >precompile.cmake <<END
+cmake_language(DEFER CALL target_precompile_headers msgr_objects PRIVATE
+  <algorithm> <chrono> <condition_variable> <deque> <functional> <map> <memory> <mutex> <optional>
+  <set> <span> <sstream> <thread> <unordered_map> <variant> <vector> <fmt/format.h>)
+END
+quickly=(-DCMAKE_UNITY_BUILD=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=16 -DCMAKE_PCH_WARN_INVALID=OFF
+  -DCMAKE_PROJECT_msgr_INCLUDE="$work/precompile.cmake"
+  -DCMAKE_CXX_STANDARD_INCLUDE_DIRECTORIES=/usr/include/libnl3)
+
 # embed ROUTE SHARED RDMA
 embed() {
   echo "== $1, shared $2, RDMA $3"
   cmake -S "$here/consumer" -B embedded -DROUTE="$1" -DBUILD_SHARED_LIBS="$2" -DWITH_RDMA="$3" \
     -DMSGR_URL="file://$work/origin" -DMSGR_INSTALL=ON -DCMAKE_CXX_COMPILER=clang++-19 \
-    -DCMAKE_UNITY_BUILD=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=16 -DCMAKE_EXPORT_COMPILE_COMMANDS=ON
+    "${quickly[@]}" -DCMAKE_EXPORT_COMPILE_COMMANDS=ON
   ! grep -e ' -W' embedded/compile_commands.json || fail "msgr brought along its warning flags"
   cmake --build embedded
   embedded/consumer "$3"
