@@ -43,6 +43,8 @@ function(msgr_test_program name)
   endif()
 endfunction()
 
+include(LongRun.cmake)
+
 # msgr_test(NAME LABEL label [STACK ms_type] [OPTIONS "name=value ..."] COMMAND program arg...)
 #
 # Registers one run. STACK and OPTIONS reach it through support/Environment.h. The label says
@@ -52,6 +54,7 @@ endfunction()
 #   rdma     on a real RDMA device, or else in the guest
 #   hosts    here; it starts guests of its own
 #   siw      likewise, and their device is siw
+# LongRun.cmake may keep the run, or some of its cases, for MSGR_TEST_LONG=1.
 function(msgr_test name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "LABEL;STACK;OPTIONS" "COMMAND")
   # Two ends in one process stand for two hosts there.
@@ -59,9 +62,20 @@ function(msgr_test name)
     string(PREPEND arg_OPTIONS "ms_async_auto_stacks=rdma,posix ")
   endif()
   if(WITH_RDMA OR arg_LABEL STREQUAL "native")
+    if(long_cases_of_${name})
+      list(JOIN long_cases_of_${name} : cases)
+      list(POP_FRONT arg_COMMAND program)
+      if(program MATCHES "^(msgr|test)_")  # A target, which a later folder may define.
+        set(program $<TARGET_FILE:${program}>)
+      endif()
+      list(PREPEND arg_COMMAND ${without_long_cases} ${cases} ${program})
+    endif()
+    if(name MATCHES "${long_tests}")
+      list(APPEND arg_LABEL long)
+    endif()
     add_test(NAME ${name} COMMAND ${arg_COMMAND})
     set_tests_properties(${name} PROPERTIES
-      LABELS ${arg_LABEL}
+      LABELS "${arg_LABEL}"
       TIMEOUT 900
       ENVIRONMENT "MSGR_TEST_STACK=${arg_STACK};MSGR_TEST_OPTIONS=${arg_OPTIONS}")
   endif()

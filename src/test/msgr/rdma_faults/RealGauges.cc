@@ -2,6 +2,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <cstdlib>
 #include <filesystem>
 #include <sstream>
 #include <stdexcept>
@@ -63,6 +64,6 @@ void enforce_locked_memory_limit(bool enforce) {
   syscall(SYS_capset, &header, sets);
 }
 
-int churn_cycles() { return 1000; }
+int churn_cycles() { return std::getenv("MSGR_TEST_LONG") != nullptr ? 1000 : 200; }
 
 }  // namespace msgr::test::gauges

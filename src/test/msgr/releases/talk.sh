@@ -9,6 +9,8 @@ trap '[[ -z $server ]] || kill -KILL "$server"; rm -rf "$work"' EXIT
 # An emulated guest is slow, and pays for each process that it starts.
 count=2000
 [[ $stack == posix ]] || count=400
+quick=false
+[[ $stack == posix || -n ${MSGR_TEST_LONG:-} ]] || quick=true count=160
 
 # serve COMMAND OPTION...: sets $address.
 serve() {
@@ -40,11 +42,12 @@ expect() {
   done
 }
 
-# talk SERVER CLIENT
+# talk SERVER CLIENT SECURE: a quick run tries only that mode, since a stack sees no difference.
 talk() {
   local secure options set_up
   local cuts=(--policy lossless_client --ms_initial_backoff=1ms --ms_max_backoff=20ms)
   for secure in false true; do
+    ! $quick || [[ $secure == "$3" ]] || continue
     echo "== $1 serves $2, secure: $secure"
     options=("--ms_type=async+$stack")
     ! $secure || options+=(--keyring keyring)
@@ -83,5 +86,5 @@ talk() {
 
 "$old/prefix/bin/msgr" keygen client.admin --keyring keyring >/dev/null
 "$build/bin/msgr" keygen osd.0 --keyring keyring >/dev/null
-talk "$old/prefix/bin/msgr" "$build/bin/msgr"
-talk "$build/bin/msgr" "$old/prefix/bin/msgr"
+talk "$old/prefix/bin/msgr" "$build/bin/msgr" false
+talk "$build/bin/msgr" "$old/prefix/bin/msgr" true

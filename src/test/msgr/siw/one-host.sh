@@ -2,13 +2,16 @@
 # one-host.sh PROGRAM FILTER [PROGRAM FILTER]...: runs GoogleTest programs in one guest with siw.
 # Each must put SENDs on the wire, and must find every receiver ready.
 set -euo pipefail
-frames=$(dirname "${BASH_SOURCE[0]}")/iwarp-frames.sh
+here=$(dirname "${BASH_SOURCE[0]}")
+frames=$here/iwarp-frames.sh
 
 # A host's packets to its own address pass through lo.
 "$frames" watch lo
 status=0 sends=0 overruns=0
 while (($# > 0)); do
-  "$1" --gtest_filter="$2" || status=1
+  # The stack contract already sends that much through siw.
+  "$here/../support/without-long-cases.sh" Transfer.EachSectionCarries64Megabytes \
+    "$1" --gtest_filter="$2" || status=1
   earlier_sends=$sends
   sends=$("$frames" sends lo) overruns=$("$frames" overruns lo)
   echo "${1##*/}: the kernel counted $((sends - earlier_sends)) iWARP SENDs."

@@ -48,9 +48,13 @@ TEST_F(RdmaFailure, EachVerbsCallOfSetUpMayFailWithoutALeak) {
         << verb << ", call " << failure.nth << ", SRQ " << srq;
     return !verb.empty();
   };
+#ifdef __SANITIZE_ADDRESS__
+  const int stride = 1;  // Each call has a path of its own, on which ASan may find a mistake.
+#else
+  const int stride = repetitions_divisor();
+#endif
   for (const std::string srq : {"true", "false"}) {
-    for (int nth = 1; is_reached({.nth = nth}, srq) && !HasFailure();
-         nth += repetitions_divisor()) {
+    for (int nth = 1; is_reached({.nth = nth}, srq) && !HasFailure(); nth += stride) {
     }
   }
   // The two ends' calls interleave differently each time, so counting alone can pass one over.
