@@ -155,11 +155,18 @@ TEST_P(Bulk, OffersOutliveASocketThatWasShutDownFirst) {
   const size_t earlier = warm_up();
   const Buffer bytes = stack_pattern(client, 1_MiB, 1);
   far.expect(bytes);
-  run_on(near.worker(), [&] {
-    near.send(bytes);
-    near.shutdown();
-    near.destroy();
-  });
+  // On some devices send() makes no offer until the earlier requests have completed.
+  ASSERT_TRUE(eventually([&] {
+    run_on(near.worker(), [&] {
+      near.send(bytes);
+      near.drop_unsent();
+      if (near.taken_bytes() > earlier) {
+        near.shutdown();
+        near.destroy();
+      }
+    });
+    return near.taken_bytes() > earlier;
+  }));
   ASSERT_TRUE(far.await_closed());
   EXPECT_EQ(far.reason().code(), Errc::end_of_stream);
   EXPECT_EQ(far.received_bytes(), earlier + 1_MiB);
