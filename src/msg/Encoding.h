@@ -44,13 +44,13 @@ concept UniqueKeys = requires(T items, typename T::value_type item) {
 template <typename T>
 struct ItemOf {
   using type = typename T::key_type;
-  static const type& key(const type& item) { return item; }
+  static size_t bucket(const T& items, const type& item) { return items.bucket(item); }
 };
 template <typename T>
   requires requires { typename T::mapped_type; }
 struct ItemOf<T> {
   using type = std::pair<typename T::key_type, typename T::mapped_type>;
-  static const typename T::key_type& key(const type& item) { return item.first; }
+  static size_t bucket(const T& items, const type& item) { return items.bucket(item.first); }
 };
 
 /// Holds every duration that can be encoded, and overflows for none.
@@ -268,7 +268,7 @@ class MSGR_API Decoder {
       auto item = read<typename detail::ItemOf<T>::type>();
       if constexpr (requires { items.bucket_size(0); }) {
         if (!items.empty()) {
-          collisions += items.bucket_size(items.bucket(detail::ItemOf<T>::key(item)));
+          collisions += items.bucket_size(detail::ItemOf<T>::bucket(items, item));
           check_collisions(collisions, before - remaining());
         }
       }
