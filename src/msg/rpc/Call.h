@@ -34,7 +34,8 @@ struct CallOptions {
   std::optional<Duration> timeout{};
   /// Of the request and of its reply.
   uint16_t priority = kPriorityDefault;
-  /// Running the request twice does no harm, so it is sent again even if it may have run.
+  /// Running the request twice does no harm, so it is sent again even if it may have run. On a
+  /// lossy connection, the earlier attempt may even run last.
   bool idempotent = false;
 };
 

@@ -22,7 +22,8 @@ void Callee::serve(MessagePtr request, const Method<ArrivedCall>* method, bool q
                      {Errc::protocol_error, "a request's head is cut short"});
   }
   std::memcpy(&head, front.data(), sizeof head);
-  const TimePoint deadline = clock_.deadline_of(head, request->received_at());
+  const TimePoint deadline =
+      clock_.deadline_of(head, request->received_at(), request->dispatched_at());
   if (deadline <= request->dispatched_at()) {
     return turn_away(*request, Verdict::expired,
                      {Errc::timed_out, "the request expired before the peer could run it"});
@@ -50,12 +51,13 @@ bool Callee::is_busy(const Message& request) const {
 /// Returns whether the request is to run now. If it was queued, it is then tracked.
 bool Callee::admit(const Message& request, bool queued) {
   const Key key = key_of(request);
+  const TurnedAway::Line line(request.priority, queued);
   std::unique_lock lock(mutex_);
   if (cancelled_early_.erase(key) != 0) {
     return false;
   }
-  if (is_busy(request) || turned_away_.has_earlier(key, request.priority)) {
-    turned_away_.add(key, request.priority);
+  if (is_busy(request) || turned_away_.has_earlier(key, line)) {
+    turned_away_.add(key, line);
     turning_away_ = true;
     lock.unlock();
     turn_away(request, wire::Verdict::busy,

@@ -132,7 +132,11 @@ ConnectionRef Caller::connection() {
 ConnectionRef Caller::live_connection() {
   const std::lock_guard lock(mutex_);
   const ConnectionRef closed = enlisted_ ? nullptr : enlist();
-  return closed ? closed : connection_->dial_again();
+  if (closed || connection_->state() != ConnectionState::closed) {
+    return closed ? closed : connection_;
+  }
+  successor_ = (successor_ ? successor_ : connection_)->dial_again();
+  return successor_;
 }
 
 CallId Caller::next_id() {
@@ -144,7 +148,8 @@ CallId Caller::next_id() {
 
 /// Returns null, or else the connection that could not be used.
 ConnectionRef Caller::enlist() {
-  ConnectionRef next = connection_->dial_again();
+  ConnectionRef next =
+      (successor_ ? std::exchange(successor_, nullptr) : connection_)->dial_again();
   auto& callers = part_of<Callers>(*next);
   // A task that is accepted runs before the connection reports its end.
   if (!next->post([self = shared_from_this(), &callers] {
@@ -268,7 +273,7 @@ void Caller::send_waiting(Step& step) {
       step.fail(*call, reason_to_give_up(*call));
       continue;
     }
-    if (!pacer_.may_send(now)) {
+    if (!pacer_.may_send(now, calls_.requests_out())) {
       return set_alarm(pacer_.next_probe());
     }
     if (calls_.requests_out() >= wire::kMostRequestsOut) {
@@ -281,8 +286,6 @@ void Caller::send_waiting(Step& step) {
     calls_.end_wait(*call);
     if (error) {
       step.fail(*call, error);
-    } else {
-      pacer_.on_sent();
     }
   }
   pacer_.end();
@@ -332,7 +335,7 @@ bool Caller::on_failure(CallId id, const wire::Failure& failure) {
     // If it has not expired by our clock, the peer's estimate of that clock is wrong.
     call->resets_clock = failure.verdict == Verdict::expired;
     calls_.wait(*call);
-    pacer_.on_turned_away(connection_->now(), failure.error.message());
+    pacer_.on_turned_away(connection_->now(), calls_.requests_out(), failure.error.message());
     set_alarm(pacer_.next_probe());
   }
   return true;

@@ -83,6 +83,7 @@ class Caller : public std::enable_shared_from_this<Caller> {
   const std::shared_ptr<RpcShared> shared_;
   std::mutex mutex_;
   ConnectionRef connection_;
+  ConnectionRef successor_;  // Dialled for a stream before `connection_` had reported its end.
   bool enlisted_ = false;
   SessionId session_ = 0;          // In which the peer is known to answer calls; 0 until then.
   unsigned restarts_pending_ = 0;  // Nothing is sent until the calls that they end are in line.

@@ -19,9 +19,11 @@ namespace msgr::detail {
 /// Thread-safe. A race at worst loses one sample.
 class CallerClock {
  public:
-  TimePoint deadline_of(const wire::RequestHead& head, TimePoint received_at) {
+  /// It forgets by `now`, since requests need not come here in the order of their arrival.
+  TimePoint deadline_of(const wire::RequestHead& head, TimePoint received_at, TimePoint now) {
     const Duration time_left(static_cast<int64_t>(head.time_left));
-    const Duration delay = delay_of(head.sent_at, received_at.time_since_epoch().count());
+    const Duration delay = delay_of(head.sent_at, received_at.time_since_epoch().count(),
+                                    now.time_since_epoch().count());
     return time_left == Duration::max()
                ? TimePoint::max()
                : time_after(received_at, time_left) - std::min(delay, time_left);
@@ -34,14 +36,14 @@ class CallerClock {
   /// One part in this many of the time that passes.
   static constexpr int64_t kForgetting = 128;
 
-  Duration delay_of(uint64_t sent_at, int64_t received_at) {
+  Duration delay_of(uint64_t sent_at, int64_t received_at, int64_t now) {
     if (sent_at == 0) {
       reset();
       return {};
     }
     // Unsigned, since the peer chooses `sent_at`.
-    const auto transit = static_cast<int64_t>(
-        static_cast<uint64_t>(received_at - received_at / kForgetting) - sent_at);
+    const auto transit =
+        static_cast<int64_t>(static_cast<uint64_t>(received_at - now / kForgetting) - sent_at);
     const int64_t quickest = quickest_.load(std::memory_order_relaxed);
     if (transit <= quickest) {
       quickest_.store(transit, std::memory_order_relaxed);

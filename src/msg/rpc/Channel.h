@@ -62,7 +62,8 @@ class MSGR_API Channel {
   /// Sends `request` and `data` to the peer's handler for `Request`. `done(Result<Reply<Body>>)`
   /// runs exactly once, and must not block. It runs on the connection's worker; or on the dispatch
   /// thread if no connection can be had; or inside this call once the messenger has stopped. If the
-  /// call fails, Error::ran() tells whether the handler may have run. `data` is not copied.
+  /// call fails, Error::ran() tells whether the handler may have run. `data` is not copied, and may
+  /// still be in use after `done`, so never change its bytes.
   ///
   /// Returns the CallId. If `done` is a completion token, of <msg/Future.h> or <msg/Asio.h>, it
   /// returns what the token makes, such as an awaitable.

@@ -16,7 +16,7 @@ uint64_t memory_of(const Message& reply) { return sizeof reply + reply.size(); }
 
 }  // namespace
 
-void Outbox::send_reply(MessagePtr&& reply, SessionId session) {
+void Outbox::send_reply(MessagePtr&& reply, SessionId session, TimePoint deadline) {
   if (!is_backed_up(reply->priority)) {
     const uint64_t tag = reply_tag(*reply);
     SendResult sent = connection_.send_message(std::move(reply), {.session = session, .tag = tag});
@@ -25,7 +25,7 @@ void Outbox::send_reply(MessagePtr&& reply, SessionId session) {
     }
     reply = std::move(sent.message);
   }
-  if (keep_reply(reply, session)) {
+  if (keep_reply(reply, session, deadline)) {
     return flush();  // Room may have been reported meanwhile.
   }
   send_notice(reply->type == wire::kFailure
@@ -37,7 +37,7 @@ void Outbox::send_reply(MessagePtr&& reply, SessionId session) {
 }
 
 /// Each connection may keep one, whatever frozen peers have taken of the limit.
-bool Outbox::keep_reply(MessagePtr& reply, SessionId session) {
+bool Outbox::keep_reply(MessagePtr& reply, SessionId session, TimePoint deadline) {
   const uint64_t bytes = memory_of(*reply);
   const std::lock_guard lock(mutex_);
   if (!replies_.empty() &&
@@ -45,19 +45,52 @@ bool Outbox::keep_reply(MessagePtr& reply, SessionId session) {
     return false;
   }
   const uint16_t priority = reply->priority;
-  replies_.emplace(priority, Waiting{std::move(reply), session});
+  replies_.emplace(priority, Waiting{std::move(reply), session, deadline});
   shared_->waiting_reply_bytes += bytes;
+  set_alarm();
   return true;
 }
 
-void Outbox::send_notice(MessagePtr notice, SessionId session) {
+void Outbox::set_alarm() {
+  if (!replies_.empty() && !alarm_.rings_by(TimePoint::max())) {
+    // The connection, which holds the task, outlives it.
+    alarm_.set(connection_, TimePoint::max(), [this](TimePoint time) { on_alarm(time); });
+  }
+}
+
+/// Or a frozen caller would keep its part of the limit for as long as its session lasts.
+void Outbox::on_alarm(TimePoint time) {
+  std::vector<MessagePtr> dropped;
   {
     const std::lock_guard lock(mutex_);
-    if (notices_.size() < 2 * wire::kMostRequestsOut) {
-      notices_.push_back({std::move(notice), session});
+    alarm_.on_ring(time);
+    for (auto reply = replies_.begin(); reply != replies_.end();) {
+      if (reply->second.deadline > time) {
+        ++reply;
+        continue;
+      }
+      dropped.push_back(std::move(reply->second.message));
+      shared_->waiting_reply_bytes -= memory_of(*dropped.back());
+      reply = replies_.erase(reply);
     }
+    set_alarm();
   }
   flush();
+}
+
+void Outbox::send_notice(MessagePtr notice, SessionId session) {
+  std::vector<MessagePtr> dropped;
+  const std::lock_guard lock(mutex_);
+  if (notices_.size() < 2 * wire::kMostRequestsOut) {
+    notices_.push_back({std::move(notice), session});
+  }
+  send_notices(dropped);
+}
+
+void Outbox::send_notices(std::vector<MessagePtr>& dropped) {
+  while (!notices_.empty() && try_to_send(notices_.front(), dropped)) {
+    notices_.pop_front();
+  }
 }
 
 bool Outbox::try_to_send(Waiting& waiting, std::vector<MessagePtr>& dropped) {
@@ -82,12 +115,7 @@ bool Outbox::try_to_send(Waiting& waiting, std::vector<MessagePtr>& dropped) {
 void Outbox::flush() {
   std::vector<MessagePtr> dropped;  // Outlives the lock, as freeing them may call the application.
   const std::lock_guard lock(mutex_);
-  const auto send_notices = [&] {
-    while (!notices_.empty() && try_to_send(notices_.front(), dropped)) {
-      notices_.pop_front();
-    }
-  };
-  send_notices();
+  send_notices(dropped);
   while (!replies_.empty()) {
     const uint64_t bytes = memory_of(*replies_.begin()->second.message);
     if (!try_to_send(replies_.begin()->second, dropped)) {
@@ -97,7 +125,7 @@ void Outbox::flush() {
     shared_->waiting_reply_bytes -= bytes;
   }
   if (!dropped.empty()) {
-    send_notices();
+    send_notices(dropped);
   }
   top_priority_.store(replies_.empty() ? -1 : replies_.begin()->first, std::memory_order_relaxed);
 }

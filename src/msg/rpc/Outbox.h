@@ -4,6 +4,7 @@
 #include <map>
 #include <mutex>
 
+#include "msg/rpc/Alarm.h"
 #include "msg/rpc/RpcShared.h"
 
 namespace msgr::detail {
@@ -18,9 +19,11 @@ class Outbox {
       : connection_(connection), shared_(std::move(shared)) {}
 
   /// A reply that is too large, or may not wait, becomes a failure that says so.
-  void send_reply(MessagePtr&& reply, SessionId session);
+  /// One that waits is dropped soon after `deadline`.
+  void send_reply(MessagePtr&& reply, SessionId session, TimePoint deadline);
   /// For a small message that a peer can provoke without limit. If the peer leaves more of them
-  /// unread than its calls can explain, further ones are dropped.
+  /// unread than its calls can explain, further ones are dropped. It frees nothing of the
+  /// application's, so the caller may hold a lock.
   void send_notice(MessagePtr notice, SessionId session);
 
   /// Whether a reply of that priority would wait behind another.
@@ -34,9 +37,15 @@ class Outbox {
   struct Waiting {
     MessagePtr message;
     SessionId session = 0;
+    TimePoint deadline{};
   };
 
-  bool keep_reply(MessagePtr& reply, SessionId session);
+  bool keep_reply(MessagePtr& reply, SessionId session, TimePoint deadline);
+  void on_alarm(TimePoint time);
+
+  // These need the mutex.
+  void set_alarm();
+  void send_notices(std::vector<MessagePtr>& dropped);
   /// Returns false, and leaves the message, if there is no room.
   bool try_to_send(Waiting& waiting, std::vector<MessagePtr>& dropped);
 
@@ -46,6 +55,7 @@ class Outbox {
   std::mutex mutex_;
   std::multimap<uint16_t, Waiting, std::greater<>> replies_;
   std::list<Waiting> notices_;
+  Alarm alarm_;
 };
 
 inline Outbox& outbox_of(Connection& connection, const std::shared_ptr<RpcShared>& shared) {

@@ -76,7 +76,7 @@ void IncomingCall::send(MessagePtr&& answer) {
     callee.untrack(*request_);
   }
   answer->priority = request_->priority;
-  callee.outbox().send_reply(std::move(answer), request_->session());
+  callee.outbox().send_reply(std::move(answer), request_->session(), deadline_);
 }
 
 void IncomingCall::abandon() noexcept {

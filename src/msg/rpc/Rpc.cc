@@ -112,7 +112,7 @@ Channel Rpc::channel(const ConnectionRef& connection, const ChannelOptions& opti
 
 std::vector<std::string> Rpc::ms_setup_warnings() const { return methods_->warnings; }
 
-/// All but the requests for queued handlers, so that no answer waits behind a handler that blocks.
+/// All but the requests for queued handlers, so that answers do not need the dispatch thread.
 bool Rpc::ms_can_fast_dispatch(const MessageHeader& header) const {
   return header.type >= kFirstRpcType &&
          (header.type != wire::kRequest || find_in(methods_->queued, header) == nullptr);

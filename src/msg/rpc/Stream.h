@@ -72,7 +72,8 @@ class MSGR_API Stream {
   }
 
   /// `done(Error)` runs once the peer's window has taken all of `data`; wait for it before you make
-  /// more. The bytes are not copied, so leave them unchanged. After close(), it fails at once.
+  /// more. The bytes are not copied, and are still in use then, so never change them. After
+  /// close(), it fails at once.
   template <typename Done>
   auto write(BufferList data, Done&& done) {
     return start<Error>(

@@ -7,7 +7,8 @@ msgr_test_program(msgr_rpc_tests STANDIN LIBRARIES msgr_test_fixture SOURCES
 msgr_test(rpc_posix LABEL native STACK async+posix COMMAND msgr_rpc_tests)
 
 # The layer knows no stack, so the others run only the cases that move bytes or lose sockets.
-set(on_every_stack --gtest_filter=*EveryPolicy*:*LargeData*:*BrokenSocket*:*BothDirections*)
+set(on_every_stack
+  --gtest_filter=*EveryPolicy*:*LargeData*:*BrokenSocket*:*BothDirections*:*CancelAcrossFaults*)
 msgr_test(rpc_shm LABEL native STACK async+shm COMMAND msgr_rpc_tests ${on_every_stack})
 if(WITH_URING)
   msgr_test(rpc_uring LABEL native STACK async+uring COMMAND msgr_rpc_tests ${on_every_stack})

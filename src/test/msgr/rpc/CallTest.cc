@@ -158,18 +158,6 @@ TEST(Deadline, ReachesTheHandler) {
   EXPECT_EQ(pair.server.held.take().time_left(), Duration::max());
 }
 
-/// A busy machine may let a short deadline pass before the handler has run.
-Responder<uint64_t> hold_briefly(RpcPair& pair, Answers& answers) {
-  for (Duration timeout = 50ms;; timeout *= 2) {
-    answers = {};
-    pair.channel.call<uint64_t>(FastHold{}, {}, {.timeout = timeout}, answers);
-    must(call(pair.channel, FastEcho{}).error());
-    if (pair.server.held.count() != 0) {
-      return pair.server.held.take();
-    }
-  }
-}
-
 TEST(Deadline, EndsTheCallAtBothEndsEvenIfTheLinkIsDead) {
   RpcPair pair = lossy_rpc_pair();
   Answers answers;
@@ -210,7 +198,10 @@ TEST(Deadline, ARequestThatExpiredInTheSocketOfAFrozenPeerIsNotRun) {
   Gate gate;
   pair.server.node.await(Event::accept).connection->post(gate.barrier());
   gate.await_arrival();
-  EXPECT_EQ(call(pair.channel, FastEcho{1}, {}, {.timeout = 10ms}).error().code(), Errc::timed_out);
+  // On a busy machine, it may expire before it has left.
+  await([&] {
+    return call(pair.channel, FastEcho{1}, {}, {.timeout = 10ms}).error().ran() == Ran::maybe;
+  });
   std::this_thread::sleep_for(100ms);
   gate.open();
   must(call(pair.channel, FastEcho{0}).error());

@@ -190,6 +190,32 @@ TEST(Channel, ALaterCallNeverRunsBeforeOneThatWasTurnedAway) {
   }
 }
 
+TEST(Channel, AFastCallDoesNotWaitForAQueuedOneThatWasTurnedAway) {
+  RpcPair pair({osd(), {.max_calls_per_connection = 1}});
+  const Answers answers;
+  pair.channel.call<uint64_t>(FastHold{}, answers);
+  Responder<uint64_t> reply = pair.server.held.take();
+  pair.channel.call<uint64_t>(QueuedEcho{1}, answers);
+  await([&] { return pair.server.node.counters().messages_sent >= 2; });
+  const Gate gate;
+  pair.server.node.block_dispatch(gate);
+  reply(0);
+  EXPECT_TRUE(call(pair.channel, FastEcho{2}));
+  gate.open();
+  EXPECT_EQ(answers.await(2)[1]->body, 1U);
+}
+
+TEST(Channel, AReplyThatWaitsForAFrozenCallerIsDroppedAfterItsDeadline) {
+  RpcPair pair = lossy_rpc_pair("ms_send_queue_bytes=64K");
+  Answers answers;
+  Responder<uint64_t> reply = hold_briefly(pair, answers);
+  jam(reply.connection(), pair.client.node);
+  const Tally freed;
+  reply(1, pattern(100, 1).with_release(freed));
+  freed.await();
+  EXPECT_TRUE(reply.connection()->is_connected());
+}
+
 TEST(Channel, CanFailAtOnceWhileThePeerRefuses) {
   for (const Policy& policy : {Policy::lossy_client(), Policy::lossless_client()}) {
     RpcNode client({{.policy = policy}});

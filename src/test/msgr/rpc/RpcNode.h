@@ -131,6 +131,18 @@ inline RpcPair lossless_rpc_pair() {
                  {{.policy = Policy::lossless_client(), .cable = true}});
 }
 
+/// A busy machine may let a short deadline pass before the handler has run.
+inline Responder<uint64_t> hold_briefly(RpcPair& pair, Answers& answers) {
+  for (Duration timeout = std::chrono::milliseconds(50);; timeout *= 2) {
+    answers = {};
+    pair.channel.call<uint64_t>(FastHold{}, {}, {.timeout = timeout}, answers);
+    must(call(pair.channel, FastEcho{}).error());
+    if (pair.server.held.count() != 0) {
+      return pair.server.held.take();
+    }
+  }
+}
+
 /// Leaves the connection's socket full, so that later messages stay in its send queue.
 inline void jam(const ConnectionRef& connection, const Node& reader) {
   reader.cable().stall(Cable::Sockets::all);

@@ -16,7 +16,8 @@ using namespace std::chrono_literals;
 /// The time left on arrival, of a request that had 2 s when it was sent.
 Duration left_of(CallerClock& clock, Duration sent_at, Duration received_at) {
   const wire::RequestHead head{static_cast<uint64_t>(sent_at.count()), Duration(2s).count()};
-  return clock.deadline_of(head, TimePoint(received_at)) - TimePoint(received_at);
+  return clock.deadline_of(head, TimePoint(received_at), TimePoint(received_at)) -
+         TimePoint(received_at);
 }
 
 TEST(CallerClock, TakesOffTheDelayWhateverTheClocksSay) {
@@ -29,6 +30,13 @@ TEST(CallerClock, TakesOffTheDelayWhateverTheClocksSay) {
     EXPECT_EQ(left_of(clock, callers + 2s, 1h + 25s), 0s);
     EXPECT_EQ(left_of(clock, callers + 26s, 1h + 26s), 2s);
   }
+}
+
+TEST(CallerClock, ARequestThatWasOvertakenInTheDispatchQueueLosesNoMore) {
+  CallerClock clock;
+  EXPECT_EQ(left_of(clock, 2s, 1h + 1s), 2s);
+  const wire::RequestHead earlier{Duration(1s).count(), Duration(2s).count()};
+  EXPECT_EQ(clock.deadline_of(earlier, TimePoint(1h), TimePoint(1h + 1s)), TimePoint(1h + 2s));
 }
 
 TEST(CallerClock, DoesNotTakeDriftForDelay) {
@@ -46,25 +54,29 @@ TEST(CallerClock, ACallerWhoseClockStoodStillCanResetIt) {
   EXPECT_EQ(left_of(clock, 3s, 2h + 1s), 2s);
 }
 
-TEST(Pacer, LetsOneCallGoForEachAnswerAndAFewAtEachProbe) {
+TEST(Pacer, KeepsOutWhatThePeerTookAndProbesForMore) {
   Pacer pacer;
-  const auto calls_that_go = [&](TimePoint now) {
-    int calls = 0;
-    for (; calls < 1000 && pacer.may_send(now); ++calls) {
-      pacer.on_sent();
+  const auto window_at = [&](TimePoint now) {
+    size_t out = 0;
+    while (out < 1000 && pacer.may_send(now, out)) {
+      ++out;
     }
-    return calls;
+    return out;
   };
   const TimePoint start(1h);
   pacer.on_connection_ended(start, "reset");
-  EXPECT_EQ(calls_that_go(start), 1000) << "one reset brings no pause";
+  EXPECT_EQ(window_at(start), 1000U) << "one reset brings no pause";
   pacer.on_connection_ended(start, "reset");
-  EXPECT_EQ(calls_that_go(start), 0);
-  pacer.on_answer();
-  EXPECT_EQ(calls_that_go(start), 1);
-  EXPECT_EQ(calls_that_go(pacer.next_probe()), 64);
+  EXPECT_EQ(window_at(start), 0U);
+  for (int round = 0; round < 2; ++round) {
+    pacer.on_turned_away(start, 4, "busy");
+    EXPECT_EQ(window_at(start), 4U);
+    for (const size_t grown : {5, 7, 11}) {
+      EXPECT_EQ(window_at(pacer.next_probe()), grown);
+    }
+  }
   pacer.end();
-  EXPECT_EQ(calls_that_go(start), 1000);
+  EXPECT_EQ(window_at(start), 1000U);
 }
 
 TEST(RpcWire, AFailureIsShortenedBetweenCharactersAndANewCodeStaysAFailure) {
