@@ -192,11 +192,12 @@ class CommandLine {
     CLI::App& command = add_command("bench", "Measure rate and latency against msgr serve",
                                     [this] { return bench(common_, bench_); });
     add_value(command, "--op", bench_.op, "OP",
-              "send requests, or put or get in the server's memory");
+              "send requests, call with them, stream chunks, or put or get in the server's memory");
     add_value(command, "--size", bench_.size, "BYTES",
-              "The payload of each request; or a mix, as in 64,4K or 1K-8K");
-    add_value(command, "--depth", bench_.depth, "N", "Requests in flight on each connection");
-    add_value(command, "--count", bench_.count, "N", "Requests in all");
+              "The payload of each request or chunk; or a mix, as in 64,4K or 1K-8K");
+    add_value(command, "--depth", bench_.depth, "N",
+              "Requests in flight on each connection, or a stream's window in chunks");
+    add_value(command, "--count", bench_.count, "N", "Requests or chunks in all");
     add_value(command, "--connections", bench_.connections, "N", "Connections to share them");
     command.add_flag("--verify", bench_.verify, "Have the payload sent back, and check every byte");
     command.add_flag("--queued", bench_.queued, "Use queued dispatch, and send from that thread");

@@ -34,7 +34,7 @@ std::string excerpt(const Message& reply) {
 /// Has one ping in flight at a time, since a monitor's reply does not name its request.
 class Pinger final : public Dispatcher {
  public:
-  struct Reply {
+  struct Pong {
     MessagePtr message;
     Duration round_trip{};
   };
@@ -57,7 +57,7 @@ class Pinger final : public Dispatcher {
     return connection_->info();
   }
 
-  Result<Reply> exchange() {
+  Result<Pong> exchange() {
     const uint64_t goal = answered_ + 1;
     // On the worker, so that the time leaves out this thread's wake-ups. If the connection has
     // closed, the reset callback ends the wait.
@@ -87,7 +87,7 @@ class Pinger final : public Dispatcher {
 
   ConnectionRef connection_;
   std::optional<TimePoint> sent_at_;  // The worker's.
-  Reply reply_;                       // The worker's, until `answered_` counts it.
+  Pong reply_;                        // The worker's, until `answered_` counts it.
   std::atomic<uint64_t> answered_ = 0;
   Client client_;  // Last, so that it stops the callbacks before the rest goes.
 };
@@ -111,7 +111,7 @@ Error ping_server(Pinger& pinger, uint64_t count) {
   Microseconds total{};
   for (uint64_t number = 1; number <= count; ++number) {
     std::fflush(stdout);
-    const Result<Pinger::Reply> reply = pinger.exchange();
+    const Result<Pinger::Pong> reply = pinger.exchange();
     if (!reply) {
       return reply.error();
     }

@@ -17,21 +17,42 @@ namespace {
 
 using Seconds = std::chrono::duration<double>;
 
+using MakeDriver = std::unique_ptr<BenchDriver> (*)(Client&, const BenchPlan&, uint64_t count);
+
+MakeDriver driver_for(std::string_view op) {
+  if (op == "send") {
+    return make_message_driver;
+  }
+  if (op == "call") {
+    return make_call_driver;
+  }
+  if (op == "stream") {
+    return make_stream_driver;
+  }
+  if (op == "put" || op == "get") {
+    return make_one_sided_driver;
+  }
+  throw std::runtime_error(
+      fmt::format("--op cannot be '{}'; it must be call, stream, send, put or get", op));
+}
+
 BenchPlan parse_plan(const BenchArguments& arguments) {
-  if (arguments.op != "send" && arguments.op != "put" && arguments.op != "get") {
-    throw std::runtime_error(
-        fmt::format("--op cannot be '{}'; it must be send, put or get", arguments.op));
-  }
   if (arguments.queued && arguments.op != "send") {
-    throw std::runtime_error("--queued needs --op send; puts and gets complete on the worker");
+    throw std::runtime_error(
+        "--queued needs --op send; calls, streams, puts and gets complete on the worker");
   }
-  return {.op = arguments.op,
-          .sizes = SizeMix("--size", arguments.size),
-          .depth = parse_count("--depth", arguments.depth, 1'000'000),
-          .count = parse_count("--count", arguments.count, 1'000'000'000'000),
-          .connections = parse_count("--connections", arguments.connections, 10'000),
-          .verify = arguments.verify,
-          .queued = arguments.queued};
+  BenchPlan plan{.op = arguments.op,
+                 .sizes = SizeMix("--size", arguments.size),
+                 .depth = parse_count("--depth", arguments.depth, 1'000'000),
+                 .count = parse_count("--count", arguments.count, 1'000'000'000'000),
+                 .connections = parse_count("--connections", arguments.connections, 10'000),
+                 .verify = arguments.verify,
+                 .queued = arguments.queued};
+  if (plan.op == "stream" && plan.sizes.smallest() == 0) {
+    throw std::runtime_error(
+        "--size must be at least 1 with --op stream, which has no empty chunks");
+  }
+  return plan;
 }
 
 /// A line on a terminal that is rewritten in place, and gone at the end.
@@ -63,7 +84,9 @@ class ProgressLine {
 class BenchRun {
  public:
   BenchRun(const CommonArguments& common, const BenchArguments& arguments)
-      : plan_(parse_plan(arguments)), client_(common, arguments.client) {}
+      : make_driver_(driver_for(arguments.op)),
+        plan_(parse_plan(arguments)),
+        client_(common, arguments.client) {}
 
   Error connect() {
     if (const uint64_t most = client_.config().get_uint("ms_max_message_bytes");
@@ -75,9 +98,8 @@ class BenchRun {
     }
     for (uint64_t index = 0; index < plan_.connections; ++index) {
       const uint64_t share = (plan_.count + index) / plan_.connections;
-      drivers_.push_back(plan_.op == "send" ? make_message_driver(client_, plan_, share)
-                                            : make_one_sided_driver(client_, plan_, share));
-      const Result<ConnectionRef> connection = client_.dial(*drivers_.back());
+      drivers_.push_back(make_driver_(client_, plan_, share));
+      const Result<ConnectionRef> connection = client_.dial(drivers_.back()->dispatcher());
       if (!connection) {
         return connection.error();
       }
@@ -150,6 +172,7 @@ class BenchRun {
     });
   }
 
+  const MakeDriver make_driver_;
   const BenchPlan plan_;
   std::vector<std::unique_ptr<BenchDriver>> drivers_;
   std::vector<ConnectionRef> connections_;

@@ -18,6 +18,9 @@ class BenchDriver : public Dispatcher {
 
   BenchDriver(Client& client, const BenchPlan& plan, uint64_t count);
 
+  /// What the connection's messages go to.
+  virtual Dispatcher& dispatcher() { return *this; }
+
   /// The setup, which is not timed. The connection is ready. All drivers share `payload`.
   virtual void prepare(const ConnectionRef& connection, const Buffer& payload) {
     connection_ = connection;
@@ -37,6 +40,7 @@ class BenchDriver : public Dispatcher {
   const std::vector<Duration>& latencies() const { return latencies_; }
 
  protected:
+  uint64_t count() const { return count_; }
   uint64_t next_number() const { return begun_; }
   bool may_begin() const { return begun_ < count_ && in_flight() < plan_.depth && !given_up_; }
   /// Call these around each operation: before it is handed over, once it is accepted, and when it
@@ -77,6 +81,12 @@ class BenchDriver : public Dispatcher {
 /// Sends requests and awaits their replies.
 std::unique_ptr<BenchDriver> make_message_driver(Client& client, const BenchPlan& plan,
                                                  uint64_t count);
+/// Makes the same requests as calls, with deadlines.
+std::unique_ptr<BenchDriver> make_call_driver(Client& client, const BenchPlan& plan,
+                                              uint64_t count);
+/// Writes `count` chunks to one stream.
+std::unique_ptr<BenchDriver> make_stream_driver(Client& client, const BenchPlan& plan,
+                                                uint64_t count);
 /// Puts to, or gets from, a region that the server exposes.
 std::unique_ptr<BenchDriver> make_one_sided_driver(Client& client, const BenchPlan& plan,
                                                    uint64_t count);

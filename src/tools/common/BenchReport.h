@@ -10,7 +10,7 @@ namespace msgr::tool {
 
 /// What a run of `msgr bench` is to do.
 struct BenchPlan {
-  std::string op;  ///< `send`, `put` or `get`.
+  std::string op;  ///< `send`, `call`, `stream`, `put` or `get`.
   SizeMix sizes;
   uint64_t depth = 0;  ///< On each connection.
   uint64_t count = 0;  ///< On all connections together.

@@ -22,6 +22,7 @@ class Client final : private Dispatcher {
   ~Client() override { stop(); }
 
   const Config& config() const { return options_.config; }
+  Duration timeout() const { return timeout_; }
 
   /// Opens one more connection, whose messages go to `dispatcher`. Each has a messenger of its
   /// own, because a server keeps one session for each client address. They share the workers.

@@ -7,21 +7,23 @@
 #include <cstdio>
 
 #include "msg/Encoding.h"
+#include "msg/rpc/Rpc.h"
 #include "tools/common/HostNames.h"
 #include "tools/common/PortCounters.h"
 #include "tools/common/Requests.h"
 #include "tools/common/Wakeup.h"
 #include "tools/serve/Regions.h"
 #include "tools/serve/Replies.h"
+#include "tools/serve/Sinks.h"
 
 namespace msgr::tool {
 namespace {
 
 /// Answers the requests of Requests.h: on each connection's worker or, if `queued`, on the
 /// dispatch thread.
-class Responder final : public Dispatcher {
+class PlainServer final : public Dispatcher {
  public:
-  Responder(const EntityName& name, const Policy& policy, bool queued)
+  PlainServer(const EntityName& name, const Policy& policy, bool queued)
       : queued_(queued),
         ping_text_(Encoder()
                        .put(fmt::format(R"({{"server": "msgr", "version": "{}", "entity": "{}"}})",
@@ -107,6 +109,24 @@ class Responder final : public Dispatcher {
   Regions regions_;
 };
 
+void add_methods(Rpc& rpc, Sinks& sinks, bool queued) {
+  const auto sink = [](SinkCall /*call*/, Responder<NoBody> reply) { reply({}); };
+  const auto echo = [](EchoCall /*call*/, Responder<NoBody> reply) {
+    reply({}, std::move(reply.data()));
+  };
+  if (queued) {
+    rpc.on<SinkCall>(sink);
+    rpc.on<EchoCall>(echo);
+  } else {
+    rpc.on_fast<SinkCall>(sink);
+    rpc.on_fast<EchoCall>(echo);
+  }
+  // Each stream gets the window that it asks for, and an echo keeps the size of its chunk.
+  rpc.on_stream<OpenSink>(
+      [&sinks](OpenSink request, Stream stream) { sinks.accept(request, std::move(stream)); },
+      {.window_bytes = 0, .chunk_bytes = SIZE_MAX});
+}
+
 /// Without --bind, a wildcard for the library to fill in from its options. It has their port, so
 /// that a busy one is an error.
 Result<AddressList> addresses_to_bind(const std::string& given, const Config& config) {
@@ -140,10 +160,14 @@ Error serve(const CommonArguments& common, const ServeArguments& arguments) {
       parse_count("--throttle-messages", arguments.throttle_messages, 1'000'000'000, 0);
   const AddressList addresses = *addresses_to_bind(arguments.bind, options.config);
 
-  Responder responder(options.name, policy, arguments.queued);
+  PlainServer plain(options.name, policy, arguments.queued);
+  Sinks sinks;
+  Rpc rpc;
+  add_methods(rpc, sinks, arguments.queued);
   const std::unique_ptr<Messenger> messenger = *Messenger::create(options);
   messenger->set_default_policy(policy);
-  responder.attach_to(*messenger);
+  plain.attach_to(*messenger);
+  messenger->add_dispatcher_head(rpc);
   if (Error error = messenger->bind(BindOptions{.addresses = addresses})) {
     return error;
   }

@@ -11,17 +11,6 @@
 namespace msgr::test {
 namespace {
 
-/// Runs a bench that must complete `count` operations, and returns its JSON.
-std::string good_bench(const Server& server, int count, const Words& arguments) {
-  const Finished bench = run(client_command(
-      "bench", server.address, Words{"--json", "--count", std::to_string(count)} + arguments));
-  EXPECT_EQ(bench.status, 0) << bench;
-  EXPECT_EQ(json_field(bench.out, "stack"), '"' + stack_name() + '"');
-  EXPECT_EQ(json_number(bench.out, "completed"), count);
-  EXPECT_EQ(json_number(bench.out, "errors"), 0);
-  return bench.out;
-}
-
 void send_back(const Message& request, BufferList data) {
   MessagePtr reply = reply_to(request);
   reply->data = std::move(data);

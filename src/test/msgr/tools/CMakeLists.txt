@@ -7,8 +7,8 @@ target_compile_definitions(msgr_test_command PRIVATE MSGR_COMMAND="$<TARGET_FILE
 add_dependencies(msgr_test_command msgr_command)
 
 msgr_test_program(test_command
-  SOURCES BenchTest.cc CephConfTest.cc DevicesTest.cc KeysTest.cc PingTest.cc SelftestTest.cc
-          ServeTest.cc UsageTest.cc
+  SOURCES BenchCallsTest.cc BenchTest.cc CephConfTest.cc DevicesTest.cc KeysTest.cc PingTest.cc
+          SelftestTest.cc ServeTest.cc UsageTest.cc
           ${PROJECT_SOURCE_DIR}/src/tools/common/PortCounters.cc
           ${PROJECT_SOURCE_DIR}/src/tools/common/Requests.cc
   LIBRARIES msgr_test_command)

@@ -48,6 +48,16 @@ Server::Server(const Words& arguments)
     : process(command("serve", Words{"--bind", "v2:" + test_ip().to_string()} + arguments)),
       address(process.await_line("listening on ")) {}
 
+std::string good_bench(const Server& server, int count, const Words& arguments) {
+  const Finished bench = run(client_command(
+      "bench", server.address, Words{"--json", "--count", std::to_string(count)} + arguments));
+  EXPECT_EQ(bench.status, 0) << bench;
+  EXPECT_EQ(json_field(bench.out, "stack"), '"' + stack_name() + '"');
+  EXPECT_EQ(json_number(bench.out, "completed"), count);
+  EXPECT_EQ(json_number(bench.out, "errors"), 0);
+  return bench.out;
+}
+
 TestPeer::TestPeer(Handler handler, const Options& options)
     : handler_(std::move(handler)),
       messenger_(*Messenger::create({.name = options.name, .config = options.config})) {

@@ -40,6 +40,9 @@ struct Server {
   std::string address;
 };
 
+/// Runs a bench that must complete `count` operations, and returns its JSON.
+std::string good_bench(const Server& server, int count, const Words& arguments);
+
 /// A messenger inside the test that hands every message to a function, on the dispatch thread.
 class TestPeer final : private Dispatcher {
  public:
