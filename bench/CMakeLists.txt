@@ -2,6 +2,9 @@
 add_executable(bench_crowd Crowd.cc)
 target_link_libraries(bench_crowd PRIVATE msgr::msgr)
 
+add_executable(bench_urgent Urgent.cc)
+target_link_libraries(bench_urgent PRIVATE msgr::msgr)
+
 if(WITH_RDMA AND NOT MSGR_SANITIZE)
   add_executable(bench_costs Costs.cc)
   target_link_libraries(bench_costs PRIVATE msgr_cost_meter)

@@ -33,33 +33,33 @@ class Crowd final : private Dispatcher {
   size_t open(size_t count) {
     constexpr size_t kAtOnce = 25;
     while (count > 0) {
-      std::vector<Stream> streams;
-      for (; count > 0 && streams.size() < kAtOnce; --count) {
+      std::vector<Flow> flows;
+      for (; count > 0 && flows.size() < kAtOnce; --count) {
         connections_.push_back(
             messenger_->connect_to(EntityType::osd, server_, {.anonymous = true}));
-        streams.push_back({connections_.back(), small_});
+        flows.push_back({connections_.back(), small_});
       }
-      run(std::move(streams), 0);
+      run(std::move(flows), 0);
     }
     return connections_.size();
   }
 
   uint64_t churn(double seconds) {
-    std::vector<Stream> streams;
-    streams.reserve(connections_.size());
+    std::vector<Flow> flows;
+    flows.reserve(connections_.size());
     for (const ConnectionRef& connection : connections_) {
-      streams.push_back({connection, small_});
+      flows.push_back({connection, small_});
     }
-    run(std::move(streams), seconds);
+    run(std::move(flows), seconds);
     return answered_;
   }
 
   double probe(double seconds, size_t bulk_requests) {
     const Buffer bulk = messenger_->allocate(size_t{4} << 20U);
     std::ranges::fill(bulk.bytes(), std::byte{1});
-    std::vector<Stream> streams(1 + bulk_requests, {connections_.at(1), bulk});
-    streams[0] = {connections_[0], small_, true};
-    run(std::move(streams), seconds);
+    std::vector<Flow> flows(1 + bulk_requests, {connections_.at(1), bulk});
+    flows[0] = {connections_[0], small_, true};
+    run(std::move(flows), seconds);
     const auto place =
         round_trips_.begin() + static_cast<ptrdiff_t>(round_trips_.size() * 99 / 100);
     std::ranges::nth_element(round_trips_, place);
@@ -68,22 +68,22 @@ class Crowd final : private Dispatcher {
 
  private:
   /// One request at a time. Its index is the tid.
-  struct Stream {
+  struct Flow {
     ConnectionRef connection;
     Buffer payload;
     bool timed = false;
     Clock::time_point sent_at{};
   };
 
-  void run(std::vector<Stream> streams, double seconds) {
-    streams_ = std::move(streams);
+  void run(std::vector<Flow> flows, double seconds) {
+    flows_ = std::move(flows);
     answered_ = 0;
     round_trips_.clear();
     ends_at_ =
         Clock::now() + std::chrono::duration_cast<Duration>(std::chrono::duration<double>(seconds));
-    running_ = std::make_shared<std::latch>(streams_.size());
+    running_ = std::make_shared<std::latch>(flows_.size());
     connections_.front()->post([this] {
-      for (size_t index = 0; index < streams_.size(); ++index) {
+      for (size_t index = 0; index < flows_.size(); ++index) {
         send(index);
       }
     });
@@ -91,15 +91,15 @@ class Crowd final : private Dispatcher {
   }
 
   void send(size_t index) {
-    Stream& stream = streams_[index];
+    Flow& flow = flows_[index];
     MessagePtr request = make_message(kSinkType);
     request->tid = index;
-    request->data = stream.payload;
-    if (stream.timed) {
-      stream.sent_at = Clock::now();
+    request->data = flow.payload;
+    if (flow.timed) {
+      flow.sent_at = Clock::now();
     }
-    if (const SendResult sent = stream.connection->send_message(std::move(request)); !sent) {
-      ms_handle_reset(stream.connection, sent.error);
+    if (const SendResult sent = flow.connection->send_message(std::move(request)); !sent) {
+      ms_handle_reset(flow.connection, sent.error);
     }
   }
 
@@ -107,8 +107,8 @@ class Crowd final : private Dispatcher {
 
   void ms_fast_dispatch(MessagePtr reply) override {
     ++answered_;
-    if (const Stream& stream = streams_.at(reply->tid); stream.timed) {
-      round_trips_.push_back(Clock::now() - stream.sent_at);
+    if (const Flow& flow = flows_.at(reply->tid); flow.timed) {
+      round_trips_.push_back(Clock::now() - flow.sent_at);
     }
     if (reply->received_at() < ends_at_) {
       send(reply->tid);
@@ -127,7 +127,7 @@ class Crowd final : private Dispatcher {
   const Buffer small_ = Buffer::copy_of(std::string(64, 'x'));
   std::vector<ConnectionRef> connections_;
 
-  std::vector<Stream> streams_;
+  std::vector<Flow> flows_;
   Clock::time_point ends_at_;
   uint64_t answered_ = 0;
   std::vector<Duration> round_trips_;

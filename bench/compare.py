@@ -1,6 +1,7 @@
 """Measures msgr and its peers side by side, in alternating runs, on each stack.
 
 TCP is measured on one connection (tcp), as a daemon uses it (daemon), and through io_uring (uring).
+Calls and streams (calls) are measured over TCP, and so is an urgent call beside a stream.
 Shared memory (shm) is measured between two processes.
 RDMA is measured three ways: on one host (rdma), between two guests with a round trip of 50 ms
 (long-path), and on a guest's iWARP device (siw).
@@ -24,10 +25,11 @@ import costs
 import other_host
 import report
 import scale
+import urgent
 from contenders import Contenders, RunFailed, StartServer, server
 from rows import NAMES, NOTES, ROWS, STACKS, CopiesByName, Rates, Row
 
-RUN_SECONDS = {"tcp": 0.8, "daemon": 0.8, "uring": 0.8, "shm": 0.8, "rdma": 2,
+RUN_SECONDS = {"tcp": 0.8, "daemon": 0.8, "calls": 0.8, "uring": 0.8, "shm": 0.8, "rdma": 2,
                "long-path": 8, "siw": 4}
 
 
@@ -40,7 +42,7 @@ def names_from(allowed: Collection[str]) -> Callable[[str], list[str]]:
 
 
 def parse_arguments() -> argparse.Namespace:
-    keys = list(dict.fromkeys(row.key for row in ROWS)) + ["scale", "costs"]
+    keys = list(dict.fromkeys(row.key for row in ROWS)) + ["scale", "costs", "urgent"]
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__, allow_abbrev=False)
     parser.add_argument("--stack", choices=list(STACKS), help="only this stack")
     parser.add_argument("--rows", type=names_from(keys), default=keys,
@@ -71,10 +73,12 @@ def parse_arguments() -> argparse.Namespace:
     arguments.scale = wanted if "scale" in arguments.rows else []
     # The stand-in needs no device, so its counts are taken along with TCP's figures.
     arguments.costs = ["tcp"] if "costs" in arguments.rows and "tcp" in wanted else []
+    arguments.urgent = ["calls"] if ("urgent" in arguments.rows and "msgr" in arguments.only
+                                     and arguments.stack in (None, "calls")) else []
     arguments.rows = [row for row in ROWS
                       if row.key in arguments.rows and arguments.stack in (None, row.stack)
                       and set(row.contenders) & set(arguments.only)]
-    if not arguments.rows + arguments.scale + arguments.costs:
+    if not arguments.rows + arguments.scale + arguments.costs + arguments.urgent:
         parser.error("no row matches all of --stack, --rows and --only")
     return arguments
 
@@ -131,7 +135,8 @@ def machine(stack: str) -> str:
 def main() -> int:
     arguments = parse_arguments()
     if arguments.print_stacks:
-        stacks = [row.stack for row in arguments.rows] + arguments.scale + arguments.costs
+        stacks = [row.stack for row in arguments.rows]
+        stacks += arguments.scale + arguments.costs + arguments.urgent
         print(*(stack for stack in STACKS if stack in stacks))
         return 0
 
@@ -161,6 +166,9 @@ def main() -> int:
         print(f"bench: {stack}: scale", file=sys.stderr)
         parts += [scale.NOTE, report.findings_table(
             scale.measure(arguments.programs, stack, arguments.runs, arguments.seconds))]
+    if arguments.urgent:
+        parts += ["### An urgent call beside a transfer", urgent.note(arguments.runs),
+                  urgent.table(arguments.programs, arguments.runs)]
     if arguments.costs:
         print("bench: counted costs", file=sys.stderr)
         parts += ["## Counted costs", costs.NOTE, costs.table(arguments.programs)]

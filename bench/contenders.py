@@ -211,6 +211,12 @@ class Contenders:
             output_of([self._programs / "msgr", "keygen", "client.admin", option])
         return self.msgr(work, count, both=[option])
 
+    def call(self, work: Work, count: int) -> float:
+        return self.msgr(work, count, bench=["--op", "call"])
+
+    def stream(self, work: Work, count: int) -> float:
+        return self.msgr(work, count, bench=["--op", "stream"])
+
     def put(self, work: Work, count: int) -> float:
         return self.msgr(work, count, bench=["--op", "put"])
 
@@ -222,6 +228,9 @@ class Contenders:
 
     def zeromq(self, work: Work, count: int) -> float:
         return self._own_program("bench_zeromq", work, count)
+
+    def grpc(self, work: Work, count: int) -> float:
+        return self._own_program("bench_grpc", work, count)
 
     def _own_program(self, name: str, work: Work, count: int) -> float:
         command = [self._programs / name, work.size, work.depth, count]

@@ -11,6 +11,7 @@ MIB = 1 << 20
 STACKS = {
     "tcp": "TCP",
     "daemon": "A daemon's work over TCP",
+    "calls": "Calls and streams over TCP",
     "uring": "TCP through io_uring",
     "shm": "Shared memory",
     "rdma": "RDMA",
@@ -31,10 +32,13 @@ NAMES = {
     "throttled": "msgr throttled",
     "daemon": "msgr daemon",
     "daemon_queued": "msgr daemon, queued",
+    "call": "msgr call",
+    "stream": "msgr stream",
     "put": "msgr put",
     "get": "msgr get",
     "floor": "floor",
     "zeromq": "ZeroMQ",
+    "grpc": "gRPC",
     "ucx": "UCX",
     "libfabric": "libfabric",
     "perftest": "perftest",
@@ -57,6 +61,11 @@ floor is one edge-triggered epoll loop at each end. `mixed` draws each size at r
 256 B or from 1 to 7 KiB. `throttled` gives the server a throttle of 500 MiB and 256 messages for
 its clients. `daemon` has both, and `queued` gives its server queued dispatch. In the last row msgr
 has its default of three workers at each end, and elsewhere one.""",
+    "calls": """\
+`msgr` is plain messages, as in the TCP rows. `call` makes the same requests as calls, each with a
+deadline of 30 s. `stream` writes chunks of the given size to one stream, whose window is the depth.
+gRPC makes unary calls with the same payload and deadline, on one connection without TLS, and with
+one thread on a completion queue at each end. It checksums nothing.""",
     "uring": """\
 `msgr` is `async+uring` at both ends. The work is that of the TCP rows, with one worker at each end,
 and the depth is that of each connection.""",
@@ -129,6 +138,7 @@ LOSSLESS = ("lossless", "msgr")
 QUEUED = ("queued", "msgr")
 SECURE = ("secure", "msgr")
 POSIX = ("msgr", "posix")
+CALLS = [("call", "msgr"), ("call", "grpc")]
 
 
 def against_write(stack: str, key: str, title: str, size: int, depth: int, *others: str) -> Row:
@@ -158,6 +168,11 @@ ROWS = [
     Row("daemon", "daemon", "4 KiB, 200 connections, depth 4",
         Work(4 * KIB, 4, one_worker=False, connections=200, spread=3 * KIB),
         [("daemon", "floor"), ("daemon_queued", "daemon")]),
+
+    Row("calls", "sleeping", "64 B round trip, sleeping", Work(64, 1), CALLS),
+    Row("calls", "64", "64 B, depth 64", Work(64, 64), CALLS),
+    Row("calls", "4K", "4 KiB, depth 64", Work(4 * KIB, 64), CALLS),
+    Row("calls", "1M", "1 MiB, depth 8", Work(MIB, 8), [*CALLS, ("stream", "msgr")]),
 
     Row("uring", "sleeping", "64 B round trip, sleeping", Work(64, 1), [POSIX]),
     Row("uring", "polling", "64 B round trip, polling", Work(64, 1, polling=True), [POSIX]),
