@@ -57,7 +57,7 @@ void CallTable::trim() {
   }
 }
 
-void CallTable::rehash(size_t buckets) {
+[[gnu::noinline]] void CallTable::rehash(size_t buckets) {
   std::vector<ById::bucket_type> fresh(buckets);
   by_id_.rehash(ById::bucket_traits(fresh.data(), fresh.size()));
   buckets_.swap(fresh);

@@ -14,7 +14,7 @@ struct PendingCall {
 
   CallId id = 0;
   MessageHeader header;
-  std::string body;  // It and `data` are kept to be sent again.
+  std::vector<std::byte> body;  // It and `data` are kept to be sent again.
   BufferList data;
   TimePoint deadline;
   std::unique_ptr<ReplyHandler> handler;

@@ -104,7 +104,7 @@ void Callee::track(const Message& request) {
   ++tracked_count_;
 }
 
-void Callee::untrack(const Message& request) {
+[[gnu::noinline]] void Callee::untrack(const Message& request) {
   Task unused;  // Outlives the lock, like every task of the application's.
   const std::lock_guard lock(mutex_);
   --tracked_count_;

@@ -15,6 +15,9 @@ bool is_hopeless(Errc code) {
   return std::ranges::find(kHopeless, code) != kHopeless.end();
 }
 
+/// Whether a request that could not be sent waits for the connection to report room, or its end.
+bool is_passing(Errc code) { return code == Errc::queue_full || code == Errc::closed; }
+
 uint64_t tag_of(const PendingCall& call) { return wire::make_tid(wire::kRequestTag, call.id); }
 
 }  // namespace
@@ -71,50 +74,52 @@ std::shared_ptr<Caller> Caller::of(const ConnectionRef& connection,
 
 // The application's calls.
 
-CallId Caller::start(const MessageHeader& header, Bytes body, BufferList&& data,
-                     const CallOptions& options, const ChannelOptions& defaults,
-                     std::unique_ptr<ReplyHandler>&& handler) {
+[[gnu::flatten]] CallId Caller::start(const MessageHeader& header, Bytes body, BufferList&& data,
+                                      const CallOptions& options, const ChannelOptions& defaults,
+                                      std::unique_ptr<ReplyHandler>&& handler) {
   std::unique_lock lock(mutex_);
   const CallId id = next_id();
+  const TimePoint now = connection_->now();
+  PendingCall& call = calls_.add(id, time_after(now, options.timeout.value_or(defaults.timeout)));
+  call.header = header;
+  call.header.priority = options.priority;
+  call.handler = std::move(handler);
+  call.data = std::move(data);
+  call.idempotent = options.idempotent;
+  call.attempts_left = defaults.attempts;
+  call.fail_if_refused = defaults.fail_if_refused;
   Error refusal;
-  if (const ConnectionRef closed = enlisted_ ? nullptr : enlist()) {
-    refusal = reason_to_refuse_tasks(*closed);
-  } else {
-    const TimePoint now = connection_->now();
-    PendingCall& call = calls_.add(id, time_after(now, options.timeout.value_or(defaults.timeout)));
-    call.header = header;
-    call.header.priority = options.priority;
-    call.handler = std::move(handler);
-    call.data = std::move(data);
-    call.idempotent = options.idempotent;
-    call.attempts_left = defaults.attempts;
-    call.fail_if_refused = defaults.fail_if_refused;
+  try {
+    call.body.assign(body.begin(), body.end());
     if (call.fail_if_refused) {
       watch_for_refusal();
     }
-    try {
-      call.body = as_text(body);
-      refusal = send_or_wait(call, now);
-    } catch (const std::bad_alloc&) {
-      calls_.end_wait(call);
-      refusal = {Errc::no_resources, "out of memory"};
-    }
-    if (!refusal) {
+    if ((may_go_first(call, now) && send(call, now, refusal)) || make_wait(call, refusal)) {
       if (!alarm_.rings_by(call.deadline)) {
         set_alarm(call.deadline);
       }
       return id;
     }
-    handler = std::move(call.handler);
-    data = std::move(call.data);
-    calls_.erase(call);
+  } catch (const std::bad_alloc&) {
+    refusal = {Errc::no_resources, "out of memory"};
   }
+  refuse(lock, call, refusal);
+  return id;
+}
+
+/// For a new call. It may be inside the application's own lock, so it reports from elsewhere.
+[[gnu::noinline]] void Caller::refuse(std::unique_lock<std::mutex>& lock, PendingCall& call,
+                                      const Error& reason) {
+  const Ran ran = call.sent_in != 0 ? Ran::maybe : Ran::no;
+  calls_.end_wait(call);
+  std::unique_ptr<ReplyHandler> handler = std::move(call.handler);
+  const BufferList data = std::move(call.data);
+  calls_.erase(call);
   const ConnectionRef connection = connection_;
   lock.unlock();
-  run_on(*connection, [handler = std::move(handler), refusal] {
-    handler->on_failure({refusal.code(), refusal.message(), Ran::no});
+  run_on(*connection, [handler = std::move(handler), reason, ran] {
+    handler->on_failure({reason.code(), reason.message(), ran});
   });
-  return id;
 }
 
 void Caller::cancel(CallId id) {
@@ -169,7 +174,8 @@ ConnectionRef Caller::enlist() {
 
 // Sending.
 
-Error Caller::send(PendingCall& call, TimePoint now) {
+/// Sets `error` only if it fails.
+bool Caller::send(PendingCall& call, TimePoint now, Error& error) {
   const bool endless = call.deadline == TimePoint::max();
   const wire::RequestHead head{
       .sent_at = call.resets_clock ? 0 : static_cast<uint64_t>(now.time_since_epoch().count()),
@@ -179,46 +185,56 @@ Error Caller::send(PendingCall& call, TimePoint now) {
       .repeated = call.may_have_run};
   MessagePtr request =
       wire::make_with_body(wire::kRequest, call.id, call.header, std::as_bytes(std::span(&head, 1)),
-                           as_bytes(call.body));
-  request->data.append(call.data);
-  SendOptions options{.session = session_, .tag = tag_of(call)};
-  if (!endless) {
-    options.expires_at = call.deadline;
+                           Bytes(call.body.data(), call.body.size()));
+  for (const Buffer& piece : call.data.buffers()) {
+    request->data.append(piece);
   }
-  SendResult sent = connection_->send_message(std::move(request), std::move(options));
-  if (sent) {
-    calls_.set_sent_in(call, session_);
+  SendResult sent = connection_->send_message(
+      std::move(request), {.session = session_, .expires_at = call.deadline, .tag = tag_of(call)});
+  if (!sent) {
+    error = std::move(sent.error);
+    return false;
   }
-  return std::move(sent.error);
+  calls_.set_sent_in(call, session_);
+  return true;
 }
 
-/// For a new call. Returns an error if it can do neither.
-Error Caller::send_or_wait(PendingCall& call, TimePoint now) {
+bool Caller::overtakes(const PendingCall& call) {
   const PendingCall* first = calls_.first_waiting();
-  const bool overtakes = first == nullptr || call.header.priority > first->header.priority;
-  if (session_ != 0 && overtakes && call.deadline > now &&
-      calls_.requests_out() < wire::kMostRequestsOut) {
-    Error error = send(call, now);
-    if (error.code() != Errc::queue_full && error.code() != Errc::closed) {
-      return error;
-    }
-    call.came_late = error.code() == Errc::closed;
+  return first == nullptr || call.header.priority > first->header.priority;
+}
+
+bool Caller::may_go_first(const PendingCall& call, TimePoint now) {
+  return session_ != 0 && overtakes(call) && call.deadline > now &&
+         calls_.requests_out() < wire::kMostRequestsOut;
+}
+
+/// For a new call that was not sent; `error` says why, if that was tried. Returns false, and the
+/// reason in `error`, if it cannot wait either.
+[[gnu::noinline]] bool Caller::make_wait(PendingCall& call, Error& error) {
+  if (error && !is_passing(error.code())) {
+    return false;
+  }
+  if (const ConnectionRef closed = enlisted_ ? nullptr : enlist()) {
+    error = reason_to_refuse_tasks(*closed);
+    return false;
   }
   const uint64_t limit = shared_->options.max_waiting_bytes;
-  if (!overtakes && calls_.waiting_bytes() + CallTable::bytes_of(call) > limit) {
-    return {Errc::queue_full,
-            fmt::format("earlier calls fill the channel's max_waiting_bytes ({}); {}", limit,
-                        reason_to_wait())};
+  if (!overtakes(call) && calls_.waiting_bytes() + CallTable::bytes_of(call) > limit) {
+    error = {Errc::queue_full,
+             fmt::format("earlier calls fill the channel's max_waiting_bytes ({}); {}", limit,
+                         reason_to_wait())};
+    return false;
   }
-  call.came_late = call.came_late || connection_->state() == ConnectionState::closed;
-  calls_.wait(call);
-  if (first == nullptr) {
+  call.came_late = error.code() == Errc::closed || connection_->state() == ConnectionState::closed;
+  if (calls_.first_waiting() == nullptr) {
     resume_soon();
   }
-  return {};
+  calls_.wait(call);
+  return true;
 }
 
-void Caller::resume_soon() {
+[[gnu::noinline]] void Caller::resume_soon() {
   if (!std::exchange(resume_posted_, true)) {
     connection_->post([self = shared_from_this()] { self->resume(); });
   }
@@ -279,9 +295,9 @@ void Caller::send_waiting(Step& step) {
     if (calls_.requests_out() >= wire::kMostRequestsOut) {
       return;
     }
-    const Error error = send(*call, now);
-    if (error.code() == Errc::queue_full || error.code() == Errc::closed) {
-      return;  // The connection reports room, or its end.
+    Error error;
+    if (!send(*call, now, error) && is_passing(error.code())) {
+      return;
     }
     calls_.end_wait(*call);
     if (error) {
@@ -293,7 +309,7 @@ void Caller::send_waiting(Step& step) {
 
 // Answers.
 
-bool Caller::on_reply(Message& reply) {
+[[gnu::flatten]] bool Caller::on_reply(Message& reply) {
   std::unique_lock lock(mutex_);
   PendingCall* call = calls_.find(wire::id_of(reply.tid));
   if (call == nullptr) {
@@ -301,11 +317,12 @@ bool Caller::on_reply(Message& reply) {
   }
   calls_.end_wait(*call);  // In case the peer answers what it was never asked.
   const std::unique_ptr<ReplyHandler> handler = std::move(call->handler);
-  BufferList request_data = std::move(call->data);
-  calls_.erase(*call);
-  on_answered();
-  lock.unlock();
-  request_data = {};
+  {
+    const BufferList freed_without_the_lock = std::move(call->data);
+    calls_.erase(*call);
+    on_answered();
+    lock.unlock();
+  }
   handler->on_reply(wire::header_of_body(reply), wire::front_of(reply), std::move(reply.data));
   return true;
 }
@@ -356,7 +373,7 @@ bool Caller::on_unsent(CallId id) {
 
 // Deadlines and cancellation.
 
-void Caller::set_alarm(TimePoint due) {
+[[gnu::noinline]] void Caller::set_alarm(TimePoint due) {
   alarm_.set(*connection_, due,
              [self = shared_from_this()](TimePoint time) { self->on_alarm(time); });
 }
@@ -413,7 +430,7 @@ void Caller::tell_callee_of_end(const PendingCall& call) {
   }
 }
 
-void Caller::watch_for_refusal() {
+[[gnu::noinline]] void Caller::watch_for_refusal() {
   some_fail_if_refused_ = true;
   if (connection_->state() == ConnectionState::standby) {
     faults_in_standby_ = connection_->stats().counters.faults;

@@ -60,8 +60,11 @@ class Caller : public std::enable_shared_from_this<Caller> {
   // These need the mutex.
   CallId next_id();
   ConnectionRef enlist();
-  Error send(PendingCall& call, TimePoint now);
-  Error send_or_wait(PendingCall& call, TimePoint now);
+  bool send(PendingCall& call, TimePoint now, Error& error);
+  bool overtakes(const PendingCall& call);
+  bool may_go_first(const PendingCall& call, TimePoint now);
+  bool make_wait(PendingCall& call, Error& error);
+  void refuse(std::unique_lock<std::mutex>& lock, PendingCall& call, const Error& reason);
   void send_waiting(Step& step);
   bool open_session(Step& step);
   void resume_soon();

@@ -37,12 +37,12 @@ class TypedReplyHandler final : public ReplyHandler {
   explicit TypedReplyHandler(Done done) : done_(std::move(done)) {}
 
   void on_reply(const MessageHeader& header, Bytes body, BufferList&& data) override {
-    Reply<Body> reply{.data = std::move(data)};
-    if (const Error error = decode_body(body, header, reply_header_of<Body>(), reply.body)) {
+    Body decoded{};
+    if (const Error error = decode_body(body, header, reply_header_of<Body>(), decoded)) {
       return on_failure(
           {error.code(), "the reply is unusable: " + error.message(), Error::Ran::yes});
     }
-    done_(Result<Reply<Body>>(std::move(reply)));
+    done_(Result<Reply<Body>>(Reply<Body>{std::move(decoded), std::move(data)}));
   }
   void on_failure(Error error) override { done_(Result<Reply<Body>>(std::move(error))); }
 

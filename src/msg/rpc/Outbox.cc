@@ -25,6 +25,10 @@ void Outbox::send_reply(MessagePtr&& reply, SessionId session, TimePoint deadlin
     }
     reply = std::move(sent.message);
   }
+  make_wait(std::move(reply), session, deadline);
+}
+
+[[gnu::noinline]] void Outbox::make_wait(MessagePtr reply, SessionId session, TimePoint deadline) {
   if (keep_reply(reply, session, deadline)) {
     return flush();  // Room may have been reported meanwhile.
   }

@@ -40,6 +40,7 @@ class Outbox {
     TimePoint deadline{};
   };
 
+  void make_wait(MessagePtr reply, SessionId session, TimePoint deadline);
   bool keep_reply(MessagePtr& reply, SessionId session, TimePoint deadline);
   void on_alarm(TimePoint time);
 

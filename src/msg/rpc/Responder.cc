@@ -55,11 +55,14 @@ void IncomingCall::on_cancel(Task task) {
   }
 }
 
-void IncomingCall::answer(const MessageHeader& header, Bytes body, BufferList&& data) {
+[[gnu::flatten]] void IncomingCall::answer(const MessageHeader& header, Bytes body,
+                                           BufferList&& data) {
   if (callee_ != nullptr) {
     MessagePtr reply =
         wire::make_with_body(wire::kReply, wire::id_of(request_->tid), header, {}, body);
-    reply->data = std::move(data);
+    if (!data.empty()) {
+      reply->data = std::move(data);
+    }
     send(std::move(reply));
   }
 }

@@ -29,13 +29,18 @@ Part* find_part(const Connection& connection) {
   return static_cast<Part*>(connection.attachment(&Part::kAttachmentKey));
 }
 
-/// The same, made from `arguments` if there is none. It lives as long as the Connection.
+template <typename Part>
+[[gnu::noinline]] Part* attach_part(Connection& connection, auto&... arguments) {
+  return static_cast<Part*>(
+      connection.attach(&Part::kAttachmentKey, std::make_shared<Part>(arguments...)));
+}
+
+/// Like find_part(), but made from `arguments` if there is none. It lives as long as the
+/// Connection.
 template <typename Part>
 Part& part_of(Connection& connection, auto&&... arguments) {
   Part* part = find_part<Part>(connection);
-  return part != nullptr ? *part
-                         : *static_cast<Part*>(connection.attach(
-                               &Part::kAttachmentKey, std::make_shared<Part>(arguments...)));
+  return *(part != nullptr ? part : attach_part<Part>(connection, arguments...));
 }
 
 /// Why Connection::post() has failed.
