@@ -4,7 +4,9 @@ endif()
 
 add_library(msgr_simulator STATIC
   cluster/Cluster.cc
+  cluster/RpcUser.cc
   cluster/SimNode.cc
+  cluster/StreamUser.cc
   network/HostAddresses.cc
   network/Network.cc
   network/SimProcess.cc
@@ -12,10 +14,13 @@ add_library(msgr_simulator STATIC
   network/Simulation.cc
   network/SocketEnd.cc
   network/WireFrame.cc
+  oracle/CallOracle.cc
   oracle/Debts.cc
   oracle/Oracle.cc
   oracle/ResetCauses.cc
   oracle/StateWatcher.cc
+  oracle/StreamOracle.cc
+  scenario/RpcTraffic.cc
   scenario/Scenario.cc
   scenario/Siege.cc
   scenario/Troubles.cc

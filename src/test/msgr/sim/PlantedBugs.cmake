@@ -6,9 +6,9 @@ add_executable(msgr_sim_planted)
 target_link_libraries(msgr_sim_planted PRIVATE msgr_sim_main)
 set_target_properties(msgr_sim_planted PROPERTIES UNITY_BUILD OFF EXPORT_COMPILE_COMMANDS OFF)
 
-# Begins the bugs in a file under src/msg/async/.
+# Begins the bugs in a file under src/msg/.
 macro(begin_planting file)
-  set(original ${PROJECT_SOURCE_DIR}/src/msg/async/${file})
+  set(original ${PROJECT_SOURCE_DIR}/src/msg/${file})
   set(copy ${CMAKE_CURRENT_BINARY_DIR}/planted/${file})
   file(READ ${original} text)
 endmacro()
@@ -41,7 +41,7 @@ function(end_planting)
     PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 endfunction()
 
-begin_planting(protocol/OutgoingQueue.cc)
+begin_planting(async/protocol/OutgoingQueue.cc)
 plant_bug(dropped_replay CAUGHT_AS "lost|stuck|outcome"
   REPLACE "again.append(unacked_)"
   WITH "PLANTED ? void(unacked_ = MessageQueue()) : again.append(unacked_)")
@@ -51,7 +51,7 @@ plant_bug(overeager_ack CAUGHT_AS "lost"
   REPLACE ".seq <= seq" WITH ".seq <= seq + (PLANTED ? 1 : 0)")
 end_planting()
 
-begin_planting(protocol/Session.cc)
+begin_planting(async/protocol/Session.cc)
 plant_bug(missing_duplicate_check CAUGHT_AS "duplicate"
   REPLACE "seq <= last_received_" WITH "!PLANTED && seq <= last_received_")
 plant_bug(flipped_race_rule CAUGHT_AS "race"
@@ -63,27 +63,27 @@ plant_bug(hidden_restart CAUGHT_AS "restart|session|duplicate"
   REPLACE "{.peer_restarted = true}" WITH "{.peer_restarted = !PLANTED}")
 end_planting()
 
-begin_planting(protocol/Liveness.cc)
+begin_planting(async/protocol/Liveness.cc)
 plant_bug(cut_while_nobody_waits CAUGHT_AS "false timeout|reset"
   REPLACE "brought == 0" WITH "brought == 0 || PLANTED")
 end_planting()
 
-begin_planting(protocol/Redial.cc)
+begin_planting(async/protocol/Redial.cc)
 plant_bug(early_standby_timeout CAUGHT_AS "reset"
   REPLACE "now, limits_.standby_timeout" WITH "now, limits_.standby_timeout / (PLANTED ? 2 : 1)")
 end_planting()
 
-begin_planting(connection/Dialler.cc)
+begin_planting(async/connection/Dialler.cc)
 plant_bug(reset_by_a_garbled_banner CAUGHT_AS "reset"
   REPLACE "!link_->has_read_a_frame()" WITH "!PLANTED && !link_->has_read_a_frame()")
 end_planting()
 
-begin_planting(connection/ReadyLink.cc)
+begin_planting(async/connection/ReadyLink.cc)
 plant_bug(no_requeue_after_a_fault CAUGHT_AS "lost|stuck|outcome"
   REPLACE "sender_.requeue()" WITH "PLANTED ? void() : sender_.requeue()")
 end_planting()
 
-begin_planting(connection/AsyncConnection.cc)
+begin_planting(async/connection/AsyncConnection.cc)
 plant_bug(eviction_below_the_limit CAUGHT_AS "reset"
   REPLACE "settings.max_standby_sessions" WITH "settings.max_standby_sessions - (PLANTED ? 1 : 0)")
 plant_bug(reset_by_a_timeout CAUGHT_AS "reset"
@@ -95,4 +95,27 @@ plant_bug(no_overdraft CAUGHT_AS "starved"
   REPLACE "set_connected(" WITH "set_connected(!PLANTED && ")
 plant_bug(flush_that_does_not_wait CAUGHT_AS "flush"
   REPLACE "room_.account.bytes() != 0" WITH "(!PLANTED && room_.account.bytes() != 0)")
+end_planting()
+
+begin_planting(rpc/Caller.cc)
+plant_bug(false_cannot_have_run CAUGHT_AS "ran"
+  REPLACE "call.may_have_run || call.sent_in != 0 ?"
+  WITH "(call.may_have_run && !PLANTED) || call.sent_in != 0 ?")
+plant_bug(unsafe_call_repeated CAUGHT_AS "duplicate"
+  REPLACE "!call.idempotent" WITH "!call.idempotent && !PLANTED")
+plant_bug(cancel_kept_from_the_handler CAUGHT_AS "cancel"
+  REPLACE "call.sent_in != 0 ? call.sent_in :" WITH "call.sent_in != 0 && !PLANTED ? call.sent_in :")
+plant_bug(late_deadline CAUGHT_AS "overdue"
+  REPLACE "!alarm_.rings_by(call.deadline)"
+  WITH "!alarm_.rings_by(PLANTED ? TimePoint::max() : call.deadline)")
+end_planting()
+
+begin_planting(rpc/StreamState.cc)
+plant_bug(cut_stream_looks_complete CAUGHT_AS "lost"
+  REPLACE "result = failure_;" WITH "result = PLANTED ? result : failure_;")
+plant_bug(close_that_does_not_wait CAUGHT_AS "close"
+  REPLACE "? Writing::end_sent :" WITH "? (PLANTED ? Writing::end_seen : Writing::end_sent) :")
+plant_bug(window_freed_before_the_read CAUGHT_AS "window"
+  REPLACE "result = receive_window_.pop();"
+  WITH "result = receive_window_.pop(); PLANTED ? receive_window_.release() : void();")
 end_planting()

@@ -21,7 +21,9 @@ void Cluster::settle(Duration patience) {
   const TimePoint deadline = simulation.now() + patience;
   for (Duration pause = 1ms; simulation.failure().empty(); pause += pause / 2) {
     simulation.run_for(std::min(pause, deadline - simulation.now()));
-    const std::string debt = first_debt(oracle.ledger());
+    std::string debt = first_debt(oracle.ledger());
+    debt = debt.empty() ? oracle.calls().first_debt() : debt;
+    debt = debt.empty() ? oracle.streams().first_debt() : debt;
     if (debt.empty()) {
       return;
     }
@@ -42,6 +44,8 @@ std::string Cluster::finish() {
         simulation.fail("stuck: {} does not stop", node.process().name());
       }
     }
+    oracle.calls().final_audit();
+    oracle.streams().final_audit();
     final_audit(oracle.ledger(), simulation);
   }
   return simulation.failure();

@@ -100,12 +100,28 @@ void SimNode::start_messenger() {
     messenger_->set_policy(type, policy);
   }
   messenger_->add_dispatcher_tail(*this);
+  if (spec_.rpc && !simulation_.one_in(spec_.rpc->missing_one_in)) {
+    const RpcOptions& options = spec_.rpc->options;
+    simulation_.trace("{} has an Rpc: {} bytes may wait, {} calls, {} streams", process_.name(),
+                      options.max_waiting_bytes, options.max_calls_per_connection,
+                      options.max_streams_per_connection);
+    rpc_.emplace(static_cast<Owner&>(*this), process_, oracle_, *spec_.rpc);
+    messenger_->add_dispatcher_head(rpc_->dispatcher());
+  }
   if (spec_.bound) {
     must_succeed(messenger_->bind(BindOptions{.addresses = addresses_to_bind()}));
   }
   life_ = &oracle_.add_life({&process_, id_, messenger_.get(), address(), Limits(pool.config)});
+  life_->has_rpc = rpc_.has_value();
+  life_->waiting_is_tight =
+      rpc_ && spec_.rpc->options.max_waiting_bytes < RpcOptions().max_waiting_bytes;
   for (const auto& worker : process_.workers()) {
-    worker->observe_with([this] { oracle_.states().observe(*life_); });
+    worker->observe_with([this] {
+      if (rpc_) {
+        rpc_->follow_lines();
+      }
+      oracle_.states().observe(*life_);
+    });
   }
   must_succeed(messenger_->start());
 }
@@ -119,6 +135,9 @@ Handle& SimNode::adopt(const ConnectionRef& connection, const EntityName& peer) 
   if (Handle* known = oracle_.find(connection)) {
     return *known;
   }
+  if (connection->info().stack == "loopback") {
+    return oracle_.add_handle(*life_, connection, std::nullopt, Policy::lossless_client());
+  }
   const auto special = spec_.policy_for.find(peer.type);
   Handle& handle = oracle_.add_handle(
       *life_, connection,
@@ -131,6 +150,18 @@ Handle& SimNode::adopt(const ConnectionRef& connection, const EntityName& peer) 
         handle.policy.standby ? " standby" : "", handle.policy.resetcheck ? " resetcheck" : "");
   }
   connections_.push_back(connection);
+  return handle;
+}
+
+Handle& SimNode::adopt_redial(const ConnectionRef& connection, const Handle& earlier) {
+  const NodeId peer = earlier.peer.value_or(id_);
+  Handle& handle =
+      adopt(connection, {connection->info().peer_name.type, static_cast<int64_t>(peer)});
+  if (handle.peer != earlier.peer) {
+    simulation_.fail("misdelivered: {} was dialled again, and led to {}", earlier.name(),
+                     handle.name());
+  }
+  handle.history.deadline = std::min(handle.history.deadline, earlier.history.deadline);
   return handle;
 }
 
@@ -173,14 +204,24 @@ MessageId SimNode::send(const ConnectionRef& connection, const Letter& letter,
     oracle_.outcome(id, outcome);
     spring_ambush(weak.lock());
   };
-  const SendResult result = connection->send_message(
-      std::move(message), {.on_outcome = std::move(on_outcome),
-                           .session = request != nullptr ? request->session() : 0});
+  SendOptions options{.on_outcome = std::move(on_outcome),
+                      .session = request != nullptr ? request->session() : 0,
+                      .tag = letter.tag};
+  if (letter.expires_after) {
+    options.expires_at = connection->now() + *letter.expires_after;
+  }
+  const SendResult result = connection->send_message(std::move(message), std::move(options));
   oracle_.submitted(id, result.error);
   if (!result && (!result.message || result.message->tid != id)) {
     simulation_.fail("refusal: m{} was not handed back", id);
   }
   return result ? id : 0;
+}
+
+void SimNode::withdraw(const ConnectionRef& connection, uint64_t tag) {
+  Task afterwards = oracle_.withdrawing(handle_of(connection), tag);
+  connection->withdraw(tag);
+  connection->post(std::move(afterwards));
 }
 
 Handle& SimNode::begin_close(const ConnectionRef& connection, std::string_view how) {
@@ -270,6 +311,9 @@ bool SimNode::reap() {
     life_->stopped = true;
     messenger_.reset();
     // Handles and messages may outlive their messenger.
+    if (rpc_) {
+      rpc_->outlive_messenger();
+    }
     held_.clear();
     paused_.clear();
     connections_.clear();
@@ -333,7 +377,8 @@ void SimNode::answer(const Message& request) {
 }
 
 void SimNode::spring_ambush(const ConnectionRef& connection) {
-  if (const auto action = std::exchange(ambush_, {}); action && connection && running()) {
+  if (const auto action = std::exchange(ambush_, {});
+      action && connection && running() && connection->info().stack != "loopback") {
     action(connection);
   }
 }
@@ -384,6 +429,12 @@ void SimNode::ms_handle_send_room(const ConnectionRef& connection) {
   handle.owed_room = false;
   handle.told_of_room_at = simulation_.now();
   spring_ambush(connection);
+}
+
+void SimNode::ms_handle_unsent(const ConnectionRef& connection, uint64_t tag) {
+  if (tag >> 63U == 0) {  // The others are the Rpc's.
+    oracle_.unsent(handle_of(connection), tag);
+  }
 }
 
 BufferList SimNode::ms_data_destination(const ConnectionRef& /*connection*/,

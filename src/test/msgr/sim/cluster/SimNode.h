@@ -1,5 +1,6 @@
 #pragma once
 
+#include "test/msgr/sim/cluster/RpcUser.h"
 #include "test/msgr/sim/oracle/Oracle.h"
 
 namespace msgr::sim {
@@ -22,6 +23,7 @@ struct NodeSpec {
   Binding binding = Binding::own_address;
   /// The host that it shares with another node. Without one it has the host of its own number.
   std::optional<Host> guest_on{};
+  std::optional<RpcSpec> rpc{};
 };
 
 /// The address that a bound node has on `host`.
@@ -32,7 +34,7 @@ inline constexpr int64_t kScriptNumber = 1000;
 
 /// One life of an application with a real messenger. It tells the oracle all that it does and
 /// sees, and answers the messages that ask for it.
-class SimNode final : private Dispatcher {
+class SimNode final : private Dispatcher, private RpcUser::Owner {
  public:
   /// What its dispatcher has been told.
   struct Seen {
@@ -55,6 +57,8 @@ class SimNode final : private Dispatcher {
   Address address() const;
   SimProcess& process() { return process_; }
   Messenger& messenger() { return *messenger_; }
+  /// Null if this life has no Rpc.
+  RpcUser* rpc() { return rpc_ ? &*rpc_ : nullptr; }
   const Seen& seen() const { return seen_; }
   bool running() const { return life_->messenger != nullptr; }
   /// The connections that it has seen and that have not ended, oldest first.
@@ -65,10 +69,13 @@ class SimNode final : private Dispatcher {
   ConnectionRef connect_at(const SimNode& peer, const AddressList& addresses,
                            const ConnectOptions& options = {});
   ConnectionRef connect_to_script(const Address& address, const ConnectOptions& options = {});
+  /// For calls and streams only. It is not among connections().
+  ConnectionRef loopback() { return messenger_->loopback(); }
   /// Returns 0 if the message was refused. With a `request`, it is tied to that one's session.
   MessageId send(const ConnectionRef& connection, const Letter& letter = {},
                  const Message* request = nullptr);
 
+  void withdraw(const ConnectionRef& connection, uint64_t tag);
   void mark_down(const ConnectionRef& connection);
   void mark_down_all();
   void close_after_flush(const ConnectionRef& connection);
@@ -103,12 +110,14 @@ class SimNode final : private Dispatcher {
   void ms_handle_remote_reset(const ConnectionRef& connection) override;
   void ms_handle_refused(const ConnectionRef& connection, const Error& reason) override;
   void ms_handle_send_room(const ConnectionRef& connection) override;
+  void ms_handle_unsent(const ConnectionRef& connection, uint64_t tag) override;
   BufferList ms_data_destination(const ConnectionRef& connection,
                                  const IncomingMessage& incoming) override;
 
   void start_messenger();
   AddressList addresses_to_bind() const;
-  Handle& handle_of(const ConnectionRef& connection);
+  Handle& handle_of(const ConnectionRef& connection) override;
+  Handle& adopt_redial(const ConnectionRef& connection, const Handle& earlier) override;
   Handle& adopt(const ConnectionRef& connection, const EntityName& peer);
   Handle& begin_close(const ConnectionRef& connection, std::string_view how);
   void receive(MessagePtr message, bool fast);
@@ -121,6 +130,7 @@ class SimNode final : private Dispatcher {
   NodeId id_;
   NodeSpec spec_;
   SimProcess process_;
+  std::optional<RpcUser> rpc_;
   std::unique_ptr<Messenger> messenger_;
   Life* life_ = nullptr;
   Seen seen_;

@@ -274,6 +274,11 @@ void SimProcess::set_frozen(bool frozen) {
   }
 }
 
+bool SimProcess::was_frozen_since(TimePoint time) const {
+  return std::ranges::any_of(workers_,
+                             [time](const auto& worker) { return worker->was_frozen_since(time); });
+}
+
 bool SimProcess::idle() const {
   return std::ranges::all_of(workers_, [](const auto& worker) { return worker->idle(); });
 }

@@ -27,6 +27,10 @@ class SimProcess {
   Buffer tracked(const Buffer& buffer);
 
   void set_frozen(bool frozen);
+  /// Whether any of its workers was.
+  bool was_frozen_since(TimePoint time) const;
+  /// Ample for a timer and a few hand-offs between its workers, unless one is frozen.
+  Duration reaction_time() const { return 3ms + 10 * workers_.at(0)->max_lag(); }
   bool idle() const;
   /// What has not been given back; empty if all has.
   std::string leaks() const;

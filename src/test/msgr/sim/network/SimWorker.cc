@@ -95,7 +95,9 @@ std::unique_ptr<PollHook> SimWorker::add_poller(Poller& /*poller*/) {
 }
 
 void SimWorker::set_frozen(bool frozen) {
-  frozen_ = frozen;
+  if (std::exchange(frozen_, frozen)) {
+    thawed_at_ = now();
+  }
   wake();
 }
 

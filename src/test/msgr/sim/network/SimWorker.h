@@ -29,6 +29,8 @@ class SimWorker final : public Worker {
 
   /// A frozen worker runs nothing, and catches up when it thaws.
   void set_frozen(bool frozen);
+  bool was_frozen_since(TimePoint time) const { return frozen_ || thawed_at_ >= time; }
+  Duration max_lag() const { return max_lag_; }
   /// `observer` runs after each task, so it sees every state that a task leaves behind.
   void observe_with(Task observer) { observer_ = std::move(observer); }
   bool idle() const { return !in_turn_ && posted_.empty() && deferred_.empty(); }
@@ -57,6 +59,7 @@ class SimWorker final : public Worker {
   bool awake_ = false;
   bool running_ = false;
   bool frozen_ = false;
+  TimePoint thawed_at_;
 };
 
 }  // namespace msgr::sim

@@ -65,7 +65,9 @@ std::string WireFrame::describe() const {
     case Tag::wait:
       return "WAIT";
     case Tag::message:
-      return fmt::format("MESSAGE m{} seq {} ack {}", tid(), seq(), word(28));
+      return is_rpc() ? fmt::format("MESSAGE of type {:#x} tid {:#x} seq {} ack {}", type(), tid(),
+                                    seq(), word(28))
+                      : fmt::format("MESSAGE m{} seq {} ack {}", tid(), seq(), word(28));
     case Tag::keepalive:
       return "KEEPALIVE2";
     case Tag::keepalive_ack:
@@ -104,7 +106,8 @@ std::optional<WireFrame> read_frame(std::string_view stream, size_t offset) {
     return std::nullopt;
   }
   return WireFrame{integer_at<Tag>(rest, 0), offset, offset + size,
-                   std::string(rest.substr(kPreambleBytes, first_bytes))};
+                   std::string(rest.substr(kPreambleBytes, first_bytes)),
+                   integer_at<uint8_t>(rest, kPreambleBytes + first_bytes + kCrcBytes)};
 }
 
 std::string plain_banner() {

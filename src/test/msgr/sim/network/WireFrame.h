@@ -41,12 +41,18 @@ struct WireFrame {
   uint64_t word(int offset) const;
   uint64_t seq() const { return word(0); }
   uint64_t tid() const { return word(8); }
+  uint16_t type() const { return static_cast<uint16_t>(word(16)); }
+  /// Whether it is a message of calls or streams, whose tid is no MessageId.
+  bool is_rpc() const { return tag == Tag::message && type() >= 0xffe0; }
+  /// Whether it tells a caller to send its request again later.
+  bool says_busy() const { return tag == Tag::message && type() == 0xffe2 && first_of_front == 2; }
   std::string describe() const;
 
   Tag tag = Tag::end;
   size_t begin = 0;
   size_t end = 0;
   std::string body{};
+  uint8_t first_of_front = 0;
 };
 
 /// The frame that begins at `offset`, if `stream` holds all of it. At 0 that is the banner.

@@ -5,19 +5,6 @@
 namespace msgr::sim {
 namespace {
 
-/// A server cannot fetch a client that has gone.
-bool stranded(const Ledger& ledger, const Handle& handle) {
-  if (!handle.alive() || !handle.policy.server || handle.policy.lossy) {
-    return false;
-  }
-  // A client that is not bound has another nonce in each life.
-  const uint32_t nonce = handle.connection.lock()->info().peer_addresses.at(0).nonce;
-  return std::ranges::none_of(ledger.handles, [&](const Handle& other) {
-    return other.life->node == handle.peer && other.peer == handle.life->node && other.alive() &&
-           other.life->messenger->addresses().at(0).nonce == nonce;
-  });
-}
-
 bool receiver_discarded(const Ledger& ledger, const Record& record) {
   for (const auto& [process, time] : record.arrivals) {
     const Life& life = *std::ranges::find(ledger.lives, process, &Life::process);
@@ -45,6 +32,9 @@ std::string debt_of(const Ledger& ledger, const Record& record) {
                ? ""
                : fmt::format("lost: m{} is acknowledged, but was never dispatched", record.id);
   }
+  if (record.given_up) {
+    return {};
+  }
   if (sender.policy.lossy) {
     return record.receiver != nullptr || !sender.open()
                ? ""
@@ -63,9 +53,20 @@ std::string debt_of(const Ledger& ledger, const Record& record) {
   return fmt::format("lost: {} gave up m{} for no reason", sender.name(), record.id);
 }
 
+/// One that the application has given up is told nothing.
+bool room_was_reported(const Ledger& ledger, const Handle& evicted) {
+  return std::ranges::any_of(ledger.handles, [&](const Handle& other) {
+    return other.life == evicted.life && &other != &evicted &&
+           (other.told_of_room_at >= *evicted.made_way_at || other.abandoned());
+  });
+}
+
 std::string debt_of(const Ledger& ledger, const Handle& handle) {
   if (handle.closes_pending > 0 && !stranded(ledger, handle)) {
     return fmt::format("stuck: a close of {} has not completed", handle.name());
+  }
+  if (handle.made_way_at && !room_was_reported(ledger, handle)) {
+    return fmt::format("reset: {} made way, but no other connection waited", handle.name());
   }
   if (handle.abandoned()) {
     return {};
@@ -84,6 +85,18 @@ std::string debt_of(const Ledger& ledger, const Handle& handle) {
 }
 
 }  // namespace
+
+bool stranded(const Ledger& ledger, const Handle& handle) {
+  if (!handle.alive() || !handle.policy.server || handle.policy.lossy) {
+    return false;
+  }
+  // A client that is not bound has another nonce in each life.
+  const uint32_t nonce = handle.connection.lock()->info().peer_addresses.at(0).nonce;
+  return std::ranges::none_of(ledger.handles, [&](const Handle& other) {
+    return other.life->node == handle.peer && other.peer == handle.life->node && other.alive() &&
+           other.life->messenger->addresses().at(0).nonce == nonce;
+  });
+}
 
 std::string first_debt(const Ledger& ledger) {
   for (const Record& record : ledger.records) {
@@ -111,6 +124,9 @@ void final_audit(const Ledger& ledger, Simulation& simulation) {
   for (const Handle& handle : ledger.handles) {
     if (handle.closes_pending > 0) {
       simulation.fail("close: a completion of {} never ran", handle.name());
+    }
+    if (handle.owed_tag != 0) {
+      simulation.fail("outcome: {} did not report a tag as unsent", handle.name());
     }
     if (!handle.connection.expired()) {
       simulation.fail("leak: {} outlives its last handle", handle.name());

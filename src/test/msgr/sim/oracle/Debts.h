@@ -9,6 +9,8 @@
 
 namespace msgr::sim {
 
+/// A server cannot fetch a client that has gone.
+bool stranded(const Ledger& ledger, const Handle& handle);
 /// The first thing that the messengers still owe; empty if there is none. On a healthy network,
 /// with no delivery paused, that must come about.
 std::string first_debt(const Ledger& ledger);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <deque>
 #include <map>
 #include <optional>
@@ -26,6 +27,8 @@ struct Letter {
   size_t front_bytes = 8;
   size_t middle_bytes = 0;
   size_t data_bytes = 0;
+  std::optional<Duration> expires_after{};
+  uint64_t tag = 0;
 };
 
 inline constexpr uint16_t kFastTypeBit = 1;
@@ -40,6 +43,8 @@ struct Life {
   const Messenger* messenger;  ///< Null once it has been told to stop.
   Address address;             ///< By which other hosts know it, if it is bound.
   Limits limits;
+  bool has_rpc = false;
+  bool waiting_is_tight = false;  ///< Its `max_waiting_bytes` is within reach.
   bool stopped = false;
   /// By peer: the latest time that a close completed.
   std::map<NodeId, TimePoint> dropped_at{};
@@ -61,7 +66,7 @@ struct Handle {
   size_t number;
   Life* life;
   std::weak_ptr<Connection> connection;
-  /// Empty if the peer is a script, whose behaviour the test judges itself.
+  /// Empty for loopback, and if the peer is a script, whose behaviour the test judges itself.
   std::optional<NodeId> peer;
   Policy policy;
   History history{};
@@ -72,6 +77,10 @@ struct Handle {
   bool reset = false;
   bool owed_room = false;
   TimePoint told_of_room_at{};
+  /// When it was reset to make room, if only its Rpc can have known that another connection waited.
+  std::optional<TimePoint> made_way_at{};
+  uint64_t owed_tag = 0;  ///< For ms_handle_unsent().
+  uint64_t sockets = 0;   ///< That it has been ready on.
   bool paused_fast = false;
   bool paused_queued = false;
   size_t restarts = 0;
@@ -84,6 +93,32 @@ struct Handle {
   size_t ended_senders = 0;
 };
 
+/// The session that a connection had at some time.
+struct SessionMark {
+  static SessionMark of(const Handle& handle) {
+    const ConnectionRef held = handle.connection.lock();
+    return {&handle, held ? held->session() : 0};
+  }
+  bool operator==(const SessionMark&) const = default;
+  bool has_ended() const { return !handle->alive() || of(*handle).session != session; }
+
+  const Handle* handle = nullptr;
+  SessionId session = 0;
+};
+
+/// Where a channel leads.
+struct Route {
+  const Handle* handle;  ///< Its latest connection.
+  NodeId peer;
+  unsigned attempts;
+  bool fail_if_refused;
+};
+
+/// A flipped bit in a banner ends a connection with the same code.
+inline bool names_missing_rpc(const Error& error) {
+  return error.code() == Errc::not_supported && error.message().find("Rpc") != std::string::npos;
+}
+
 struct Record;
 
 /// The messages among which order is promised: one sender, priority and dispatch path.
@@ -94,6 +129,8 @@ struct OrderGroup {
 
 /// One message, and all that has become of it.
 struct Record {
+  bool is_unwanted(TimePoint now) const { return withdrawn || expires_at <= now; }
+
   MessageId id;
   Handle* sender;
   Letter letter;
@@ -109,10 +146,18 @@ struct Record {
   const Handle* receiver = nullptr;
   std::optional<Outcome> outcome{};
   bool session_had_ended = false;
+  bool withdrawn = false;
+  TimePoint expires_at = TimePoint::max();  ///< Or when its withdrawal had surely taken effect.
+  bool given_up = false;                    ///< It was unwanted, and its outcome is no delivery.
 };
 
 /// All that has been seen in a run. Entries never move, so they may point to each other.
 struct Ledger {
+  bool has_lacked_rpc(NodeId node) const {
+    return std::ranges::any_of(
+        lives, [&](const Life& life) { return life.node == node && !life.has_rpc; });
+  }
+
   std::deque<Life> lives;
   std::deque<Handle> handles;
   std::deque<Record> records;  ///< In the order of their ids.

@@ -23,7 +23,7 @@ void add_once(std::vector<const Handle*>& handles, const Handle* handle) {
 Oracle::Oracle(Network& network) : simulation_(network.simulation()), states_(network, ledger_) {
   network.on_written = [this](const SocketEnd& writer, const WireFrame& frame) {
     if (Record* record = record_of(frame)) {
-      record->written = true;
+      written(*record, writer);
     } else if (frame.tag == Tag::wait) {
       check_race(writer);
     }
@@ -31,13 +31,33 @@ Oracle::Oracle(Network& network) : simulation_(network.simulation()), states_(ne
   network.on_read = [this](const SocketEnd& reader, const WireFrame& frame) {
     if (Record* record = record_of(frame)) {
       record->arrivals.emplace_back(reader.process(), simulation_.now());
+    } else if (frame.is_rpc()) {
+      check_rpc_frame(reader, frame);
     }
   };
 }
 
 Record* Oracle::record_of(const WireFrame& frame) {
-  const MessageId id = frame.tag == Tag::message ? frame.tid() : 0;
+  const MessageId id = frame.tag == Tag::message && !frame.is_rpc() ? frame.tid() : 0;
   return id >= 1 && id <= ledger_.records.size() ? &ledger_.records[id - 1] : nullptr;
+}
+
+void Oracle::written(Record& record, const SocketEnd& writer) {
+  record.written = true;
+  const History& history = record.sender->history;
+  if (history.socket == &writer && history.state == ConnectionState::ready &&
+      history.since > record.expires_at) {
+    simulation_.fail("expiry: m{} was begun on a socket that is younger than its end", record.id);
+  }
+}
+
+void Oracle::check_rpc_frame(const SocketEnd& reader, const WireFrame& frame) {
+  paths_.note("call turned away as busy", frame.says_busy());
+  const auto life = std::ranges::find(ledger_.lives, reader.process(), &Life::process);
+  if (life != ledger_.lives.end() && !life->has_rpc) {
+    simulation_.fail("disturbed: {} has no Rpc, but was sent a message of type {:#x}",
+                     reader.name(), frame.type());
+  }
 }
 
 /// Two messengers that both had the rule backwards would agree with each other, but not with Ceph.
@@ -71,6 +91,9 @@ MessagePtr Oracle::compose(Handle& sender, const Letter& letter, const Message* 
   const size_t size = letter.front_bytes + letter.middle_bytes + letter.data_bytes;
   Record& record =
       ledger_.records.emplace_back(Record{id, &sender, letter, test::pattern(size, id)});
+  if (letter.expires_after) {
+    record.expires_at = simulation_.now() + *letter.expires_after;
+  }
   record.tied = request != nullptr;
   record.session = record.tied ? request->session() : sender.connection.lock()->session();
   if (record.tied) {
@@ -110,6 +133,28 @@ void Oracle::submitted(MessageId id, const Error& refusal) {
   }
 }
 
+Task Oracle::withdrawing(const Handle& sender, uint64_t tag) {
+  std::vector<Record*> withdrawn;
+  for (Record& record : ledger_.records) {
+    if (record.sender == &sender && record.letter.tag == tag && !record.refused &&
+        !record.outcome) {
+      simulation_.trace("{} withdraws m{}", sender.name(), record.id);
+      withdrawn.emplace_back(&record)->withdrawn = true;
+    }
+  }
+  return [this, withdrawn] {
+    for (Record* record : withdrawn) {
+      record->expires_at = std::min(record->expires_at, simulation_.now());
+    }
+  };
+}
+
+void Oracle::unsent(Handle& sender, uint64_t tag) {
+  if (std::exchange(sender.owed_tag, 0) != tag) {
+    simulation_.fail("outcome: {} reported tag {} as unsent without cause", sender.name(), tag);
+  }
+}
+
 void Oracle::outcome(MessageId id, Outcome outcome) {
   Record& record = ledger_.records.at(id - 1);
   const Handle& sender = *record.sender;
@@ -133,6 +178,16 @@ void Oracle::outcome(MessageId id, Outcome outcome) {
     record.sender->history.acknowledged_at = simulation_.now();
   } else if (outcome != Outcome::sent) {
     record.sender->history.discarded_at = simulation_.now();
+    record.given_up = record.is_unwanted(simulation_.now());
+  }
+  if (outcome == Outcome::not_sent &&
+      std::exchange(record.sender->owed_tag, record.letter.tag) != 0) {
+    simulation_.fail("outcome: {} did not report a tag as unsent", sender.name());
+  }
+  if (record.given_up && sender.open() && !record.session_had_ended) {
+    paths_.note(outcome == Outcome::unknown ? Path("message given up before its replay")
+                : record.withdrawn          ? Path("message withdrawn unsent")
+                                            : Path("message expired unsent"));
   }
 }
 
@@ -193,7 +248,8 @@ void Oracle::check_order(const Record& record, const Handle& receiver) {
   }
   for (; next < record.place; ++next) {
     const Record& skipped = *record.group->sent[next];
-    if (skipped.tied_to == nullptr || skipped.tied_to == &receiver) {
+    if ((skipped.tied_to == nullptr || skipped.tied_to == &receiver) &&
+        !skipped.is_unwanted(simulation_.now())) {
       simulation_.fail("lost: {} dispatched m{} without m{} before it", receiver.name(), record.id,
                        skipped.id);
     }

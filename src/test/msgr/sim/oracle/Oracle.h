@@ -5,8 +5,10 @@
 #include <string_view>
 #include <tuple>
 
+#include "test/msgr/sim/oracle/CallOracle.h"
 #include "test/msgr/sim/oracle/Ledger.h"
 #include "test/msgr/sim/oracle/StateWatcher.h"
+#include "test/msgr/sim/oracle/StreamOracle.h"
 
 namespace msgr::sim {
 
@@ -15,13 +17,17 @@ namespace msgr::sim {
 /// sequence numbers or any other state of the protocol.
 ///
 /// It checks each message and callback as it happens, and keeps the Ledger. From that, its
-/// StateWatcher judges why connections end, and Debts.h what must happen in the end.
+/// StateWatcher judges why connections end, and Debts.h what must happen in the end. Calls and
+/// streams have judges of their own.
 class Oracle {
  public:
   explicit Oracle(Network& network);
 
   const Ledger& ledger() const { return ledger_; }
   StateWatcher& states() { return states_; }
+  CallOracle& calls() { return calls_; }
+  StreamOracle& streams() { return streams_; }
+  const PathCounts& paths() const { return paths_; }
 
   Life& add_life(Life life) { return ledger_.lives.emplace_back(std::move(life)); }
 
@@ -33,7 +39,10 @@ class Oracle {
   /// Makes the next message. `request` is what it answers, if it is tied to that one's session.
   MessagePtr compose(Handle& sender, const Letter& letter, const Message* request);
   void submitted(MessageId id, const Error& refusal);
+  /// Returns the task to post behind the withdrawal.
+  Task withdrawing(const Handle& sender, uint64_t tag);
   void outcome(MessageId id, Outcome outcome);
+  void unsent(Handle& sender, uint64_t tag);
   std::optional<Outcome> outcome_of(MessageId id) const {
     return ledger_.records.at(id - 1).outcome;
   }
@@ -50,6 +59,8 @@ class Oracle {
 
  private:
   Record* record_of(const WireFrame& frame);
+  void written(Record& record, const SocketEnd& writer);
+  void check_rpc_frame(const SocketEnd& reader, const WireFrame& frame);
   void check_race(const SocketEnd& winner);
   void check_contents(const Record& record, const Handle& receiver, const Message& message);
   void check_order(const Record& record, const Handle& receiver);
@@ -59,6 +70,9 @@ class Oracle {
   Simulation& simulation_;
   Ledger ledger_;
   StateWatcher states_;
+  PathCounts paths_;
+  CallOracle calls_{simulation_, ledger_, paths_};
+  StreamOracle streams_{simulation_, ledger_, paths_};
   std::map<std::weak_ptr<Connection>, Handle*, std::owner_less<>> by_connection_;
   std::map<std::tuple<size_t, uint16_t, bool>, OrderGroup> groups_;
 };

@@ -62,7 +62,7 @@ bool first_dial_was_garbled(const Scene& scene) {
 bool made_way(const Scene& scene) {
   const History& history = scene.history;
   if (scene.now - scene.send_room_awaited_at > scene.limits.send_stall ||
-      history.discarded_at != scene.now) {
+      (history.discarded_at != scene.now && !history.had_queue)) {
     return false;
   }
   if (!has_been(scene, ConnectionState::ready, scene.limits.send_stall)) {
@@ -82,7 +82,8 @@ Limits::Limits(const Config& config)
       receive_stall(limit_in(config, "ms_receive_stall_timeout")),
       send_stall(limit_in(config, "ms_send_stall_timeout")),
       standby(limit_in(config, "ms_standby_timeout")),
-      standby_sessions(config.get_uint("ms_max_standby_sessions")) {}
+      standby_sessions(config.get_uint("ms_max_standby_sessions")),
+      send_budget_is_set(config.is_set("ms_total_send_queue_bytes")) {}
 
 History History::from_first_sight(ConnectionState state, TimePoint now) {
   // A session whose first socket closed at once reaches standby without a callback.

@@ -21,6 +21,7 @@ struct Limits {
   Duration send_stall;
   Duration standby;
   uint64_t standby_sessions;
+  bool send_budget_is_set;
 };
 
 /// What has been seen of one connection.
@@ -36,6 +37,8 @@ struct History {
   Duration deadline = Duration::max();
   TimePoint acknowledged_at{};
   TimePoint discarded_at{};
+  /// After the latest task. Kept only beside an Rpc, whose messages have no outcomes to be seen.
+  bool had_queue = false;
 };
 
 /// A connection and what is around it, at the moment when it leaves `history.state`.

@@ -17,6 +17,9 @@ void StateWatcher::observe(Life& life) {
     if (connection && state != handle.history.state) {
       check_change(handle, *connection);
     }
+    if (life.has_rpc && connection && life.limits.send_budget_is_set) {
+      handle.history.had_queue = connection->stats().send_queue_bytes > 0;
+    }
     any_in_standby |= state == ConnectionState::standby;
     if (state == ConnectionState::closed) {
       life.unended.erase(life.unended.begin() + static_cast<ptrdiff_t>(index));
@@ -55,6 +58,7 @@ void StateWatcher::became_ready(Handle& handle) {
   history.socket = network_.find(*handle.life->process, info.local_socket, info.peer_socket);
   history.faults = connection->stats().counters.faults;
   history.crowded = false;
+  ++handle.sockets;
 
   const auto reached =
       std::ranges::find(ledger_.lives, history.socket->peer().process(), &Life::process);
@@ -73,7 +77,8 @@ void StateWatcher::check_change(Handle& handle, const Connection& connection) {
   }
   if (handle.peer && state == ConnectionState::closed) {
     const bool asked_for = handle.dropped && reason.code() == Errc::closed;
-    if (!asked_for && !reset_has_cause(scene_of(handle), reason)) {
+    if (!asked_for && !reset_has_cause(scene_of(handle), reason) &&
+        !may_have_made_way(handle, reason)) {
       simulation_.fail("reset: {} was {}, and had no cause to end with: {}", handle.name(),
                        to_string(history.state), reason.message());
     }
@@ -86,6 +91,17 @@ void StateWatcher::check_change(Handle& handle, const Connection& connection) {
   }
   history.state = state;
   history.since = simulation_.now();
+}
+
+/// Nobody sees an Rpc wait for room. So it is assumed for now, and Debts.h demands the report of
+/// room that must follow.
+bool StateWatcher::may_have_made_way(Handle& handle, const Error& reason) const {
+  Scene scene = scene_of(handle);
+  scene.send_room_awaited_at = scene.now;
+  if (handle.life->has_rpc && reset_has_cause(scene, reason)) {
+    handle.made_way_at = scene.now;
+  }
+  return handle.made_way_at.has_value();
 }
 
 Scene StateWatcher::scene_of(const Handle& handle) const {

@@ -19,6 +19,7 @@ class StateWatcher {
  private:
   void check_change(Handle& handle, const Connection& connection);
   void check_crowding(Life& life);
+  bool may_have_made_way(Handle& handle, const Error& reason) const;
   Scene scene_of(const Handle& handle) const;
 
   Network& network_;

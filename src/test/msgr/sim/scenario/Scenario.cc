@@ -19,6 +19,7 @@ class Scenario {
     troubles_.run();
     recover();
     probe();
+    rpc_.probe();
     if (cluster_.size() > 2 && dice_.failure().empty() &&
         dice_.one_in(world_.tight_budgets() ? 1 : 8)) {
       siege_.run();
@@ -88,15 +89,17 @@ class Scenario {
             .sockets = network_.dials().size(),
             .reconnects = network_.count(Tag::reconnect_ok),
             .races = network_.count(Tag::wait),
-            .restarts = network_.count(Tag::reset)};
+            .restarts = network_.count(Tag::reset),
+            .paths = cluster_.oracle.paths()};
   }
 
   Cluster cluster_;
   Simulation& dice_ = cluster_.simulation;
   Network& network_ = cluster_.network;
   World world_{cluster_};
-  Troubles troubles_{world_};
-  Siege siege_{world_};
+  RpcTraffic rpc_{world_};
+  Troubles troubles_{world_, rpc_};
+  Siege siege_{world_, rpc_};
 };
 
 }  // namespace
@@ -107,6 +110,9 @@ Tally& Tally::operator+=(const Tally& other) {
   reconnects += other.reconnects;
   races += other.races;
   restarts += other.restarts;
+  for (size_t index = 0; index < paths.counts.size(); ++index) {
+    paths.counts[index] += other.paths.counts[index];
+  }
   return *this;
 }
 

@@ -3,6 +3,8 @@
 #include <cstdint>
 #include <string>
 
+#include "test/msgr/sim/oracle/Paths.h"
+
 namespace msgr::sim {
 
 /// How much a run, or many, put the messengers through.
@@ -14,6 +16,7 @@ struct Tally {
   uint64_t reconnects = 0;
   uint64_t races = 0;
   uint64_t restarts = 0;
+  PathCounts paths{};
 };
 
 struct Verdict {

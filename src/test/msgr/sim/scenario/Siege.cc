@@ -147,7 +147,7 @@ Letter Siege::any_letter() {
 
 bool Siege::exchange(SimNode& dialler, SimNode& daemon) {
   const ConnectionRef back = deliver(dialler, world_.connect(dialler, daemon), any_letter());
-  return back && deliver(daemon, back, any_letter());
+  return back && deliver(daemon, back, any_letter()) && rpc_.round_trip(dialler, daemon);
 }
 
 ConnectionRef Siege::deliver(SimNode& from, const ConnectionRef& connection, const Letter& letter) {

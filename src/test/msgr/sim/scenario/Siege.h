@@ -1,5 +1,6 @@
 #pragma once
 
+#include "test/msgr/sim/scenario/RpcTraffic.h"
 #include "test/msgr/sim/scenario/World.h"
 
 namespace msgr::sim {
@@ -9,7 +10,7 @@ namespace msgr::sim {
 /// Must outlive the run, as its sockets refer to it.
 class Siege {
  public:
-  explicit Siege(World& world) : world_(world) {}
+  Siege(World& world, RpcTraffic& rpc) : world_(world), rpc_(rpc) {}
 
   /// Begins on a healthy cluster, and leaves the others as they then are.
   void run();
@@ -26,6 +27,7 @@ class Siege {
   bool wait_for(const std::function<bool()>& condition);
 
   World& world_;
+  RpcTraffic& rpc_;
   Cluster& cluster_ = world_.cluster();
   Simulation& dice_ = cluster_.simulation;
   Network& network_ = cluster_.network;

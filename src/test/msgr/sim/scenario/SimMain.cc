@@ -66,6 +66,19 @@ void name_the_seed(int signal) {
   std::raise(signal);
 }
 
+/// Returns false if so many seeds should have reached a path, and did not.
+bool report_paths(const msgr::sim::PathCounts& paths, uint64_t seeds) {
+  constexpr uint64_t kEnoughSeeds = 1000;
+  bool all_reached = true;
+  for (size_t index = 0; seeds >= kEnoughSeeds && index < paths.counts.size(); ++index) {
+    const uint64_t count = paths.counts[index];
+    fmt::print("{:>10} {}{}\n", count, msgr::sim::kPathNames[index],
+               count == 0 ? ": FAILED, as no seed got there" : "");
+    all_reached &= count > 0;
+  }
+  return all_reached;
+}
+
 }  // namespace
 
 /// Has a sanitizer's report end in SIGABRT, so that it names its seed too.
@@ -104,9 +117,10 @@ int main(int argc, char** argv) {
       std::fflush(stdout);
     }
   }
+  const bool all_reached = report_paths(tally.paths, runs);
   fmt::print(
       "{} seeds, {} failed: {} messages written on {} sockets, {} sessions resumed, {} found "
       "gone, {} dial races\n",
       runs, failures, tally.messages, tally.sockets, tally.reconnects, tally.restarts, tally.races);
-  return failures == 0 ? 0 : 1;
+  return failures == 0 && all_reached ? 0 : 1;
 }

@@ -40,7 +40,11 @@ void Troubles::aim_at_handshakes() {
     if (flips &&
         (frame.tag == Tag::banner ? dice_.one_in(4) : frame.tag <= Tag::wait && dice_.one_in(32))) {
       const size_t offset = frame.begin + dice_.below(frame.end - frame.begin);
-      writer.flip(offset, static_cast<unsigned>(dice_.below(8)));
+      const auto bit = static_cast<unsigned>(dice_.below(8));
+      // Not the one that offers calls: the reader could only believe it.
+      if (!world_.has_calls() || offset != 17 || bit != 2) {
+        writer.flip(offset, bit);
+      }
     }
     return false;
   };
@@ -55,6 +59,13 @@ SocketEnd* Troubles::any_endpoint(SimNode& node) {
 std::vector<Troubles::Action> Troubles::choose_actions() {
   std::vector<Action> actions{&Troubles::dial_and_send, &Troubles::dial_and_send, &Troubles::send,
                               &Troubles::send, &Troubles::dial_both_ways};
+  if (world_.has_calls()) {
+    actions.insert(actions.end(), {&Troubles::calls, &Troubles::calls, &Troubles::calls,
+                                   &Troubles::stream, &Troubles::quorum});
+  }
+  if (world_.has_expiries()) {
+    actions.push_back(&Troubles::withdraw);
+  }
   for (const Action action :
        {&Troubles::cut, &Troubles::cut, &Troubles::cut_one_end, &Troubles::cut_and_race,
         &Troubles::stall, &Troubles::partition, &Troubles::slow_down, &Troubles::freeze,
@@ -103,6 +114,20 @@ void Troubles::send_from_worker(SimNode& node) {
   }
 }
 
+void Troubles::withdraw(SimNode& node) {
+  if (const ConnectionRef connection = world_.any_connection(node)) {
+    Task task = [this, &node, connection] {
+      world_.send_burst(node, connection);
+      node.withdraw(connection, dice_.up_to(World::kTags));
+    };
+    if (dice_.one_in(2)) {
+      connection->post(std::move(task));
+    } else {
+      task();
+    }
+  }
+}
+
 void Troubles::act_in_callback(SimNode& node) {
   node.in_next_callback([this, &node](const ConnectionRef& connection) {
     if (healed_) {
@@ -111,6 +136,7 @@ void Troubles::act_in_callback(SimNode& node) {
     if (dice_.one_in(2)) {
       world_.send_burst(node, connection);
       dial_and_send(node);
+      calls(node);
     } else if (dice_.one_in(2)) {
       node.mark_down(connection);
     } else if (dice_.one_in(2)) {

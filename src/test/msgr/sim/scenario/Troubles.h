@@ -1,5 +1,6 @@
 #pragma once
 
+#include "test/msgr/sim/scenario/RpcTraffic.h"
 #include "test/msgr/sim/scenario/World.h"
 
 namespace msgr::sim {
@@ -9,7 +10,7 @@ namespace msgr::sim {
 /// Must outlive the run, as events that it has queued refer to it.
 class Troubles {
  public:
-  explicit Troubles(World& world) : world_(world) {}
+  Troubles(World& world, RpcTraffic& rpc) : world_(world), rpc_(rpc) {}
 
   void run();
   /// Ends every trouble, whoever began it, and restarts the nodes that are down.
@@ -28,6 +29,10 @@ class Troubles {
   void dial_both_ways(SimNode& node);
   void send(SimNode& node);
   void send_from_worker(SimNode& node);
+  void withdraw(SimNode& node);
+  void calls(SimNode& node) { rpc_.calls(node); }
+  void quorum(SimNode& node) { rpc_.quorum(node); }
+  void stream(SimNode& node) { rpc_.stream(node); }
   void act_in_callback(SimNode& node);
   void keepalive(SimNode& node);
   void cut(SimNode& node);
@@ -46,6 +51,7 @@ class Troubles {
   void hold(SimNode& node);
 
   World& world_;
+  RpcTraffic& rpc_;
   Cluster& cluster_ = world_.cluster();
   Simulation& dice_ = cluster_.simulation;
   Network& network_ = cluster_.network;

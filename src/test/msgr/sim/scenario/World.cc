@@ -85,7 +85,40 @@ NodeSpec World::common_spec(EntityType type, const Policy& policy) {
   one_in(tight, "ms_dispatch_throttle_bytes", dice_.up_to(2 * max_data_bytes_));
   one_in(tight, "ms_max_handshakes", dice_.up_to(3));
   one_in(tight, "ms_receive_budget_bytes", 1U << 20U);
+  if (has_calls_) {
+    spec.rpc = rpc_spec();
+    // Replies wait only if the send queue is full.
+    one_in(spec.rpc->options.max_waiting_bytes < RpcOptions().max_waiting_bytes ? 2 : 0,
+           "ms_send_queue_bytes", dice_.up_to(1000));
+  }
   return spec;
+}
+
+RpcSpec World::rpc_spec() {
+  RpcSpec spec{.accepted_streams = any_stream_options(),
+               .missing_one_in = dice_.one_in(6) ? dice_.up_to(2) : 0};
+  if (dice_.one_in(4)) {
+    spec.options.max_waiting_bytes = dice_.up_to(2000 + 2 * max_data_bytes_);
+  }
+  if (dice_.one_in(4)) {
+    spec.options.max_calls_per_connection = dice_.up_to(3);
+  }
+  if (dice_.one_in(4)) {
+    spec.options.max_streams_per_connection = dice_.up_to(2);
+  }
+  return spec;
+}
+
+uint16_t World::any_priority() {
+  return mixes_priorities_ ? dice_.pick(kPriorities) : kPriorityDefault;
+}
+
+StreamOptions World::any_stream_options() {
+  return {.window_bytes = dice_.up_to(kMostStreamBytes),
+          .chunk_bytes = 400 + dice_.up_to(4000),
+          .stall_timeout =
+              dice_.one_in(3) ? Duration::max() : (dice_.one_in(2) ? 1ms : 3s) + dice_.up_to(10s),
+          .priority = dice_.pick(kPriorities)};
 }
 
 /// Storage daemons talk to each other as peers, and serve the other two types.
@@ -157,12 +190,16 @@ MessageId World::send(SimNode& node, const ConnectionRef& connection, const Lett
 void World::send_burst(SimNode& node, const ConnectionRef& connection) {
   for (uint64_t left = dice_.up_to(6); left > 0; --left) {
     send(node, connection,
-         {.priority = mixes_priorities_ ? dice_.pick(kPriorities) : kPriorityDefault,
+         {.priority = any_priority(),
           .fast = mixes_priorities_ && dice_.one_in(2),
           .wants_reply = dice_.one_in(4),
           .front_bytes = dice_.up_to(100) - 1,
           .middle_bytes = dice_.one_in(4) ? dice_.up_to(100) : 0,
-          .data_bytes = dice_.one_in(2) ? dice_.up_to(max_data_bytes_) : 0});
+          .data_bytes = dice_.one_in(2) ? dice_.up_to(max_data_bytes_) : 0,
+          .expires_after = has_expiries_ && dice_.one_in(3)
+                               ? std::optional(dice_.up_to(4 * pace_) - 1ns)
+                               : std::nullopt,
+          .tag = has_expiries_ ? dice_.below(kTags + 1) : 0});
   }
 }
 

@@ -7,6 +7,9 @@ namespace msgr::sim {
 /// The weather, the nodes and the kind of traffic that a seed makes up.
 class World {
  public:
+  static constexpr size_t kMostStreamBytes = 12000;
+  static constexpr uint64_t kTags = 2;
+
   explicit World(Cluster& cluster);
 
   Cluster& cluster() const { return cluster_; }
@@ -14,13 +17,19 @@ class World {
   Duration pace() const { return pace_; }
   size_t max_data_bytes() const { return max_data_bytes_; }
   bool tight_budgets() const { return tight_budgets_; }
+  bool has_calls() const { return has_calls_; }
+  /// Whether plain messages may have an expiry and a tag.
+  bool has_expiries() const { return has_expiries_; }
   /// The time in which a healthy network has carried all that was sent, with much to spare.
   Duration patience() const;
+  void expect_bytes(uint64_t bytes) { bytes_sent_ += bytes; }
 
   SimNode& any_node() { return cluster_[dice_.below(cluster_.size())]; }
   SimNode& other_than(const SimNode& node);
   /// Null if the node has none.
   ConnectionRef any_connection(const SimNode& node);
+  uint16_t any_priority();
+  StreamOptions any_stream_options();
   /// When a peer learns of a break. Without heartbeats it would have no other way.
   std::optional<Duration> notice();
 
@@ -39,6 +48,7 @@ class World {
   NodeSpec daemon_spec();
   NodeSpec client_spec();
   NodeSpec common_spec(EntityType type, const Policy& policy);
+  RpcSpec rpc_spec();
   Policy throttled(Policy policy);
 
   Cluster& cluster_;
@@ -53,6 +63,8 @@ class World {
   /// Daemons bind the wildcard under one nonce, so only its host tells one from another.
   bool wildcards_ = dice_.one_in(4);
   bool tight_budgets_ = dice_.one_in(5);
+  bool has_calls_ = dice_.one_in(2);
+  bool has_expiries_ = dice_.one_in(4);
 };
 
 }  // namespace msgr::sim
