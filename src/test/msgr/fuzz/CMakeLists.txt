@@ -3,7 +3,8 @@
 option(MSGR_FUZZ "Link the fuzz targets with libFuzzer; needs Clang" OFF)
 
 add_executable(msgr_fuzz EXCLUDE_FROM_ALL
-  FrameTargets.cc HandshakeTargets.cc FuzzMain.cc RdmaTargets.cc ShmTargets.cc TextTargets.cc)
+  FakeConnection.cc FrameTargets.cc HandshakeTargets.cc FuzzMain.cc RdmaTargets.cc RpcTargets.cc
+  ShmTargets.cc TextTargets.cc)
 target_include_directories(msgr_fuzz PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(msgr_fuzz PRIVATE fmt::fmt OpenSSL::SSL Boost::headers)
 
@@ -12,7 +13,8 @@ if(MSGR_FUZZ)
     Address.cc Buffer.cc Encoding.cc Entity.cc Error.cc Log.cc RemoteKey.cc auth/*.cc config/*.cc
     async/protocol/ControlFrames.cc async/protocol/Frame*.cc async/protocol/Handshake.cc
     async/protocol/AuthNegotiation.cc internal/*.cc async/rdma/wire/FlowControl.cc
-    async/rdma/wire/PiecesStep.cc async/rdma/wire/RdmaWire.cc async/shm/Ring*.cc os/*.cc)
+    async/rdma/wire/PiecesStep.cc async/rdma/wire/RdmaWire.cc async/shm/Ring*.cc os/*.cc
+    Connection.cc Message.cc TypedMessage.cc rpc/*.cc)
   list(TRANSFORM patterns PREPEND ${PROJECT_SOURCE_DIR}/src/msg/)
   file(GLOB parsers CONFIGURE_DEPENDS ${patterns})
   target_sources(msgr_fuzz PRIVATE ${parsers})

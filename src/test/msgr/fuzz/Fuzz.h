@@ -28,6 +28,7 @@ std::vector<Target> frame_targets();
 std::vector<Target> handshake_targets();
 std::vector<Target> rdma_targets();
 std::vector<Target> shm_targets();
+std::vector<Target> rpc_targets();
 
 inline constexpr std::string_view kKeyring =
     "[client.admin]\n\tkey = AQDH4y1rjflVOBAA6XTWiekWvmfhjkKmVxxsDg==\n\tcaps mon = \"allow *\"\n";

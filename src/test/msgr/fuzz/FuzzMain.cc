@@ -26,8 +26,8 @@ void write_seeds(const std::string& folder) {
 
 void choose_target() {
   const char* wanted = std::getenv("MSGR_FUZZ_TARGET");
-  for (const auto& part :
-       {text_targets(), frame_targets(), handshake_targets(), rdma_targets(), shm_targets()}) {
+  for (const auto& part : {text_targets(), frame_targets(), handshake_targets(), rdma_targets(),
+                           shm_targets(), rpc_targets()}) {
     for (const Target& target : part) {
       if (wanted == nullptr) {
         std::puts(std::string(target.name).c_str());
