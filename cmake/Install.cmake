@@ -32,13 +32,13 @@ endfunction()
 
 install(TARGETS msgr EXPORT msgr INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 set(headers
-  Access Address Buffer Callback Config Connection Devices Dispatcher Encoding Entity Error Export
+  Access Address Asio Buffer Callback Config Connection Devices Dispatcher Encoding Entity Error Export
   Log Message Messenger Monitoring Policy RemoteKey Stats Time TypedMessage Version WorkerPool
   CompletionToken Future
   auth/Auth auth/Keyring
   rpc/Call rpc/Channel rpc/Quorum rpc/Responder rpc/Rpc rpc/Stream
   async/Candidate async/Registration async/RemoteMemory async/SocketDelivery async/Stack async/ThreadWorker
-  async/Worker)
+  async/LoopWorker async/Worker)
 list(TRANSFORM headers REPLACE ".+" "msg/\\0.h")
 msgr_install_tree(${CMAKE_INSTALL_INCLUDEDIR} ${headers})
 

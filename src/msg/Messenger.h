@@ -40,6 +40,10 @@ struct BindOptions {
   /// The addresses that peers dial, if they are not those above, as behind NAT. Port 0 here means
   /// the port that was bound.
   AddressList public_addresses{};
+  /// Lets other messengers that set this listen on the same address, such as one for each core, and
+  /// the kernel deals the peers out among them. Give all the same nonce and options. Such a
+  /// messenger has no policy but Policy::stateless_server(), and can neither dial nor rebind.
+  bool share_port = false;
 };
 
 struct ConnectOptions {
@@ -51,6 +55,8 @@ struct ConnectOptions {
   bool anonymous = false;
   /// The local address to dial from.
   std::optional<SocketAddress> source{};
+  /// The index of the pool's worker that gets a new connection. If empty, the workers take turns.
+  std::optional<size_t> worker{};
 };
 
 /// Owns connections, and hands what arrives on them to Dispatchers.
@@ -64,11 +70,13 @@ class MSGR_API Messenger {
 
   Messenger(const Messenger&) = delete;
   Messenger& operator=(const Messenger&) = delete;
-  /// Shuts down and waits, so it must not run in a callback.
+  /// Shuts down and waits, as wait() does. In a callback, where it would wait for itself, it logs
+  /// that and aborts the process; the completion of shutdown() is the exception.
   virtual ~Messenger() = default;
 
   /// The default is lossy_client(). A policy applies to the connections made after it is set,
-  /// except that the throttle which all peers of one type share takes its new limits at once.
+  /// except that the throttle which all peers of one type share takes its new limits at once. After
+  /// start(), a policy that BindOptions::share_port rules out throws std::logic_error.
   virtual void set_default_policy(const Policy& policy) = 0;
   virtual void set_policy(EntityType peer, const Policy& policy) = 0;
   virtual Policy policy(EntityType peer) const = 0;
@@ -89,8 +97,12 @@ class MSGR_API Messenger {
   virtual Error start() = 0;
   /// Begins to close everything, and returns at once. Safe at any time, and from any callback.
   virtual void shutdown() = 0;
+  /// The same, and `done` runs as the last callback, where ms_dispatch() would. It may destroy the
+  /// messenger. If that has stopped already or never started, `done` runs before this returns.
+  void shutdown(Task done) { shutdown_then(std::move(done)); }
   /// Blocks until shutdown() has been called and has finished. No callback runs after that.
-  /// Called from a callback, where it would wait for itself, it throws std::logic_error.
+  /// Called from a callback, where it would wait for itself, it throws std::logic_error. After
+  /// shutdown(), it runs a LoopWorker itself if the application's loop cannot.
   virtual void wait() = 0;
   /// True when wait() would not block.
   virtual bool stopped() const = 0;
@@ -135,6 +147,7 @@ class MSGR_API Messenger {
 
  protected:
   Messenger() = default;
+  virtual void shutdown_then(Task done);
 };
 
 }  // namespace msgr

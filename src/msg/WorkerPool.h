@@ -24,10 +24,9 @@ struct WorkerPoolOptions {
   LogSink log{};
   /// The application's own stacks, each under the name that selects it in `ms_type`.
   std::map<std::string, StackFactory> stacks{};
-  /// Event loops that the application runs itself, as a simulation does. The pool then starts no
-  /// worker threads, and ms_dispatch() runs on the first loop instead of on a dispatch thread. Only
-  /// reading a changed keyring still uses a short-lived thread. The loops must keep running until
-  /// the pool's messengers have stopped.
+  /// Event loops that the application runs itself: see <msg/Asio.h> and <msg/async/LoopWorker.h>.
+  /// The pool then starts no worker threads, and ms_dispatch() runs on the first loop instead of on
+  /// a dispatch thread. The loops must keep running until the pool's messengers have stopped.
   std::vector<std::shared_ptr<Worker>> workers{};
 };
 

@@ -1,6 +1,8 @@
+#include <fmt/core.h>
 #include <sched.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <stdexcept>
 #include <utility>
 
@@ -15,6 +17,7 @@
 #include "msg/async/admin/AdminSocket.h"
 #include "msg/async/connection/AsyncConnection.h"
 #include "msg/async/loop/AsyncWorkerPool.h"
+#include "msg/async/loop/LoopWait.h"
 #include "msg/internal/ConfiguredLogger.h"
 #include "msg/os/ExitHalt.h"
 #include "msg/stats/Snapshot.h"
@@ -44,12 +47,51 @@ void warn_of_pool_options(const Config& own, const Config& of_pool, const Logger
   }
 }
 
+/// A peer's next socket may reach another of the messengers, so none may remember a peer.
+Error check_shareable(EntityType peer, const Policy& policy) {
+  if (policy.lossy && policy.server && !policy.register_lossy_clients) {
+    return {};
+  }
+  return {Errc::not_supported,
+          fmt::format("with share_port, {} must be Policy::stateless_server(), since a peer that "
+                      "comes back may reach another messenger",
+                      peer == EntityType::any
+                          ? "the default policy"
+                          : fmt::format("the policy for {} peers", to_string(peer)))};
+}
+
+/// Waits until a messenger on the application's event loops has stopped, or exit() forbids it.
+void wait_for_loops(const MessengerCore& core) {
+  using std::chrono::milliseconds;
+  std::vector<std::shared_ptr<Worker>> workers;
+  for (const WorkerSlot& slot : core.slots) {
+    workers.push_back(slot.worker);
+  }
+  LoopWait loops(workers);
+  bool warned = false;
+  Duration pause{};
+  while (!core.dispatch_queue->wait_for_stop(pause) && !ExitHalt::forbids_waiting()) {
+    if (const std::optional<size_t> stalled = warned ? std::nullopt : loops.find_stalled()) {
+      warned = true;
+      core.log.write(
+          LogLevel::warning,
+          fmt::format("waiting for the messenger to stop, but the event loop of worker {} has run "
+                      "nothing for {} s; keep that loop running, on another thread than the one "
+                      "that waits, or use shutdown(done)",
+                      *stalled, LoopWait::kPatience.count()));
+    }
+    // Until shutdown(), a loop that has not run may be about to, and must get its own callbacks.
+    pause = !core.stopping ? milliseconds(100) : milliseconds(loops.run_borrowed() ? 0 : 2);
+  }
+}
+
 class AsyncMessenger final : public Messenger {
  public:
   AsyncMessenger(std::shared_ptr<MessengerCore> core, std::shared_ptr<AsyncWorkerPool> pool,
                  std::shared_ptr<NetworkStack> stack, Network network)
       : core_(std::move(core)),
         network_(network),
+        on_application_loops_(!pool->has_threads()),
         parts_(new Parts{std::move(pool), std::move(stack)}) {}
 
   ~AsyncMessenger() override {
@@ -59,8 +101,14 @@ class AsyncMessenger final : public Messenger {
       return;
     }
     shutdown();
+    if (would_wait_for_itself()) {
+      core_->log.write(LogLevel::error,
+                       "a Messenger was destroyed in a callback, where it would wait for itself; "
+                       "call shutdown(done) there, and destroy it in `done`");
+      std::abort();
+    }
     parts_->admin_socket.reset();
-    core_->dispatch_queue->wait_until_stopped();
+    wait_until_stopped();
     if (ExitHalt::forbids_waiting()) {
       ExitHalt::keep(std::move(parts_));
       ExitHalt::keep(core_);
@@ -69,6 +117,11 @@ class AsyncMessenger final : public Messenger {
 
   void set_default_policy(const Policy& policy) override { set_policy(EntityType::any, policy); }
   void set_policy(EntityType peer, const Policy& policy) override {
+    if (core_->shares_port && stage_ == Stage::running) {
+      if (const Error error = check_shareable(peer, policy)) {
+        throw std::logic_error(error.message());
+      }
+    }
     core_->policies.set(peer, policy);
   }
   Policy policy(EntityType peer) const override { return core_->policies.get(peer).policy; }
@@ -82,6 +135,10 @@ class AsyncMessenger final : public Messenger {
     }
     const Config& config = core_->settings.config;
     BindPlan plan = plan_bind(options, network_, config, core_->log, interface_addresses);
+    if (options.share_port) {
+      plan.share_port = true;
+      plan.listen_if_busy.clear();  // Another port would be shared with nobody.
+    }
     BindRetry retry(config, core_->log);
     while (true) {
       Error failure = try_to_bind(plan);
@@ -109,6 +166,10 @@ class AsyncMessenger final : public Messenger {
     std::unique_lock lock(mutex_);
     if (!parts_->listeners) {
       return {Errc::wrong_state, "rebind() needs a messenger that is bound and not shut down"};
+    }
+    if (core_->shares_port) {
+      return {Errc::not_supported,
+              "rebind() cannot move the other messengers that share the port; make new ones"};
     }
     BindPlan plan = bind_plan_;
     for (AddressList* addresses : {&plan.listen, &plan.publish, &plan.aliases}) {
@@ -145,6 +206,11 @@ class AsyncMessenger final : public Messenger {
     for (const Dispatcher* dispatcher : core_->dispatchers) {
       for (const std::string& warning : dispatcher->ms_setup_warnings()) {
         core_->log.write(LogLevel::warning, warning);
+      }
+    }
+    for (const auto& [peer, policy] : core_->policies.all()) {
+      if (Error error = core_->shares_port ? check_shareable(peer, policy) : Error()) {
+        return error;
       }
     }
     if (Error error = core_->stack->prepare()) {
@@ -211,13 +277,16 @@ class AsyncMessenger final : public Messenger {
     if (threads_are_gone()) {
       return;
     }
-    if (!stopped() && (core_->dispatch_queue->on_own_thread() || on_a_worker())) {
+    if (would_wait_for_itself()) {
       throw std::logic_error(
           "Messenger::wait() was called from a callback, and would wait for itself");
     }
-    // A copy, since exit() on another thread may destroy a global messenger meanwhile.
-    const std::shared_ptr<DispatchQueue> queue = core_->dispatch_queue;
-    queue->wait_until_stopped();  // Even if it has stopped, to join its thread.
+    if (!core_->stopping && on_a_worker()) {
+      throw std::logic_error(
+          "Messenger::wait() was called before shutdown() on the thread of its event loop, and "
+          "would block that loop; run the loop instead");
+    }
+    wait_until_stopped();
   }
 
   bool stopped() const override { return threads_are_gone() || core_->dispatch_queue->stopped(); }
@@ -327,6 +396,44 @@ class AsyncMessenger final : public Messenger {
                                [](const WorkerSlot& slot) { return slot.worker->is_current(); });
   }
 
+  bool would_wait_for_itself() const {
+    if (ExitHalt::forbids_waiting() || core_->dispatch_queue->reached_end()) {
+      return false;
+    }
+    return core_->dispatch_queue->on_own_thread() ||
+           std::ranges::any_of(core_->slots, [](const WorkerSlot& slot) {
+             return is_in_callback_of(*slot.worker);
+           });
+  }
+
+  void shutdown_then(Task done) override {
+    if (threads_are_gone() || !done) {
+      shutdown();
+    } else {
+      std::unique_lock lock(mutex_);
+      // While this is held the messenger cannot stop, so `done` will not run in this call.
+      const std::shared_ptr<Activity> activity = core_->activity.lock();
+      const std::shared_ptr<DispatchQueue> queue = core_->dispatch_queue;
+      lock.unlock();
+      shutdown();
+      if (queue->run_at_end(done)) {
+        return;
+      }
+    }
+    if (done) {
+      done();
+    }
+  }
+
+  void wait_until_stopped() const {
+    // A copy, since a completion, or exit() on another thread, may destroy the messenger meanwhile.
+    const std::shared_ptr<MessengerCore> core = core_;
+    if (on_application_loops_) {
+      wait_for_loops(*core);
+    }
+    core->dispatch_queue->wait_until_stopped();  // Even if it has stopped, to join its thread.
+  }
+
   Error try_to_bind(const BindPlan& plan) {
     const std::lock_guard lock(mutex_);
     if (stage_ != Stage::created || parts_->listeners) {
@@ -342,6 +449,7 @@ class AsyncMessenger final : public Messenger {
       return listeners.error();
     }
     bind_plan_ = plan;
+    core_->shares_port = plan.share_port;
     parts_->listeners = *std::move(listeners);
     if (parts_->activity) {
       parts_->listeners->start(parts_->activity);
@@ -385,11 +493,14 @@ class AsyncMessenger final : public Messenger {
       return core_->dispatch_queue->start(std::move(deliver), dispatch_polling());
     }
     core_->dispatch_queue->start_on(core_->slots.front().worker, std::move(deliver));
+    Task release_loops = [in_use = keep_loops_in_use(parts_->pool->workers())] {};
+    core_->dispatch_queue->run_at_end(release_loops);
     return {};
   }
 
   const std::shared_ptr<MessengerCore> core_;
   const Network network_;
+  const bool on_application_loops_;
   std::unique_ptr<Parts> parts_;
   std::atomic<Stage> stage_ = Stage::created;
   std::mutex mutex_;
@@ -443,6 +554,14 @@ Result<std::unique_ptr<Messenger>> Messenger::create(MessengerOptions options) {
   core->stack_type = options.config.get(stack_option(options));
   return std::unique_ptr<Messenger>(
       new AsyncMessenger(core, *std::move(pool), *std::move(stack), options.network));
+}
+
+void Messenger::shutdown_then(Task done) {
+  shutdown();
+  wait();
+  if (done) {
+    done();
+  }
 }
 
 Error Messenger::bind(std::string_view addresses) {

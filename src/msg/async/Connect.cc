@@ -11,6 +11,16 @@ namespace {
 Result<AsyncConnection::Ref> connection_at(const std::shared_ptr<MessengerCore>& core,
                                            EntityType type, const AddressList& addresses,
                                            const ConnectOptions& options) {
+  if (core->shares_port) {
+    return Error(Errc::not_supported,
+                 "a messenger that shares its port cannot dial, as the peer would take it for the "
+                 "others; dial from an unbound messenger on the same WorkerPool");
+  }
+  if (options.worker && *options.worker >= core->slots.size()) {
+    return Error(Errc::invalid_argument,
+                 fmt::format("ConnectOptions::worker is {}, but the pool's workers are 0 to {}",
+                             *options.worker, core->slots.size() - 1));
+  }
   if (AsyncConnection::Ref found =
           options.anonymous ? nullptr : core->connections.find(addresses)) {
     if (type == EntityType::client || type == EntityType::any ||

@@ -172,14 +172,10 @@ class FaultyStack final : public NetworkStack {
       : inner_(std::move(inner)), plan_(std::make_shared<FaultPlan>(std::move(plan))) {}
 
   Result<std::unique_ptr<ServerSocket>> listen(const SocketAddress& address) override {
-    Result<std::unique_ptr<ServerSocket>> listener = inner_->listen(address);
-    const auto wrap = [plan = plan_](Worker& worker, auto socket, auto& user) {
-      user->on_accepted(worker, std::make_unique<FaultySocket>(std::move(socket), worker, plan));
-    };
-    if (listener) {
-      *listener = std::make_unique<WrappedListener>(std::move(*listener), wrap);
-    }
-    return listener;
+    return with_faults(inner_->listen(address));
+  }
+  Result<std::unique_ptr<ServerSocket>> listen_shared(const SocketAddress& address) override {
+    return with_faults(inner_->listen_shared(address));
   }
   std::unique_ptr<ConnectedSocket> connect(Worker& worker, const DialOptions& options) override {
     return std::make_unique<FaultySocket>(inner_->connect(worker, options), worker, plan_);
@@ -192,6 +188,17 @@ class FaultyStack final : public NetworkStack {
   StackStats stats() const override { return inner_->stats(); }
 
  private:
+  Result<std::unique_ptr<ServerSocket>> with_faults(
+      Result<std::unique_ptr<ServerSocket>> listener) const {
+    const auto wrap = [plan = plan_](Worker& worker, auto socket, auto& user) {
+      user->on_accepted(worker, std::make_unique<FaultySocket>(std::move(socket), worker, plan));
+    };
+    if (listener) {
+      *listener = std::make_unique<WrappedListener>(std::move(*listener), wrap);
+    }
+    return listener;
+  }
+
   std::shared_ptr<NetworkStack> inner_;
   std::shared_ptr<const FaultPlan> plan_;
 };

@@ -27,6 +27,15 @@ ListenResult listen_on_any_port(NetworkStack& stack, const SocketAddress& addres
   }
 }
 
+ListenResult listen_on_shared_port(MessengerCore& core, const SocketAddress& address) {
+  // The first port of the range would never seem busy if another daemon shared it.
+  if (address.port() == 0 && core.settings.config.get_uint("ms_bind_port_min") != 0) {
+    return Error(Errc::invalid_argument,
+                 "share_port cannot pick a port from ms_bind_port_min; name the port");
+  }
+  return core.stack->listen_shared(address);
+}
+
 ListenResult listen_on(MessengerCore& core, const SocketAddress& address,
                        const std::vector<uint16_t>& avoid) {
   if (address.port() != 0) {
@@ -88,7 +97,8 @@ Result<std::unique_ptr<Listeners>> Listeners::open(MessengerCore& core, const Bi
   }
   std::unique_ptr<Listeners> listeners(new Listeners);
   for (const Address& address : plan.listen) {
-    ListenResult socket = listen_on(core, address.socket, avoid_ports);
+    ListenResult socket = plan.share_port ? listen_on_shared_port(core, address.socket)
+                                          : listen_on(core, address.socket, avoid_ports);
     if (!socket) {
       return socket.error();
     }

@@ -203,6 +203,13 @@ class MSGR_API NetworkStack {
   /// Whether the wire is plain TCP, so that the stack can take the place of `posix`.
   virtual bool is_plain_tcp() const { return false; }
 
+  /// Like listen(), but others that call this may hold the same address, and each peer reaches one
+  /// of them. It serves BindOptions::share_port.
+  virtual Result<std::unique_ptr<ServerSocket>> listen_shared(const SocketAddress& /*address*/) {
+    return Error(Errc::not_supported,
+                 "this stack cannot share a port; leave share_port out, or choose another ms_type");
+  }
+
  private:
   std::shared_ptr<BlockCache> blocks_;
 };

@@ -19,6 +19,7 @@ struct BindPlan {
   /// from the program. Empty if no port came from an option.
   AddressList listen_if_busy{};
   AddressList publish_if_busy{};
+  bool share_port = false;
 };
 
 using ListInterfaces = std::function<std::vector<SocketAddress>()>;

@@ -60,7 +60,8 @@ Result<AsyncConnection::Ref> AsyncConnection::dial(const std::shared_ptr<Messeng
                                                    EntityType type, const AddressList& addresses,
                                                    const PeerRules& rules,
                                                    const ConnectOptions& options) {
-  const Ref made = make(core, core->next_slot(), known_only_by(type, addresses));
+  WorkerSlot& slot = options.worker ? core->slots.at(*options.worker) : core->next_slot();
+  const Ref made = make(core, slot, known_only_by(type, addresses));
   made->destination_ = std::make_unique<Destination>(Destination{type, addresses, options});
   made->dialler_.set_options(options);
   if (options.deadline) {

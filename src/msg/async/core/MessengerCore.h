@@ -94,6 +94,7 @@ struct MessengerCore {
   std::mutex loopback_mutex;
   std::weak_ptr<AsyncConnection> loopback;
 
+  std::atomic<bool> shares_port = false;
   std::atomic<bool> started = false;
   std::atomic<bool> stopping = false;
   std::atomic<uint64_t> ticks = 0;

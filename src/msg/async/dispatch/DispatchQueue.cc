@@ -20,11 +20,18 @@ uint8_t priority_of(const Message& message) {
 
 }  // namespace
 
+/// The thread is left only if one of its last tasks destroyed the owner, who would have joined it.
+DispatchQueue::~DispatchQueue() {
+  if (thread_.joinable()) {
+    thread_.detach();
+  }
+}
+
 Error DispatchQueue::start(Deliver deliver, Duration polling) {
   const Lock lock(mutex_);
   deliver_ = std::move(deliver);
-  Result<std::thread> thread =
-      start_quiet_thread("msgr-dispatch", [this, polling] { run_thread(polling); });
+  Result<std::thread> thread = start_quiet_thread(
+      "msgr-dispatch", [this, alive = weak_from_this().lock(), polling] { run_thread(polling); });
   if (!thread) {
     deliver_ = {};
     return thread.error();
@@ -225,7 +232,20 @@ void DispatchQueue::run_thread(Duration polling) {
     }
     work_arrived_.wait(lock, [this] { return !idle_; });
   }
+  stop(lock);
+}
+
+void DispatchQueue::stop(Lock& lock) {
   stopped_ = true;
+  running_last_tasks_ = std::this_thread::get_id();
+  std::vector<Task> tasks = std::exchange(last_tasks_, {});
+  lock.unlock();
+  for (const Task& task : tasks) {
+    task();
+  }
+  tasks.clear();
+  lock.lock();
+  running_last_tasks_ = {};
   has_stopped_.notify_all();
 }
 
@@ -247,8 +267,7 @@ void DispatchQueue::run_on_worker() {
   if (left == 0) {
     signal(std::move(lock));
   } else if (finishing_) {
-    stopped_ = true;
-    has_stopped_.notify_all();
+    stop(lock);
   }
 }
 
@@ -280,21 +299,44 @@ void DispatchQueue::finish() {
   Lock lock(mutex_);
   finishing_ = true;
   if (!deliver_) {
-    stopped_ = true;
-    has_stopped_.notify_all();
+    stop(lock);
   }
   signal(std::move(lock));
 }
 
-bool DispatchQueue::stopped() const {
+bool DispatchQueue::run_at_end(Task& task) {
+  const Lock lock(mutex_);
+  if (!stopped_) {
+    last_tasks_.push_back(std::move(task));
+  }
+  return !stopped_;
+}
+
+bool DispatchQueue::reached_end() const {
   const Lock lock(mutex_);
   return stopped_;
 }
 
+bool DispatchQueue::has_stopped_for_caller() const {
+  return stopped_ && (running_last_tasks_ == std::thread::id() ||
+                      running_last_tasks_ == std::this_thread::get_id());
+}
+
+bool DispatchQueue::stopped() const {
+  const Lock lock(mutex_);
+  return has_stopped_for_caller();
+}
+
+bool DispatchQueue::wait_for_stop(Duration longest) {
+  Lock lock(mutex_);
+  return has_stopped_.wait_for(lock, longest, [this] { return has_stopped_for_caller(); });
+}
+
 void DispatchQueue::wait_until_stopped() {
   Lock lock(mutex_);
-  has_stopped_.wait(lock, [this] { return stopped_ || ExitHalt::forbids_waiting(); });
-  if (stopped_ && thread_.joinable()) {
+  has_stopped_.wait(lock,
+                    [this] { return has_stopped_for_caller() || ExitHalt::forbids_waiting(); });
+  if (stopped_ && running_last_tasks_ == std::thread::id() && thread_.joinable()) {
     thread_.join();  // It has let go of the mutex for the last time.
   }
 }

@@ -6,6 +6,7 @@
 #include <map>
 #include <mutex>
 #include <thread>
+#include <vector>
 
 #include "msg/async/Worker.h"
 #include "msg/async/dispatch/WaitLine.h"
@@ -51,6 +52,7 @@ class DispatchQueue : public std::enable_shared_from_this<DispatchQueue> {
 
   /// `max_bytes` of 0 is no limit.
   explicit DispatchQueue(uint64_t max_bytes) : max_bytes_(max_bytes) {}
+  ~DispatchQueue();
 
   /// Runs on a thread of its own, which blocks signals. After a message, the thread looks for the
   /// next for `polling` before it sleeps.
@@ -78,8 +80,16 @@ class DispatchQueue : public std::enable_shared_from_this<DispatchQueue> {
 
   /// Stops once it has run what it holds; at once if it never started.
   void finish();
+  /// Runs `task` after everything else, where the queue runs. Returns false, and leaves `task`
+  /// alone, if the queue has stopped. To such a task the queue has stopped already, so that it may
+  /// destroy the queue's owner. To other threads it stops when those tasks have returned.
+  bool run_at_end(Task& task);
+  /// Whether only such tasks may still be running.
+  bool reached_end() const;
   bool stopped() const;
   void wait_until_stopped();
+  /// Returns stopped().
+  bool wait_for_stop(Duration longest);
   /// Wakes the callers of wait_until_stopped() after exit() has halted the queue's thread.
   void release_waiters();
   bool on_own_thread() const;
@@ -99,6 +109,8 @@ class DispatchQueue : public std::enable_shared_from_this<DispatchQueue> {
   void run_thread(Duration polling);
   void poll_for(Duration polling, Lock& lock);
   void run_on_worker();
+  void stop(Lock& lock);
+  bool has_stopped_for_caller() const;
   void add_bytes(int64_t change);
   void signal(Lock lock);
   void wake_first(Lock& lock);
@@ -115,6 +127,8 @@ class DispatchQueue : public std::enable_shared_from_this<DispatchQueue> {
   std::atomic<bool> idle_ = false;
   bool finishing_ = false;
   bool stopped_ = false;
+  std::vector<Task> last_tasks_;
+  std::thread::id running_last_tasks_;
 
   MessageQueue events_;
   std::map<uint8_t, Ring, std::greater<>> rings_;  // next_ring() erases the empty ones.

@@ -41,6 +41,11 @@ class PolicyTable {
     return {policy, throttles_.try_emplace(known ? type : EntityType::any, made).first->second};
   }
 
+  std::map<EntityType, Policy> all() {
+    const std::lock_guard lock(mutex_);
+    return policies_;
+  }
+
  private:
   const Policy& policy_of(EntityType type) const {
     return policies_.at(policies_.contains(type) ? type : EntityType::any);

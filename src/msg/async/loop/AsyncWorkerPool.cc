@@ -4,10 +4,12 @@
 #include <sched.h>
 
 #include <algorithm>
-#include <latch>
 #include <ranges>
 #include <sstream>
+#include <thread>
 
+#include "msg/async/loop/EpollWorker.h"
+#include "msg/async/loop/LoopWait.h"
 #include "msg/config/Values.h"
 #include "msg/internal/ConfiguredLogger.h"
 #include "msg/os/Stripes.h"
@@ -105,16 +107,16 @@ AsyncWorkerPool::~AsyncWorkerPool() {
   }
 }
 
-/// Waits only for its own threads: the application may be the one that runs other workers.
 void AsyncWorkerPool::drain_stacks() {
   const auto undrained = std::make_shared<std::latch>(running_ * stacks_.size());
+  const std::shared_ptr<void> in_use = running_ > 0 ? keep_loops_in_use(workers()) : nullptr;
   for (const auto& entry : stacks_) {
     for (size_t i = 0; i < running_; ++i) {
       Worker* worker = context_.workers[i].get();
-      worker->post([stack = entry.second, worker, undrained] {
-        stack->drain(*worker, [stack, worker, undrained] {
+      worker->post([stack = entry.second, worker, undrained, in_use] {
+        stack->drain(*worker, [stack, worker, undrained, in_use] {
           // The stack may not be destroyed from within its own call.
-          worker->post([stack] {});
+          worker->post([stack, in_use] {});
           undrained->count_down();
         });
       });
@@ -122,7 +124,34 @@ void AsyncWorkerPool::drain_stacks() {
   }
   if (has_threads()) {
     undrained->wait();
+  } else if (running_ > 0) {
+    see_loops_drain(*undrained);
   }
+}
+
+/// The stacks and the workers hold each other until the drain has run, and the application's loops
+/// may have ended with its messengers. A loop that is still going needs no help, so where waiting
+/// is impossible or in vain, the drain is left to it.
+void AsyncWorkerPool::see_loops_drain(const std::latch& undrained) {
+  if (!std::ranges::all_of(workers(), [](const std::shared_ptr<Worker>& worker) {
+        return EpollWorker::from(*worker) != nullptr && !is_in_callback_of(*worker);
+      })) {
+    return;
+  }
+  LoopWait loops(workers());
+  while (!undrained.try_wait()) {
+    if (const std::optional<size_t> stalled = loops.find_stalled()) {
+      context_.log.write(LogLevel::warning,
+                         fmt::format("the event loop of worker {} is not running, so its stacks "
+                                     "stay open; run it until the WorkerPool has been destroyed",
+                                     *stalled));
+      return;
+    }
+    if (!loops.run_borrowed()) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    }
+  }
+  loops.run_borrowed();  // For the tasks that let go of the stacks.
 }
 
 Result<std::shared_ptr<NetworkStack>> AsyncWorkerPool::stack(const Config& config,
@@ -164,6 +193,9 @@ Error AsyncWorkerPool::start() {
   for (; running_ < size(); ++running_) {
     if (Error error = has_threads() ? start_thread(running_) : Error()) {
       return error;
+    }
+    if (EpollWorker* loop = EpollWorker::from(*workers()[running_])) {
+      loop->post([index = running_] { ThreadStripe::become_worker(index); });
     }
   }
   return {};

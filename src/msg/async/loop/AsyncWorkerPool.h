@@ -1,5 +1,6 @@
 #pragma once
 
+#include <latch>
 #include <list>
 #include <mutex>
 
@@ -35,6 +36,7 @@ class AsyncWorkerPool final : public WorkerPool {
  private:
   Error start_thread(size_t index);
   void drain_stacks();
+  void see_loops_drain(const std::latch& undrained);
 
   const StackContext context_;
   const std::map<std::string, StackFactory> factories_;

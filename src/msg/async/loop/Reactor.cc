@@ -1,7 +1,15 @@
 #include "msg/async/loop/Reactor.h"
 
+#include <cstdlib>  // Before `system` is a macro.
 #include <memory_resource>
 #include <utility>  // Asio 1.74 needs it and does not include it.
+
+// A program that links the static library may have another version of Asio and Boost.System, or
+// other settings for them, and the linker would mix the two. So these copies go by other names.
+// NOLINTBEGIN(*-identifier-naming)
+#define asio msgr_asio
+#define system msgr_system
+// NOLINTEND(*-identifier-naming)
 
 #include <boost/asio/basic_waitable_timer.hpp>
 #include <boost/asio/executor_work_guard.hpp>

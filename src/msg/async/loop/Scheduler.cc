@@ -6,6 +6,7 @@ void Scheduler::TimerEntry::set(TimePoint when) {
   cancel();
   due = when;
   scheduler.timers_.insert(*this);
+  scheduler.note_new_work();
 }
 
 void Scheduler::TimerEntry::cancel() {
@@ -17,20 +18,22 @@ void Scheduler::DeferredEntry::schedule() {
   if (!is_linked()) {
     (last_turn == scheduler.turn_ ? scheduler.deferred_to_next_turn_ : scheduler.deferred_)
         .push_back(*this);
+    scheduler.note_new_work();
   }
 }
 
 std::unique_ptr<Timer> Scheduler::make_timer(Task task) {
-  return std::make_unique<TimerEntry>(*this, std::move(task));
+  return std::make_unique<TimerEntry>(*this, task ? std::move(task) : [] {});
 }
 
 std::unique_ptr<Deferred> Scheduler::make_deferred(Task task) {
-  return std::make_unique<DeferredEntry>(*this, std::move(task));
+  return std::make_unique<DeferredEntry>(*this, task ? std::move(task) : [] {});
 }
 
 std::unique_ptr<PollHook> Scheduler::add_poller(Poller& poller) {
   auto entry = std::make_unique<PollerEntry>(poller);
   pollers_.push_back(*entry);
+  note_new_work();
   return entry;
 }
 

@@ -15,6 +15,9 @@ class Scheduler {
   std::unique_ptr<Deferred> make_deferred(Task task);
   std::unique_ptr<PollHook> add_poller(Poller& poller);
 
+  /// `notify` is called whenever a timer is set, a task is scheduled or a poller is added.
+  void on_new_work(Task notify) { notify_ = std::move(notify); }
+
   /// Decides which timers and deferred tasks run in this turn.
   void begin_turn(TimePoint now);
   /// These return whether there was any work.
@@ -64,6 +67,13 @@ class Scheduler {
   /// Calls `method` of every poller, and returns whether any gave `answer`.
   bool any_poller_answers(bool (Poller::*method)(), bool answer);
 
+  void note_new_work() const {
+    if (notify_) {
+      notify_();
+    }
+  }
+
+  Task notify_;
   uint64_t turn_ = 1;
   boost::intrusive::multiset<TimerEntry, Uncounted> timers_;
   List<TimerEntry> due_timers_;

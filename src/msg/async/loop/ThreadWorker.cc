@@ -1,14 +1,13 @@
 #include "msg/async/ThreadWorker.h"
 
 #include <pthread.h>
-#include <sys/random.h>
 
 #include <algorithm>
 #include <atomic>
 #include <mutex>
-#include <random>
 #include <vector>
 
+#include "msg/async/loop/KernelRandom.h"
 #include "msg/async/loop/Reactor.h"
 #include "msg/async/loop/Scheduler.h"
 #include "msg/async/memory/Housekeeping.h"
@@ -114,23 +113,15 @@ class LoopThread final : public ThreadWorker {
     return std::chrono::system_clock::now();
   }
 
-  // From the kernel, so that one cookie does not give away the next, and a fork repeats none.
-  uint64_t random() override {
-    uint64_t value = 0;
-    if (getrandom(&value, sizeof value, GRND_NONBLOCK) != sizeof value) {
-      std::random_device device;
-      value = uint64_t{device()} << 32U | device();
-    }
-    return value;
-  }
+  uint64_t random() override { return kernel_random(); }
 
   std::unique_ptr<Timer> make_timer(Task task) override {
     MSGR_ASSERT(is_current());
-    return scheduler_.make_timer(or_nothing(std::move(task)));
+    return scheduler_.make_timer(std::move(task));
   }
   std::unique_ptr<Deferred> make_deferred(Task task) override {
     MSGR_ASSERT(is_current());
-    return scheduler_.make_deferred(or_nothing(std::move(task)));
+    return scheduler_.make_deferred(std::move(task));
   }
   Result<std::unique_ptr<Watch>> watch(int descriptor, Task on_readable,
                                        Task on_writable) override {

@@ -3,7 +3,6 @@
 #include <cerrno>
 
 #include "msg/async/posix/PosixSocket.h"
-#include "msg/async/tcp/TcpListener.h"
 
 namespace msgr {
 namespace {
@@ -59,8 +58,8 @@ class PosixListener final : public TcpListener {
 }  // namespace
 
 Result<std::unique_ptr<ServerSocket>> listen_on_tcp(std::shared_ptr<PosixContext> tcp,
-                                                    const SocketAddress& address) {
-  Result<SocketHandle> handle = open_listener(*tcp, address);
+                                                    const SocketAddress& address, PortUse use) {
+  Result<SocketHandle> handle = open_listener(*tcp, address, use);
   if (!handle) {
     return handle.error();
   }

@@ -11,7 +11,10 @@ class PosixStack final : public NetworkStack {
   explicit PosixStack(std::shared_ptr<PosixContext> tcp) : tcp_(std::move(tcp)) {}
 
   Result<std::unique_ptr<ServerSocket>> listen(const SocketAddress& address) override {
-    return listen_on_tcp(tcp_, address);
+    return listen_on_tcp(tcp_, address, PortUse::exclusive);
+  }
+  Result<std::unique_ptr<ServerSocket>> listen_shared(const SocketAddress& address) override {
+    return listen_on_tcp(tcp_, address, PortUse::shared);
   }
 
   std::unique_ptr<ConnectedSocket> connect(Worker& worker, const DialOptions& options) override {

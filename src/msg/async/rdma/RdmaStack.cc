@@ -23,17 +23,10 @@ class RdmaStack final : public NetworkStack, private Candidate {
   }
 
   Result<std::unique_ptr<ServerSocket>> listen(const SocketAddress& address) override {
-    Result<std::unique_ptr<ServerSocket>> listener = channels_->listen(address);
-    if (!listener) {
-      return listener;
-    }
-    // A list of its own leaves no device open, so the process may still fork before it starts.
-    DeviceList devices(state_.settings.filter);
-    if (Error error = address.is_wildcard() ? devices.usable_devices().error()
-                                            : devices.route_for(address).error()) {
-      return error;
-    }
-    return listener;
+    return if_routable(channels_->listen(address), address);
+  }
+  Result<std::unique_ptr<ServerSocket>> listen_shared(const SocketAddress& address) override {
+    return if_routable(channels_->listen_shared(address), address);
   }
 
   std::unique_ptr<ConnectedSocket> connect(Worker& worker, const DialOptions& options) override {
@@ -81,6 +74,20 @@ class RdmaStack final : public NetworkStack, private Candidate {
   Candidate* candidate() override { return this; }
 
  private:
+  Result<std::unique_ptr<ServerSocket>> if_routable(Result<std::unique_ptr<ServerSocket>> listener,
+                                                    const SocketAddress& address) const {
+    if (!listener) {
+      return listener;
+    }
+    // A list of its own leaves no device open, so the process may still fork before it starts.
+    DeviceList devices(state_.settings.filter);
+    if (Error error = address.is_wildcard() ? devices.usable_devices().error()
+                                            : devices.route_for(address).error()) {
+      return error;
+    }
+    return listener;
+  }
+
   CandidateTraits traits() const override {
     return {.hello_prefix = std::string(kRecordMagic),
             .dial_timeout = state_.settings.path_timeout,

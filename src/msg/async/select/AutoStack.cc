@@ -32,16 +32,10 @@ class AutoStack final : public NetworkStack {
   }
 
   Result<std::unique_ptr<ServerSocket>> listen(const SocketAddress& address) override {
-    Result<std::unique_ptr<ServerSocket>> listener = choices_->tcp->listen(address);
-    const auto enqueue = [weak = std::weak_ptr(queues_)](Worker& worker, auto socket, auto& user) {
-      if (const std::shared_ptr<AcceptQueues> queues = weak.lock()) {
-        queues->at(&worker).add(std::move(socket), user);
-      }
-    };
-    if (listener) {
-      *listener = std::make_unique<WrappedListener>(std::move(*listener), enqueue);
-    }
-    return listener;
+    return with_set_up(choices_->tcp->listen(address));
+  }
+  Result<std::unique_ptr<ServerSocket>> listen_shared(const SocketAddress& address) override {
+    return with_set_up(choices_->tcp->listen_shared(address));
   }
 
   std::unique_ptr<ConnectedSocket> connect(Worker& worker, const DialOptions& options) override {
@@ -75,6 +69,19 @@ class AutoStack final : public NetworkStack {
   }
 
  private:
+  Result<std::unique_ptr<ServerSocket>> with_set_up(
+      Result<std::unique_ptr<ServerSocket>> listener) const {
+    const auto enqueue = [weak = std::weak_ptr(queues_)](Worker& worker, auto socket, auto& user) {
+      if (const std::shared_ptr<AcceptQueues> queues = weak.lock()) {
+        queues->at(&worker).add(std::move(socket), user);
+      }
+    };
+    if (listener) {
+      *listener = std::make_unique<WrappedListener>(std::move(*listener), enqueue);
+    }
+    return listener;
+  }
+
   // TCP is last, since a candidate may hold channels until it has drained.
   void drain_from(size_t index, Worker& worker, Task done) {
     if (index == choices_->stacks.size()) {

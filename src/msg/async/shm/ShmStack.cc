@@ -17,6 +17,9 @@ class ShmStack final : public NetworkStack, private Candidate {
   Result<std::unique_ptr<ServerSocket>> listen(const SocketAddress& address) override {
     return channels_->listen(address);
   }
+  Result<std::unique_ptr<ServerSocket>> listen_shared(const SocketAddress& address) override {
+    return channels_->listen_shared(address);
+  }
   std::unique_ptr<ConnectedSocket> connect(Worker& worker, const DialOptions& options) override {
     return channels_->connect(worker, options);
   }

@@ -17,7 +17,8 @@ bool concerns_one_peer(int number) {
 
 }  // namespace
 
-Result<SocketHandle> open_listener(const TcpContext& tcp, const SocketAddress& address) {
+Result<SocketHandle> open_listener(const TcpContext& tcp, const SocketAddress& address,
+                                   PortUse use) {
   const std::string action = "cannot listen on " + address.to_string();
   Result<SocketHandle> handle = tcp.open(address, action);
   if (!handle) {
@@ -25,6 +26,7 @@ Result<SocketHandle> open_listener(const TcpContext& tcp, const SocketAddress& a
   }
   // A restarted daemon gets its port back at once, and [::] leaves 0.0.0.0 to another listener.
   if (!handle->set_option(SOL_SOCKET, SO_REUSEADDR, 1) ||
+      (use == PortUse::shared && !handle->set_option(SOL_SOCKET, SO_REUSEPORT, 1)) ||
       (address.family() == AF_INET6 && !handle->set_option(IPPROTO_IPV6, IPV6_V6ONLY, 1)) ||
       bind(handle->get(), address.native(), address.native_length()) != 0 ||
       listen(handle->get(), tcp.listen_backlog) != 0) {

@@ -4,8 +4,11 @@
 
 namespace msgr {
 
+enum class PortUse { exclusive, shared };
+
 /// A socket that is bound to `address` and listens.
-Result<SocketHandle> open_listener(const TcpContext& tcp, const SocketAddress& address);
+Result<SocketHandle> open_listener(const TcpContext& tcp, const SocketAddress& address,
+                                   PortUse use);
 
 /// A listening TCP socket, apart from how it accepts. When accepting fails, as for lack of
 /// descriptors, it warns once, pauses and retries.

@@ -2,7 +2,6 @@
 
 #include <cerrno>
 
-#include "msg/async/tcp/TcpListener.h"
 #include "msg/async/uring/UringSocket.h"
 
 namespace msgr::uring {
@@ -85,8 +84,8 @@ class UringListener final : public TcpListener {
 }  // namespace
 
 Result<std::unique_ptr<ServerSocket>> listen_with_uring(std::shared_ptr<UringContext> context,
-                                                        const SocketAddress& address) {
-  Result<SocketHandle> handle = open_listener(*context, address);
+                                                        const SocketAddress& address, PortUse use) {
+  Result<SocketHandle> handle = open_listener(*context, address, use);
   if (!handle) {
     return handle.error();
   }

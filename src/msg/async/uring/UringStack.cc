@@ -11,7 +11,10 @@ class UringStack final : public NetworkStack {
   explicit UringStack(std::shared_ptr<UringContext> context) : context_(std::move(context)) {}
 
   Result<std::unique_ptr<ServerSocket>> listen(const SocketAddress& address) override {
-    return listen_with_uring(context_, address);
+    return listen_with_uring(context_, address, PortUse::exclusive);
+  }
+  Result<std::unique_ptr<ServerSocket>> listen_shared(const SocketAddress& address) override {
+    return listen_with_uring(context_, address, PortUse::shared);
   }
 
   std::unique_ptr<ConnectedSocket> connect(Worker& worker, const DialOptions& options) override {

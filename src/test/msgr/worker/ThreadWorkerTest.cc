@@ -1,4 +1,4 @@
-// Aims the Worker contract suite at ThreadWorker, and tests what that adds to a Worker.
+// What ThreadWorker adds to a Worker.
 
 #include <sched.h>
 
@@ -6,21 +6,8 @@
 #include <csignal>
 
 #include "test/msgr/stack/contract/Host.h"
-#include "test/msgr/worker/contract/WorkerSubject.h"
 
 namespace msgr::test {
-
-std::vector<WorkerSubject> worker_contract_subjects() {
-  const auto polling_for = [](Duration polling) {
-    return [polling] {
-      const auto worker = ThreadWorker::create({.polling = polling});
-      worker->start().check();
-      return RunningWorker{.worker = worker, .stop = [worker] { worker->stop(); }};
-    };
-  };
-  return {{"sleeping", polling_for({})}, {"spinning", polling_for(std::chrono::microseconds(100))}};
-}
-
 namespace {
 
 TEST(WorkerThread, HasItsNameAndCoreAndBlocksSignals) {
