@@ -1,33 +1,31 @@
-#include <msg/Messenger.h>
+#include <msg/Future.h>
+#include <msg/rpc/Rpc.h>
 
 #include <iostream>
 
-struct Printer : msgr::Dispatcher {
-  msgr::Messenger* messenger = nullptr;
+struct Greet {
+  static constexpr uint16_t kType = 0x100;
+  std::string word;
 
-  bool ms_dispatch(msgr::MessagePtr& message) override {
-    std::cout << message->data.to_string() << " over " << message->connection()->info().stack
-              << '\n';
-    messenger->shutdown();
-    return true;
-  }
+  void encode(msgr::Encoder& out) const { out.put(word); }
+  void decode(msgr::Decoder& in) { in.get(word); }
 };
 
 int main() try {
-  Printer printer;
+  msgr::Rpc rpc;
+  rpc.on<Greet>([](const Greet& greet, msgr::Responder<std::string> reply) {
+    reply(greet.word + " over " + reply.connection()->info().stack);
+  });
   auto server = msgr::Messenger::create({.name = {msgr::EntityType::osd, 0}}).value();
-  auto client = msgr::Messenger::create().value();
-  printer.messenger = server.get();
-  server->add_dispatcher_tail(printer);
+  server->add_dispatcher_head(rpc);
   server->bind("127.0.0.1:0").check();
   server->start().check();
-  client->start().check();
 
-  msgr::MessagePtr message = msgr::make_message(0x100);
-  message->data.append("hello");
-  msgr::ConnectionRef osd = client->connect_to(msgr::EntityType::osd, server->addresses());
-  osd->send_message(std::move(message)).error.check();
-  server->wait();
+  auto client = msgr::Messenger::create().value();
+  client->add_dispatcher_head(rpc);
+  client->start().check();
+  msgr::Channel osd = rpc.channel(client->connect_to(msgr::EntityType::osd, server->addresses()));
+  std::cout << osd.call<std::string>(Greet{"hello"}, msgr::as_future).get().value().body << '\n';
 } catch (const std::exception& failure) {
   std::cerr << failure.what() << '\n';
   return 1;

@@ -5,7 +5,7 @@ if(NOT TARGET msgr::msgr)
   find_package(msgr REQUIRED)
 endif()
 
-add_executable(objectstore Client.cc Daemon.cc File.cc Main.cc Replicas.cc Store.cc Transfer.cc)
+add_executable(objectstore Daemon.cc File.cc Main.cc Store.cc Transfer.cc)
 target_link_libraries(objectstore PRIVATE msgr::msgr)
 
 if(PROJECT_IS_TOP_LEVEL)

@@ -1,52 +1,45 @@
 #pragma once
 
-#include <msg/Messenger.h>
-
-#include <condition_variable>
-#include <map>
-#include <mutex>
+#include <msg/Future.h>
+#include <msg/rpc/Rpc.h>
 
 #include "Messages.h"
 
 namespace objectstore {
 
-/// Blocking requests to one daemon, for one thread. The session is lossless, so a broken socket
-/// needs no retry here. Any other failure throws.
-class Client : private msgr::TypedDispatcher {
+template <typename Body>
+using Answer = std::future<msgr::Result<msgr::Reply<Body>>>;
+
+/// Calls to one daemon. They outlast broken sockets, but fail if the daemon is down or restarts.
+/// They have no timeout, since a put waits for as long as a replica is away.
+class Client {
  public:
-  struct Answer {
-    Reply reply;
-    msgr::Buffer data;
-  };
+  Client(const msgr::Config& config, const msgr::Address& daemon)
+      : messenger_(msgr::Messenger::create({.config = config}).value()),
+        channel_(rpc_.channel(
+            dial(daemon),
+            {.timeout = msgr::Duration::max(), .attempts = 1, .fail_if_refused = true})) {}
 
-  Client(const msgr::Config& config, const msgr::Address& daemon);
-
-  /// Waits for room in the send queue.
-  void send(msgr::MessagePtr request);
-  /// Waits for the answer to the oldest request that is in flight.
-  Answer receive();
-  size_t in_flight() const { return sent_tid_ - received_tid_; }
+  template <typename Body, typename Request>
+  Answer<Body> call(const Request& request, msgr::BufferList data = {}) const {
+    return channel_.call<Body>(request, std::move(data), {}, msgr::as_future);
+  }
 
   msgr::Buffer allocate_piece() const { return messenger_->allocate(kPieceBytes); }
-  const msgr::Connection& connection() const { return *connection_; }
+  msgr::ConnectionRef connection() const { return channel_.connection(); }
 
  private:
-  void ms_handle_send_room(const msgr::ConnectionRef& connection) override;
-  void ms_handle_refused(const msgr::ConnectionRef& connection, const msgr::Error& reason) override;
-  void ms_handle_reset(const msgr::ConnectionRef& connection, const msgr::Error& reason) override;
-  void ms_handle_remote_reset(const msgr::ConnectionRef& connection) override;
-  void announce(const msgr::Task& change);
+  msgr::ConnectionRef dial(const msgr::Address& daemon) {
+    messenger_->set_default_policy(msgr::Policy::lossless_client());
+    messenger_->add_dispatcher_head(rpc_);
+    messenger_->start().check();
+    return messenger_->connect_to(msgr::EntityType::osd, daemon,
+                                  {.deadline = std::chrono::seconds(30)});
+  }
 
-  std::mutex mutex_;  // For the news from the dispatch thread: the next three.
-  std::map<uint64_t, Answer> answers_;
-  bool has_room_ = false;
-  msgr::Error failure_;
-  std::condition_variable news_;
-
-  uint64_t sent_tid_ = 0;
-  uint64_t received_tid_ = 0;
-  msgr::ConnectionRef connection_;
-  std::unique_ptr<msgr::Messenger> messenger_;  // Last, so that its callbacks end first.
+  msgr::Rpc rpc_;
+  std::unique_ptr<msgr::Messenger> messenger_;
+  msgr::Channel channel_;
 };
 
 }  // namespace objectstore

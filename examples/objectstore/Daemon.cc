@@ -24,12 +24,7 @@ Daemon::Daemon(DaemonOptions options)
       store_(options_.folder),
       workers_(msgr::WorkerPool::create({.config = options_.config}).value()),
       public_(make_messenger(msgr::Network::public_network)),
-      cluster_(make_messenger(msgr::Network::cluster_network)),
-      replicas_(*cluster_, options_.replicas) {
-  from_clients_.on_fast<Read>(std::bind_front(&Daemon::read, this));
-  from_clients_.on_fast<Update>(std::bind_front(&Daemon::on_client_update, this));
-  from_primary_.on_fast<Update>(std::bind_front(&Daemon::submit, this));
-}
+      cluster_(make_messenger(msgr::Network::cluster_network)) {}
 
 Daemon::~Daemon() {
   for (msgr::Messenger* messenger : {public_.get(), cluster_.get()}) {
@@ -47,69 +42,92 @@ std::unique_ptr<msgr::Messenger> Daemon::make_messenger(msgr::Network network) c
 }
 
 void Daemon::start() {
-  if (options_.cluster_address) {
-    cluster_->set_default_policy(server_policy());
-    cluster_->add_dispatcher_tail(from_primary_);
-    cluster_->bind(*options_.cluster_address).check();
-    cluster_->start().check();
-    std::cout << "cluster " << msgr::to_string(cluster_->addresses()) << '\n';
-  } else {
-    // This policy redials even with nothing to send, and so finds a replica that owes replies.
-    cluster_->set_default_policy(msgr::Policy::lossless_client());
-    cluster_->add_dispatcher_tail(replicas_);
-    cluster_->start().check();
-    for (const uint64_t upload : store_.uploads()) {
-      submit({Update::Step::discard, "left over from a crash", upload}, nullptr);
-    }
-  }
+  cluster_->add_dispatcher_head(cluster_rpc_);
+  options_.cluster_address ? start_as_replica() : start_as_primary();
+
+  public_rpc_.on_fast<Read>(std::bind_front(&Daemon::read, this));
+  public_rpc_.on_fast<Update>(std::bind_front(&Daemon::on_client_update, this));
+  public_->add_dispatcher_head(public_rpc_);
   public_->set_default_policy(server_policy());
-  public_->add_dispatcher_tail(from_clients_);
   public_->bind(options_.public_address).check();
   public_->start().check();
   std::cout << "public " << msgr::to_string(public_->addresses()) << '\n' << std::flush;
 }
 
-void Daemon::on_client_update(Update update, msgr::MessagePtr request) {
+void Daemon::start_as_primary() {
+  cluster_->set_default_policy(msgr::Policy::lossless_client());
+  cluster_->start().check();
+  for (const msgr::Address& address : options_.replicas) {
+    // An update waits for a replica that is away, even if that restarts again and again.
+    replicas_.push_back(cluster_rpc_.channel(cluster_->connect_to(msgr::EntityType::osd, address),
+                                             {.timeout = msgr::Duration::max(), .attempts = 100}));
+  }
+  for (const uint64_t upload : store_.uploads()) {
+    submit({Update::Step::discard, "left over from a crash", upload}, {});
+  }
+}
+
+void Daemon::start_as_replica() {
+  cluster_rpc_.on_fast<Update>(std::bind_front(&Daemon::submit, this));
+  cluster_->add_dispatcher_tail(only_daemons_);
+  cluster_->set_default_policy(server_policy());
+  cluster_->bind(*options_.cluster_address).check();
+  cluster_->start().check();
+  std::cout << "cluster " << msgr::to_string(cluster_->addresses()) << '\n';
+}
+
+void Daemon::read(Read read, msgr::Responder<Piece> reply) {
+  op_threads_.post(read.object, [this, read, reply = std::move(reply)]() mutable {
+    msgr::Reply<Piece> piece;
+    const msgr::Error error = attempt([&] { piece = store_.read(read, *public_); });
+    error ? reply.fail(error) : reply(piece.body, std::move(piece.data));
+  });
+}
+
+void Daemon::on_client_update(Update update, msgr::Responder<Done> reply) {
   if (options_.cluster_address) {
-    answer(*request, msgr::make_message(Reply{"this is a replica; put to the primary"}));
+    reply.fail({msgr::Errc::application, "this is a replica; put to the primary"});
     return;
   }
   if (update.step == Update::Step::write && update.offset == 0) {
     // The connection lets go of its state when it ends, or when the client begins another upload.
     const Update discard{Update::Step::discard, update.object, update.upload};
-    request->connection()->set_user_state(
-        {nullptr, [this, discard](void*) { submit(discard, nullptr); }});
+    reply.connection()->set_user_state({nullptr, [this, discard](void*) { submit(discard, {}); }});
   }
-  submit(std::move(update), std::move(request));
+  submit(std::move(update), std::move(reply));
 }
 
-/// Forwarding from the object's own thread gives its updates one order on every disk.
-void Daemon::submit(Update update, msgr::MessagePtr request) {
-  const auto op = std::make_shared<Op>(std::move(update), std::move(request), 1 + replicas_.size());
-  op_threads_.post(op->update().object, [this, op] {
-    replicas_.forward(op);
-    std::string error;
-    try {
-      store_.apply(op->update(), op->data());
-    } catch (const std::exception& failure) {
-      error = describe(failure);
-    }
-    op->finish_copy(error);
+/// Replicating from the object's own thread gives its updates one order on every disk.
+void Daemon::submit(Update update, msgr::Responder<Done> reply) {
+  const auto op = std::make_shared<Op>(std::move(update), std::move(reply), 1 + replicas_.size());
+  op_threads_.post(op->update.object, [this, op] {
+    replicate(op);
+    op->finish_copy(attempt([&] { store_.apply(op->update, op->data, op->repeated); }));
   });
 }
 
-void Daemon::read(const Read& read, msgr::MessagePtr request) {
-  op_threads_.post(read.object, [this, read, request = std::move(request)] {
-    try {
-      answer(*request, store_.read(read, *public_));
-    } catch (const std::exception& failure) {
-      answer(*request, msgr::make_message(Reply{describe(failure)}));
-    }
-  });
+/// The calls share the buffer that the client's bytes arrived in. As they are idempotent, a replica
+/// that restarts gets the unanswered ones again.
+void Daemon::replicate(const std::shared_ptr<Op>& op) {
+  for (size_t index = 0; index < replicas_.size(); ++index) {
+    const auto finish = [this, op, index](const msgr::Result<msgr::Reply<Done>>& reply) {
+      msgr::Error error = reply.error();
+      if (error && error.code() != msgr::Errc::application) {  // A replica's own errors name it.
+        error = {error.code(),
+                 "the replica " + options_.replicas[index].to_string() + ": " + error.message()};
+      }
+      op->finish_copy(error);
+    };
+    replicas_[index].call<Done>(op->update, op->data, {.idempotent = true}, finish);
+  }
 }
 
-std::string Daemon::describe(const std::exception& failure) const {
-  return options_.name.to_string() + ": " + failure.what();
+/// Turns the store's exception into an error for the caller.
+msgr::Error Daemon::attempt(const msgr::Task& disk_work) const try {
+  disk_work();
+  return {};
+} catch (const std::exception& failure) {
+  return {msgr::Errc::application, options_.name.to_string() + ": " + failure.what()};
 }
 
 std::string Daemon::status() const {
@@ -130,11 +148,7 @@ std::string Daemon::status() const {
   return line.str();
 }
 
-void Daemon::Requests::ms_handle_undecodable(msgr::MessagePtr request, const msgr::Error& error) {
-  answer(*request, msgr::make_message(Reply{error.message()}));
-}
-
-msgr::Error Daemon::ClusterRequests::ms_authorize(const msgr::ConnectionInfo& peer) {
+msgr::Error Daemon::OnlyDaemons::ms_authorize(const msgr::ConnectionInfo& peer) {
   if (peer.peer_name.type != msgr::EntityType::osd) {
     return {msgr::Errc::permission_denied, "this is a cluster address; use the public one"};
   }

@@ -1,9 +1,11 @@
 #pragma once
 
+#include <msg/rpc/Rpc.h>
+
 #include <optional>
 
+#include "Op.h"
 #include "OpThreads.h"
-#include "Replicas.h"
 #include "Store.h"
 
 namespace objectstore {
@@ -18,8 +20,8 @@ struct DaemonOptions {
   std::vector<msgr::Address> replicas{};
 };
 
-/// Serves reads to clients, and takes updates from clients or else from its primary. Requests come
-/// by fast dispatch, on the messengers' workers, and go straight to the op threads.
+/// Serves reads to clients, and takes updates from clients or else from its primary. The handlers
+/// run on the messengers' workers, and pass each call straight to the op threads.
 class Daemon {
  public:
   explicit Daemon(DaemonOptions options);
@@ -31,28 +33,29 @@ class Daemon {
   std::string status() const;
 
  private:
-  /// Tells the sender what is wrong with a request, such as its object's name.
-  struct Requests : msgr::TypedDispatcher {
-    void ms_handle_undecodable(msgr::MessagePtr request, const msgr::Error& error) override;
-  };
-  struct ClusterRequests : Requests {
+  struct OnlyDaemons : msgr::Dispatcher {
     msgr::Error ms_authorize(const msgr::ConnectionInfo& peer) override;
   };
 
   std::unique_ptr<msgr::Messenger> make_messenger(msgr::Network network) const;
-  void on_client_update(Update update, msgr::MessagePtr request);
-  void submit(Update update, msgr::MessagePtr request);
-  void read(const Read& read, msgr::MessagePtr request);
-  std::string describe(const std::exception& failure) const;
+  void start_as_primary();
+  void start_as_replica();
+  void read(Read read, msgr::Responder<Piece> reply);
+  void on_client_update(Update update, msgr::Responder<Done> reply);
+  void submit(Update update, msgr::Responder<Done> reply);
+  void replicate(const std::shared_ptr<Op>& op);
+  msgr::Error attempt(const msgr::Task& disk_work) const;
 
   const DaemonOptions options_;
   Store store_;
-  Requests from_clients_;
-  ClusterRequests from_primary_;
+  // So that one client's replies cannot take all the room that there is for waiting ones.
+  msgr::Rpc public_rpc_{{.max_calls_per_connection = kPiecesInFlight}};
+  msgr::Rpc cluster_rpc_;
+  OnlyDaemons only_daemons_;
   std::shared_ptr<msgr::WorkerPool> workers_;
   std::unique_ptr<msgr::Messenger> public_;
   std::unique_ptr<msgr::Messenger> cluster_;
-  Replicas replicas_;
+  std::vector<msgr::Channel> replicas_;  // In the order of DaemonOptions::replicas.
   OpThreads op_threads_;  // Last, so that they end before anything that their tasks use.
 };
 

@@ -58,6 +58,11 @@ void serve(const Words& words, const msgr::Config& config) {
   } else {
     std::transform(words.begin() + 4, words.end(), std::back_inserter(options.replicas), address);
   }
+  for (const msgr::Address& replica : options.replicas) {
+    if (std::ranges::count(options.replicas, replica) > 1) {
+      throw std::runtime_error("the replica " + replica.to_string() + " is named twice");
+    }
+  }
 
   // Blocked before any thread starts, so that only sigwait() gets them.
   sigset_t signals;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <msg/TypedMessage.h>
+#include <msg/rpc/Call.h>
 
 #include <climits>
 #include <string>
@@ -32,14 +32,16 @@ struct Update {
   std::string object{};
   uint64_t upload = 0;
   uint64_t offset = 0;
-  bool resent = false;  ///< The receiver may have done this already, before it restarted.
 
-  void encode(msgr::Encoder& out) const { out.put(step, object, upload, offset, resent); }
+  void encode(msgr::Encoder& out) const { out.put(step, object, upload, offset); }
   void decode(msgr::Decoder& in) {
-    in.get(step, object, upload, offset, resent);
+    in.get(step, object, upload, offset);
     check_name(object, in);
   }
 };
+
+/// The reply to an Update: every daemon from here on has synced it.
+using Done = msgr::NoBody;
 
 /// Asks any daemon for one piece of its own copy.
 struct Read {
@@ -55,16 +57,13 @@ struct Read {
   }
 };
 
-/// Answers the request with the same tid. For a Read, the piece is the data section.
-struct Reply {
-  static constexpr uint16_t kType = 0x102;
-
-  std::string error{};  ///< Empty on success.
+/// The reply to a Read. The bytes are its data section.
+struct Piece {
   uint64_t object_bytes = 0;
   uint64_t version = 0;  ///< Changes when the object is replaced.
 
-  void encode(msgr::Encoder& out) const { out.put(error, object_bytes, version); }
-  void decode(msgr::Decoder& in) { in.get(error, object_bytes, version); }
+  void encode(msgr::Encoder& out) const { out.put(object_bytes, version); }
+  void decode(msgr::Decoder& in) { in.get(object_bytes, version); }
 };
 
 }  // namespace objectstore

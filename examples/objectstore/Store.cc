@@ -29,13 +29,21 @@ std::filesystem::path Store::upload_path(const Update& update) const {
   return uploads_ / std::to_string(update.upload);
 }
 
-void Store::apply(const Update& update, const msgr::BufferList& data) {
+std::filesystem::path Store::begun_upload(const Update& update) const {
+  std::filesystem::path path = upload_path(update);
+  if (!exists(path)) {
+    throw std::runtime_error("the upload is gone, as after a restart of the primary; try again");
+  }
+  return path;
+}
+
+void Store::apply(const Update& update, const msgr::BufferList& data, bool repeated) {
   switch (update.step) {
     case Update::Step::write:
       write(update, data.contiguous());  // It arrived in one piece, so this does not copy.
       return;
     case Update::Step::commit:
-      commit(update);
+      commit(update, repeated);
       return;
     case Update::Step::discard:
       std::filesystem::remove(upload_path(update));
@@ -47,7 +55,8 @@ void Store::apply(const Update& update, const msgr::BufferList& data) {
 void Store::write(const Update& update, const msgr::Buffer& piece) {
   // If a later piece created the file, an upload that was lost would come back with a hole.
   const bool first = update.offset == 0;
-  const File file(upload_path(update), O_WRONLY | O_NOFOLLOW | (first ? O_CREAT : 0));
+  const File file(first ? upload_path(update) : begun_upload(update),
+                  O_WRONLY | O_NOFOLLOW | (first ? O_CREAT : 0));
   file.seek(update.offset);
   const size_t direct = file.try_write_direct(piece.bytes());
   direct_bytes_ += direct;
@@ -58,28 +67,28 @@ void Store::write(const Update& update, const msgr::Buffer& piece) {
   }
 }
 
-void Store::commit(const Update& update) const {
+void Store::commit(const Update& update, bool repeated) const {
   const std::filesystem::path object = objects_ / update.object;
-  const bool done_before = update.resent && !exists(upload_path(update)) && exists(object);
+  const bool done_before = repeated && !exists(upload_path(update)) && exists(object);
   if (!done_before) {
-    std::filesystem::rename(upload_path(update), object);
+    std::filesystem::rename(begun_upload(update), object);
   }
   sync_folder(objects_);
 }
 
-msgr::MessagePtr Store::read(const Read& read, msgr::Messenger& messenger) const {
+msgr::Reply<Piece> Store::read(const Read& read, msgr::Messenger& messenger) const {
   const File file(objects_ / read.object, O_RDONLY | O_NOFOLLOW);
   const struct stat status = file.status();
   const uint64_t size = status.st_size;
   // Inode numbers are reused, so the time is part of the version.
   const uint64_t written_ns = status.st_mtim.tv_sec * 1'000'000'000ULL + status.st_mtim.tv_nsec;
-  const Reply reply{.object_bytes = size, .version = (status.st_ino << 32U) ^ written_ns};
+  const Piece piece{.object_bytes = size, .version = (status.st_ino << 32U) ^ written_ns};
   if (read.offset >= size) {
-    return msgr::make_message(reply);
+    return {piece};
   }
   file.seek(read.offset);
-  return msgr::make_message(
-      reply, file.read(messenger.allocate(std::min<uint64_t>(kPieceBytes, size - read.offset))));
+  return {piece,
+          file.read(messenger.allocate(std::min<uint64_t>(kPieceBytes, size - read.offset)))};
 }
 
 std::vector<uint64_t> Store::uploads() const {

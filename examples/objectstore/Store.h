@@ -16,18 +16,19 @@ class Store {
  public:
   explicit Store(const std::filesystem::path& folder);
 
-  /// Returns once the change would survive a power cut.
-  void apply(const Update& update, const msgr::BufferList& data);
+  /// Returns once the change would survive a power cut. If `repeated`, it may be made already.
+  void apply(const Update& update, const msgr::BufferList& data, bool repeated);
   /// The reply to `read`, in memory that `messenger` sends without a copy.
-  msgr::MessagePtr read(const Read& read, msgr::Messenger& messenger) const;
+  msgr::Reply<Piece> read(const Read& read, msgr::Messenger& messenger) const;
 
   std::vector<uint64_t> uploads() const;
   uint64_t direct_bytes() const { return direct_bytes_; }
 
  private:
   void write(const Update& update, const msgr::Buffer& piece);
-  void commit(const Update& update) const;
+  void commit(const Update& update, bool repeated) const;
   std::filesystem::path upload_path(const Update& update) const;
+  std::filesystem::path begun_upload(const Update& update) const;
 
   const std::filesystem::path objects_;
   const std::filesystem::path uploads_;

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 
+#include <queue>
 #include <random>
 
 #include "File.h"
@@ -15,25 +16,32 @@ uint64_t random_number() {
   return std::uniform_int_distribution<uint64_t>()(device);
 }
 
+/// Waits for the oldest call, and throws if it failed.
+template <typename Body>
+msgr::Reply<Body> next_reply(std::queue<Answer<Body>>& in_flight) {
+  Answer<Body> oldest = std::move(in_flight.front());
+  in_flight.pop();
+  return oldest.get().value();
+}
+
 void download(Client& client, const std::string& object, const File& file) {
   // The first piece tells how many more there are.
-  client.send(msgr::make_message(Read{object, 0}));
-  Client::Answer piece = client.receive();
-  const Reply first = piece.reply;
-  Progress progress("get " + object, first.object_bytes);
-  for (uint64_t asked = kPieceBytes, done = 0;; piece = client.receive()) {
-    if (piece.reply.version != first.version ||
-        piece.data.size() != std::min<uint64_t>(kPieceBytes, first.object_bytes - done)) {
+  msgr::Reply<Piece> piece = client.call<Piece>(Read{object, 0}).get().value();
+  const auto [size, version] = piece.body;
+  Progress progress("get " + object, size);
+  std::queue<Answer<Piece>> in_flight;
+  for (uint64_t asked = kPieceBytes, done = 0;; piece = next_reply(in_flight)) {
+    if (piece.body.version != version ||
+        piece.data.size() != std::min<uint64_t>(kPieceBytes, size - done)) {
       throw std::runtime_error("the object was replaced while it was being read; try again");
     }
-    for (; asked < first.object_bytes && client.in_flight() < kPiecesInFlight;
-         asked += kPieceBytes) {
-      client.send(msgr::make_message(Read{object, asked}));
+    for (; asked < size && in_flight.size() < kPiecesInFlight; asked += kPieceBytes) {
+      in_flight.push(client.call<Piece>(Read{object, asked}));
     }
-    file.write(piece.data.bytes());
+    file.write(piece.data.contiguous().bytes());
     progress.show(done += piece.data.size());
-    if (done == first.object_bytes) {
-      progress.finish(done, client.connection());
+    if (done == size) {
+      progress.finish(done, *client.connection());
       return;
     }
   }
@@ -45,24 +53,24 @@ void put(Client& client, const std::string& object, const std::filesystem::path&
   const File file(source, O_RDONLY);
   Progress progress("put " + object, file.status().st_size);
   Update update{Update::Step::write, object, random_number()};
+  std::queue<Answer<Done>> in_flight;
   bool ended = false;
-  for (uint64_t synced = 0; !ended || client.in_flight() > 0;) {
-    if (ended || client.in_flight() == kPiecesInFlight) {
-      client.receive();
+  for (uint64_t synced = 0; !ended || !in_flight.empty();) {
+    if (ended || in_flight.size() == kPiecesInFlight) {
+      next_reply(in_flight);
       progress.show(synced = std::min(synced + kPieceBytes, update.offset));
       continue;
     }
     const msgr::Buffer piece = file.read(client.allocate_piece());
     ended = piece.size() < kPieceBytes;
     if (!piece.empty() || update.offset == 0) {
-      client.send(msgr::make_message(update, piece));
+      in_flight.push(client.call<Done>(update, piece));
       update.offset += piece.size();
     }
   }
   update.step = Update::Step::commit;
-  client.send(msgr::make_message(update));
-  client.receive();
-  progress.finish(update.offset, client.connection());
+  client.call<Done>(update).get().value();
+  progress.finish(update.offset, *client.connection());
 }
 
 void get(Client& client, const std::string& object, const std::filesystem::path& target) {

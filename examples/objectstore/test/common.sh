@@ -33,6 +33,12 @@ crash() {
   wait "$@" 2>/dev/null || true
 }
 
+# freeze N
+freeze() {
+  kill -STOP "${pid[$1]}"
+  await "the freeze" grep -q '^State:.T' "/proc/${pid[$1]}/status"
+}
+
 # put OBJECT FILE [OPTION...], and get N OBJECT FILE [OPTION...]
 put() { "$objectstore" put "${public[0]}" "$@"; }
 get() { "$objectstore" get "${public[$1]}" "${@:2}"; }

@@ -40,8 +40,7 @@ done
 await_more_puts
 
 echo "== a replica freezes, and more clients come"
-kill -STOP "${pid[2]}"
-await "the freeze" grep -q '^State:.T' "/proc/${pid[2]}/status"
+freeze 2
 before=$(acknowledged)
 truncate -s $((64 * MiB)) flood
 flood=()

@@ -110,7 +110,7 @@ wait $reader
 echo "== a primary that crashed removes the uploads that it left"
 ! no_uploads || fail "the failed puts should have left some"
 crash "${pid[0]}"
-start_daemon 0
+start_daemon 0 --ms_async_op_threads=1 # One worker writes to the replicas in their order.
 await "the uploads to go" no_uploads
 
 echo "== a replica that crashed between a commit and its reply"
@@ -120,11 +120,25 @@ exec {pipe}>pipe
 cat "in.$((4 * MiB))" >&"$pipe"
 await "the upload" compgen -G 'osd.1/uploads/*' >upload
 put twice in.1 2>put.log # One object's updates keep their order, so that piece has been answered.
-crash "${pid[1]}"
+freeze 1
 mv "$(<upload)" osd.1/objects/twice
 exec {pipe}>&-
-await "the commit" cmp -s "in.$((4 * MiB))" osd.0/objects/twice
+await "the commit" cmp -s "in.$((4 * MiB))" osd.2/objects/twice # So it was sent to osd.1 too.
+crash "${pid[1]}"
 start_daemon 1
 wait $writer || fail "the repeated commit failed"
 on_every_disk twice "in.$((4 * MiB))"
+
+echo "== a commit that is no repeat needs its upload"
+refused 'osd.1: the upload is gone' put twice pipe &
+writer=$!
+exec {pipe}>pipe
+cat "in.$((4 * MiB))" >&"$pipe"
+await "the upload" compgen -G 'osd.1/uploads/*' >upload
+rm "$(<upload)"
+exec {pipe}>&-
+wait $writer
 stop_cluster
+
+echo "== a daemon that is down"
+refused 'refused' get 0 twice out

@@ -1,6 +1,11 @@
 add_test(NAME readme_program COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/readme-program.sh)
 set_tests_properties(readme_program PROPERTIES LABELS native)
 
+add_test(NAME tutorial_text COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/tutorial-text.sh)
+set_tests_properties(tutorial_text PROPERTIES LABELS native)
+msgr_test_program(msgr_tutorial_tests SOURCES TutorialTest.cc)
+msgr_test(tutorial LABEL native COMMAND msgr_tutorial_tests)
+
 foreach(test files faults)
   msgr_test(objectstore_${test} LABEL native
     COMMAND ${PROJECT_SOURCE_DIR}/examples/objectstore/test/${test}.sh $<TARGET_FILE:objectstore>)
