@@ -42,6 +42,18 @@ expect() {
   done
 }
 
+# A release without calls is sent none, and the failure says why.
+refuses_calls() {
+  local op
+  serve "$1" "--ms_type=async+$stack"
+  for op in call stream; do
+    ! result=$("$build/bin/msgr" bench "$address" "--ms_type=async+$stack" --op $op 2>&1) ||
+      fail "--op $op succeeded against $1"
+    expect 'need an Rpc'
+  done
+  stop_server
+}
+
 # talk SERVER CLIENT SECURE: a quick run tries only that mode, since a stack sees no difference.
 talk() {
   local secure options set_up
@@ -88,3 +100,4 @@ talk() {
 "$build/bin/msgr" keygen osd.0 --keyring keyring >/dev/null
 talk "$old/prefix/bin/msgr" "$build/bin/msgr" false
 talk "$build/bin/msgr" "$old/prefix/bin/msgr" true
+[[ $version != 0.1.* || $stack != posix ]] || refuses_calls "$old/prefix/bin/msgr"

@@ -5,6 +5,7 @@ msgr_test_program(msgr_unit_tests SOURCES
   ConfigTest.cc
   DispatchQueueTest.cc
   EncodingTest.cc
+  ErrorTest.cc
   FrameTest.cc
   LivenessTest.cc
   LogTest.cc

@@ -1,8 +1,6 @@
 #include <gtest/gtest.h>
 
 #include <cerrno>
-#include <fstream>
-#include <sstream>
 #include <thread>
 
 #include "msg/Error.h"
@@ -15,22 +13,6 @@ namespace {
 
 Logger logger_into(std::vector<std::string>& lines, LogLevel threshold) {
   return Logger([&lines](LogLevel, std::string_view line) { lines.emplace_back(line); }, threshold);
-}
-
-TEST(Errc, EveryKindInTheHeaderIsPrintedByItsOwnName) {
-  std::ifstream header(MSGR_ERROR_HEADER);
-  std::string line;
-  while (std::getline(header, line) && line != "enum class Errc {") {
-  }
-  int code = 0;
-  while (std::getline(header, line) && line != "};") {
-    std::string name;
-    if (std::istringstream(line) >> name && !name.starts_with("//")) {
-      EXPECT_EQ(to_string(static_cast<Errc>(code++)), name.substr(0, name.find(',')));
-    }
-  }
-  EXPECT_GT(code, static_cast<int>(Errc::io_error));
-  EXPECT_EQ(to_string(static_cast<Errc>(code)), "unknown");
 }
 
 TEST(Printable, KeepsTextAndEscapesWhatCouldFoolAReader) {
