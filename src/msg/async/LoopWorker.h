@@ -16,7 +16,7 @@ class MSGR_API LoopDriver {
   virtual void wake() = 0;
   /// Whether the loop has stopped, or the caller is in one of its handlers. A messenger's
   /// destructor then does not wait for the loop, and runs the worker itself.
-  virtual bool may_run_here() const { return false; }
+  virtual bool caller_may_run_worker() const { return false; }
 };
 
 struct LoopWorkerOptions {
@@ -36,7 +36,8 @@ class MSGR_API LoopWorker : public Worker {
   /// never read or close it.
   virtual int descriptor() const = 0;
   /// Does a bounded amount of work, and waits for no event. Calls from several threads take turns.
-  /// Throws std::logic_error in one of this worker's callbacks, or if `single_thread` is untrue.
+  /// Throws std::logic_error in one of this worker's callbacks, and on a second thread under
+  /// `single_thread`.
   virtual void run_once() = 0;
 
   /// Any thread. Whether the loop must go on: a messenger has started and not stopped, a pool's

@@ -187,7 +187,11 @@ Result<std::shared_ptr<NetworkStack>> AsyncWorkerPool::stack(const Config& confi
 
 Error AsyncWorkerPool::start() {
   const std::lock_guard lock(mutex_);
-  if (has_threads() && !std::exchange(armed_, true)) {
+  // Whether a Worker of the application's own survives a fork is for the application to know.
+  const bool ours = has_threads() || std::ranges::any_of(workers(), [](const auto& worker) {
+                      return EpollWorker::from(*worker) != nullptr;
+                    });
+  if (ours && !std::exchange(armed_, true)) {
     fork_guard_->arm();
   }
   for (; running_ < size(); ++running_) {

@@ -86,8 +86,9 @@ EpollWorker::Borrowed EpollWorker::borrow() {
     return Borrowed::refused;
   }
   const std::unique_lock lock(run_mutex_, std::try_to_lock);
-  if (lock && (loop_thread_.expired() || loop_thread_mark_ == ThreadMark::find() ||
-               (!options_.single_thread && options_.driver && options_.driver->may_run_here()))) {
+  if (lock &&
+      (loop_thread_.expired() || loop_thread_mark_ == ThreadMark::find() ||
+       (!options_.single_thread && options_.driver && options_.driver->caller_may_run_worker()))) {
     return run() ? Borrowed::busy : Borrowed::idle;
   }
   return Borrowed::refused;

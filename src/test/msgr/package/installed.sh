@@ -17,9 +17,10 @@ echo "== the headers are all there, and need nothing but the standard library"
 for header in $(cd "$root/src" && grep -rl --include='*.h' MSGR_API msg); do
   [[ -e prefix/include/$header ]] || fail "$header exports names, but cmake/Install.cmake omits it"
 done
-# Asio.h is the exception. No other header may include it.
-[[ -e prefix/include/msg/Asio.h ]] || fail "cmake/Install.cmake omits Asio.h"
-find prefix/include -name '*.h' ! -name Asio.h -printf '#include <%P>\n' >all.cc
+# Asio.h and its parts are the exception. No other header may include them.
+c++ -std=c++20 -Iprefix/include -MM prefix/include/msg/Asio.h >/dev/null ||
+  fail "cmake/Install.cmake omits Asio.h, or a part of it"
+find prefix/include -name '*.h' ! -name 'Asio*.h' -printf '#include <%P>\n' >all.cc
 c++ -std=c++20 -Wall -Wextra -Werror -Iprefix/include -fsyntax-only -MD -MF all.d all.cc
 ! grep -E '/(boost|fmt|infiniband|isa-l|liburing|openssl|rdma)/' all.d || fail "a dependency shows through"
 

@@ -149,7 +149,7 @@ class AsioCalls : public testing::Test {
       if (write.offset == 0) {
         held.push_back(std::move(reply));
       } else {
-        reply(Written{write.offset + reply.data().size()});
+        reply(Written{write.offset + reply.request_data().size()});
       }
     });
     rpc.on_stream<Write>([this](Write /*write*/, Stream stream) { accepted = std::move(stream); });
@@ -233,6 +233,62 @@ TEST(AsioWorker, AMessengerInASuspendedCoroutineEndsWithTheContext) {
   }
   EXPECT_TRUE(stopped);
   EXPECT_TRUE(watched.expired());
+}
+
+/// Holds every call, on threads of its own.
+struct SilentServer {
+  SilentServer() {
+    rpc.on<Write>([this](Write /*write*/, Responder<Written> reply) {
+      held = std::move(reply);
+      called = true;
+    });
+    peer->add_dispatcher_head(rpc);
+    peer.serve();
+  }
+  asio::awaitable<void> call_from(const LoopPeer& client) {
+    client->add_dispatcher_head(rpc);
+    const Channel channel = rpc.channel(client.start_and_dial(peer));
+    co_await channel.call<Written>(Write{}, {}, {.timeout = Duration::max()}, asio::use_awaitable);
+    ADD_FAILURE() << "the call completed";
+  }
+  void run_until_called(asio::io_context& io) const {
+    ASSERT_TRUE(eventually([&] { return io.poll() == 0 && called; }));
+  }
+
+  Rpc rpc;
+  Responder<Written> held;
+  std::atomic<bool> called = false;
+  LoopPeer peer{{}};
+};
+
+TEST(AsioTokens, AContextThatEndsBeforeTheMessengerTakesItsHandlersWithIt) {
+  for (const bool on_the_context : {false, true}) {
+    SilentServer server;
+    auto io = std::make_unique<asio::io_context>();
+    const LoopPeer client(on_the_context
+                              ? std::vector<std::shared_ptr<Worker>>{*make_asio_worker(*io)}
+                              : std::vector<std::shared_ptr<Worker>>{});
+    const auto token = std::make_shared<int>();
+    asio::co_spawn(*io, server.call_from(client), [token](const std::exception_ptr& /*never*/) {});
+    server.run_until_called(*io);
+    io.reset();
+    ASSERT_EQ(token.use_count(), 1);
+  }
+}
+
+TEST(AsioTokens, ACoroutineThatWaitsForItsOwnMessengerEndsWithTheContext) {
+  SilentServer server;
+  {
+    asio::io_context io;
+    const auto daemon = [&]() -> asio::awaitable<void> {
+      const std::shared_ptr<LoopWorker> worker = *make_asio_worker(io);
+      const LoopPeer client({worker});
+      co_await server.call_from(client);
+    };
+    asio::co_spawn(io, daemon, rethrow);
+    server.run_until_called(io);
+  }
+  EXPECT_TRUE(eventually([&] { return server.held.cancelled(); }));
 }
 
 TEST(AsioWorker, TheDestructorFinishesAfterStopThoughTheLoopsThreadLives) {

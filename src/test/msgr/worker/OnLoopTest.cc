@@ -1,6 +1,8 @@
 // Messengers on the application's loop. The suites whose names begin with EachStack run on each.
 
 #include <gtest/gtest.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include <filesystem>
 #include <fstream>
@@ -161,10 +163,25 @@ TEST_P(OnLoop, ASecondThreadIsRefusedOnlyUnderSingleThread) {
     std::future<void> other = std::async([&] { loop->run_until([&] { return ran; }); });
     if (single_thread) {
       EXPECT_THROW(other.get(), std::logic_error);
+      loop->run_until([&] { return ran; });
     } else {
       other.get();
     }
   }
+}
+
+TEST_P(OnLoop, AForkedChildThatDestroysTheMessengerLeavesTheParentsAlone) {
+  connect(true);
+  const pid_t child = fork();
+  if (child == 0) {
+    const bool refused = connection->send_message(make_message(1)).error.code() == Errc::forked;
+    client.reset();
+    _exit(refused ? 0 : 1);
+  }
+  int status = -1;
+  ASSERT_EQ(waitpid(child, &status, 0), child);
+  ASSERT_EQ(status, 0);
+  round_trip();
 }
 
 TEST_P(OnLoop, TheDestructorFinishesIfTheLoopNeverRan) {
