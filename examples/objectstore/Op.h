@@ -15,7 +15,7 @@ class Op {
   /// `reply` is empty for the daemon's own updates.
   Op(Update request, msgr::Responder<Done> reply, size_t copies)
       : update(std::move(request)),
-        data(reply ? reply.data() : msgr::BufferList()),
+        data(reply ? reply.request_data() : msgr::BufferList()),
         repeated(reply.repeated()),
         reply_(std::move(reply)),
         copies_left_(copies) {}

@@ -178,6 +178,8 @@ class MSGR_API Connection {
   bool is_connected() const { return state() == ConnectionState::ready; }
   virtual SessionId session() const = 0;
   virtual ConnectionInfo info() const = 0;
+  /// False if the messenger has started with no dispatcher that answers calls.
+  virtual bool messenger_answers_calls() const { return true; }
   virtual ConnectionStats stats() const = 0;
   /// Why the connection closed, or else the cause of its latest fault.
   virtual Error last_error() const = 0;

@@ -46,7 +46,7 @@ enum class Errc {
   cancelled,            ///< A call or a stream was given up.
   no_such_method,       ///< The peer has no handler for a call or a stream.
   unanswered,           ///< The handler dropped its Responder.
-  application,          ///< For the application's own failures; msgr makes none of this kind.
+  application,          ///< The application's own, or a kind that only a newer peer knows.
 };
 
 MSGR_API std::string_view to_string(Errc code);

@@ -30,8 +30,11 @@ class Alarm {
   /// A lossless connection in standby does not notice that its peer is gone, so those who wait for
   /// the peer look at it this often.
   static constexpr std::chrono::seconds kLongestSleep{1};
-  /// Likewise while it has no socket: a dial that reaches its own messenger brings no event.
-  static constexpr std::chrono::milliseconds kDialPoll{50};
+  /// Likewise while it has no socket, as a dial that reaches its own messenger brings no event.
+  /// Once a dial has failed that is unlikely, and thousands may be waiting for a dead peer.
+  static Duration dial_poll(const Connection& connection) {
+    return connection.last_error() ? kLongestSleep : Duration(std::chrono::milliseconds(50));
+  }
 
   bool rings_by(TimePoint due) const { return !set_for_.empty() && set_for_.back() <= due; }
 

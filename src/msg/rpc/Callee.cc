@@ -149,9 +149,10 @@ Task Callee::take_watcher(const Key& key, Tracked& call) {
 }
 
 void Callee::set_alarm() {
-  if (!watched_.empty() && watched_.begin()->first != TimePoint::max()) {
+  const TimePoint due = watched_.empty() ? TimePoint::max() : watched_.begin()->first;
+  if (due != TimePoint::max() || !cancelled_early_.empty()) {
     // The connection, which holds the task, outlives it.
-    alarm_.set(connection_, watched_.begin()->first, [this](TimePoint time) { on_alarm(time); });
+    alarm_.set(connection_, due, [this](TimePoint time) { on_alarm(time); });
   }
 }
 
@@ -159,7 +160,19 @@ void Callee::on_alarm(TimePoint time) {
   std::unique_lock lock(mutex_);
   alarm_.on_ring(time);
   cancel_due(lock, connection_.now());
+  forget_cancelled_before(time - Alarm::kLongestSleep);
   set_alarm();
+}
+
+/// Most such cancellations have crossed their replies, and no request will come for them. The
+/// newest stay, as their requests may be between the dispatch queue and the handler.
+void Callee::forget_cancelled_before(TimePoint time) {
+  if (!cancelled_early_.empty() && time >= next_sweep_) {
+    next_sweep_ = time + Alarm::kLongestSleep;
+    if (connection_.stats().dispatch_queue_bytes == 0) {
+      std::erase_if(cancelled_early_, [time](const auto& entry) { return entry.second < time; });
+    }
+  }
 }
 
 void Callee::on_cancel(const Message& cancel) {
@@ -169,10 +182,11 @@ void Callee::on_cancel(const Message& cancel) {
   const auto found = tracked_.find(key);
   if (found == tracked_.end()) {
     end_turning_away(key);
-    cancelled_early_.insert(key);
+    cancelled_early_.emplace(key, connection_.now());
     if (cancelled_early_.size() > kMaxCancelledEarly) {
       cancelled_early_.erase(cancelled_early_.begin());
     }
+    set_alarm();
     connection_.withdraw(wire::make_tid(wire::kReplyTag, key.second));
     return;
   }

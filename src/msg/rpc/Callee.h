@@ -59,6 +59,7 @@ class Callee {
   void end_turning_away(const Key& key);
   Task take_watcher(const Key& key, Tracked& call);
   void set_alarm();
+  void forget_cancelled_before(TimePoint time);
   void cancel_due(std::unique_lock<std::mutex>& lock, TimePoint time);
 
   Connection& connection_;
@@ -71,7 +72,9 @@ class Callee {
   std::mutex mutex_;
   std::map<Key, Tracked> tracked_;
   std::set<std::pair<TimePoint, Key>> watched_;
-  std::set<Key> cancelled_early_;  // Their requests may still be in the dispatch queue.
+  // Their requests may still be in the dispatch queue. With the time of each cancellation.
+  std::map<Key, TimePoint> cancelled_early_;
+  TimePoint next_sweep_ = TimePoint::min();
   TurnedAway turned_away_;
   Alarm alarm_;
 };

@@ -219,11 +219,11 @@ bool Caller::may_go_first(const PendingCall& call, TimePoint now) {
     error = reason_to_refuse_tasks(*closed);
     return false;
   }
-  const uint64_t limit = shared_->options.max_waiting_bytes;
+  const uint64_t limit = shared_->options.max_waiting_request_bytes;
   if (!overtakes(call) && calls_.waiting_bytes() + CallTable::bytes_of(call) > limit) {
     error = {Errc::queue_full,
-             fmt::format("earlier calls fill the channel's max_waiting_bytes ({}); {}", limit,
-                         reason_to_wait())};
+             fmt::format("earlier calls fill the channel's max_waiting_request_bytes ({}); {}",
+                         limit, reason_to_wait())};
     return false;
   }
   call.came_late = error.code() == Errc::closed || connection_->state() == ConnectionState::closed;
@@ -261,7 +261,7 @@ bool Caller::open_session(Step& step) {
   }
   if (connection_->state() != ConnectionState::ready) {
     connection_->send_keepalive();  // With nothing to send, it might not dial.
-    set_alarm(connection_->now() + Alarm::kDialPoll);
+    set_alarm(connection_->now() + Alarm::dial_poll(*connection_));
     return false;
   }
   if (!connection_->info().calls) {

@@ -99,7 +99,7 @@ class MSGR_API Channel {
   void cancel(CallId call) const;
 
   /// Opens a stream to the peer's stream handler for `Request`. You may use it at once. If it
-  /// cannot be opened, its reads, writes and close report why.
+  /// cannot be opened, its reads, writes and close report why. ChannelOptions do not apply to it.
   template <MessageBody Request>
   Stream open_stream(const Request& request, const StreamOptions& options = {}) const {
     return open(detail::header_of<Request>(), Encoder().put(request).bytes(), options);

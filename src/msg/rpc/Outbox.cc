@@ -36,7 +36,7 @@ void Outbox::send_reply(MessagePtr&& reply, SessionId session, TimePoint deadlin
                   ? std::move(reply)
                   : failure_for(*reply, Errc::over_limit,
                                 "the peer's send queue is full, and other replies fill its "
-                                "max_waiting_bytes"),
+                                "max_waiting_reply_bytes"),
               session);
 }
 
@@ -45,7 +45,7 @@ bool Outbox::keep_reply(MessagePtr& reply, SessionId session, TimePoint deadline
   const uint64_t bytes = memory_of(*reply);
   const std::lock_guard lock(mutex_);
   if (!replies_.empty() &&
-      shared_->waiting_reply_bytes + bytes > shared_->options.max_waiting_bytes) {
+      shared_->waiting_reply_bytes + bytes > shared_->options.max_waiting_reply_bytes) {
     return false;
   }
   const uint16_t priority = reply->priority;

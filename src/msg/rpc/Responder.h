@@ -43,7 +43,7 @@ class MSGR_API IncomingCall {
   explicit operator bool() const { return callee_ != nullptr; }
 
   /// The request's data section, which you may move out.
-  BufferList& data() { return request_->data; }
+  BufferList& request_data() { return request_->data; }
   const ConnectionRef& connection() const { return request_->connection(); }
   uint16_t priority() const { return request_->priority; }
   /// The call is idempotent, and an earlier attempt may have run, here or in our previous life.
@@ -55,7 +55,8 @@ class MSGR_API IncomingCall {
   /// How long the caller will still wait: zero if no longer, and Duration::max() if for ever. Pass
   /// it on as the timeout of the calls that you make on its behalf.
   Duration time_left() const;
-  /// Whether the caller has cancelled the call, run out of time, or lost its connection or session.
+  /// Whether the caller has cancelled the call, run out of time or restarted, or the connection has
+  /// closed. A lossless connection outlives a caller that has vanished; then only the time counts.
   bool cancelled() const;
   /// Runs `task` once on the connection's worker when cancelled() becomes true, unless the call is
   /// answered first. It may run while another thread answers. It replaces an earlier task.

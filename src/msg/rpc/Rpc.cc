@@ -76,6 +76,13 @@ struct Rpc::Methods {
   std::map<uint16_t, detail::Method<detail::ArrivedCall>> queued;
   std::map<uint16_t, detail::StreamMethod> streams;
   std::vector<std::string> warnings;
+  std::atomic<bool> in_use = false;
+
+  void check_unused() const {
+    if (in_use) {
+      throw std::logic_error("an Rpc's handlers must be added before Messenger::start()");
+    }
+  }
 
   void warn_of_second(std::string_view what, uint16_t type) {
     warnings.push_back(fmt::format(
@@ -90,6 +97,7 @@ Rpc::Rpc(const RpcOptions& options)
 Rpc::~Rpc() = default;
 
 void Rpc::add(uint16_t type, detail::Method<detail::ArrivedCall> method, bool fast) {
+  methods_->check_unused();
   if (methods_->fast.erase(type) + methods_->queued.erase(type) != 0) {
     methods_->warn_of_second("calls", type);
   }
@@ -97,6 +105,7 @@ void Rpc::add(uint16_t type, detail::Method<detail::ArrivedCall> method, bool fa
 }
 
 void Rpc::add(uint16_t type, detail::Method<Stream> method, const StreamOptions& options) {
+  methods_->check_unused();
   if (methods_->streams.contains(type)) {
     methods_->warn_of_second("streams", type);
   }
@@ -107,7 +116,17 @@ Channel Rpc::channel(const ConnectionRef& connection, const ChannelOptions& opti
   if (!connection) {
     throw std::invalid_argument("Rpc::channel() needs a connection, and was given null");
   }
+  if (!connection->messenger_answers_calls()) {
+    throw std::invalid_argument(
+        "Rpc::channel() needs the Rpc among the messenger's dispatchers; call "
+        "add_dispatcher_head(rpc) before start()");
+  }
   return {Caller::of(connection, shared_), options};
+}
+
+bool Rpc::ms_answers_calls() const {
+  methods_->in_use = true;
+  return true;
 }
 
 std::vector<std::string> Rpc::ms_setup_warnings() const { return methods_->warnings; }

@@ -12,17 +12,21 @@ namespace msgr {
 inline constexpr uint16_t kFirstRpcType = 0xffe0;
 
 struct RpcOptions {
-  /// The most bytes of requests that may wait in one channel for a connection or for send room;
-  /// further calls fail with `Errc::queue_full`. Likewise for the replies that wait for send room,
-  /// on all connections together; further ones become `Errc::over_limit`. A channel or a connection
-  /// may always keep one message.
-  uint64_t max_waiting_bytes = 256 << 20;
+  /// The most bytes of requests that may wait in one channel for a connection or for send room.
+  /// Further calls fail with `Errc::queue_full`, but a channel may always keep one.
+  uint64_t max_waiting_request_bytes = 256 << 20;
+  /// The most bytes of replies that may wait for send room, on all connections together. Further
+  /// ones become `Errc::over_limit`, but a connection may always keep one.
+  uint64_t max_waiting_reply_bytes = 256 << 20;
   /// The most calls from one connection that handlers may hold unanswered. The caller keeps further
   /// ones until there is room.
   size_t max_calls_per_connection = 16384;
   /// The most streams that one connection's peer may have open here. Further ones fail with
   /// `Errc::over_limit`.
   size_t max_streams_per_connection = 64;
+  /// The limit on the windows of all streams together. Where StreamOptions::window_bytes would pass
+  /// it, streams get equal parts, but never less than 64 KiB.
+  uint64_t max_total_window_bytes = 1 << 30;
 };
 
 namespace detail {
@@ -43,8 +47,9 @@ using Method = Callback<Error(const MessageHeader& header, Bytes body, Argument&
 ///     messenger->start().check();
 ///     Channel channel = rpc.channel(messenger->connect_to(EntityType::osd, address));
 ///
-/// Like any Dispatcher it must outlive the messenger, so declare it first. Add the handlers before
-/// the messenger starts. A messenger has at most one Rpc, and an Rpc may serve several.
+/// Like any Dispatcher it must outlive the messenger, so declare it first. A messenger has at
+/// most one Rpc, and an Rpc may serve several. Once one of them has started, adding a handler
+/// throws std::logic_error.
 class MSGR_API Rpc final : public Dispatcher {
  public:
   explicit Rpc(const RpcOptions& options = {});
@@ -73,7 +78,8 @@ class MSGR_API Rpc final : public Dispatcher {
   }
 
   /// A channel to the peer of `connection`, which may have been dialled or accepted. It dials again
-  /// with Connection::dial_again(). Throws std::invalid_argument if `connection` is null.
+  /// with Connection::dial_again(). Throws std::invalid_argument if `connection` is null, or if
+  /// its messenger has no Rpc.
   Channel channel(const ConnectionRef& connection, const ChannelOptions& options = {});
 
  private:
@@ -93,7 +99,7 @@ class MSGR_API Rpc final : public Dispatcher {
   void add(uint16_t type, detail::Method<detail::ArrivedCall> method, bool fast);
   void add(uint16_t type, detail::Method<Stream> method, const StreamOptions& options);
 
-  bool ms_answers_calls() const override { return true; }
+  bool ms_answers_calls() const override;
   std::vector<std::string> ms_setup_warnings() const override;
   bool ms_can_fast_dispatch(const MessageHeader& header) const override;
   void ms_fast_dispatch(MessagePtr message) override;

@@ -3,6 +3,7 @@
 #include <atomic>
 
 #include "msg/rpc/RpcWire.h"
+#include "msg/rpc/WindowBudget.h"
 
 namespace msgr::detail {
 
@@ -21,6 +22,7 @@ struct RpcShared {
   const RpcOptions options;
   std::atomic<uint64_t> next_id = kIdsInBlock;
   std::atomic<uint64_t> waiting_reply_bytes = 0;
+  WindowBudget windows{options.max_total_window_bytes};
 };
 
 /// The `Part` that is attached to a connection; null if there is none yet.
@@ -54,7 +56,7 @@ inline Error reason_to_refuse_tasks(const Connection& connection) {
 inline Error peer_lacks_calls() {
   return {Errc::not_supported,
           "calls and streams need an Rpc among the dispatchers at both ends; the peer has none, "
-          "or is Ceph or msgr 0.1, or ours was not added",
+          "or is Ceph or msgr 0.1",
           Error::Ran::no};
 }
 

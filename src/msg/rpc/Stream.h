@@ -18,7 +18,7 @@ struct StreamOptions {
   /// The stream fails if a read, write or close has waited this long with no progress.
   /// Duration::max() means for ever.
   Duration stall_timeout = std::chrono::seconds(60);
-  /// The opener's applies to both directions.
+  /// The opener's applies to both directions. While higher priorities fill the link, it waits.
   uint16_t priority = kPriorityLow;
 };
 
@@ -47,7 +47,6 @@ class MSGR_API StreamEnd {
 /// token; cancelling that aborts the stream.
 class MSGR_API Stream {
  public:
-  /// Only assignment and destruction are allowed on a Stream that is empty or has been moved from.
   Stream() = default;
   explicit Stream(std::shared_ptr<detail::StreamEnd> end) : end_(std::move(end)) {}
   Stream(Stream&&) noexcept = default;
@@ -61,6 +60,9 @@ class MSGR_API Stream {
       end_->drop();
     }
   }
+
+  /// False if it is empty or has been moved from. It may then only be assigned to or destroyed.
+  explicit operator bool() const { return end_ != nullptr; }
 
   /// `done(Result<BufferList>)` gets the next chunk, or an empty list once the peer has closed. The
   /// chunk counts against the window until you read again.

@@ -11,7 +11,7 @@ StreamState::StreamState(Owner& owner, ConnectionRef connection, MessagePtr open
       options_(options),
       priority_(open->priority),
       unsent_open_(std::move(open)),
-      receive_window_(options.window_bytes) {}
+      receive_window_(options.window_bytes, owner.window_budget()) {}
 
 StreamState::StreamState(Owner& owner, const Message& open, const StreamOptions& options)
     : owner_(owner),
@@ -22,7 +22,7 @@ StreamState::StreamState(Owner& owner, const Message& open, const StreamOptions&
       priority_(open.priority),
       session_(open.session()),
       peer_knows_it_(true),
-      receive_window_(options.window_bytes) {}
+      receive_window_(options.window_bytes, owner.window_budget()) {}
 
 // The application's calls.
 
@@ -188,6 +188,7 @@ void StreamState::complete_operations() {
       result = receive_window_.pop();
     } else if (reading_ != Reading::open) {
       reading_ = std::max(reading_, Reading::end_seen);
+      receive_window_.close();
     } else if (failure_) {
       result = failure_;
     } else {
@@ -229,6 +230,7 @@ void StreamState::finish_if_done() {
 
 void StreamState::finish() {
   finished_ = true;
+  set_queued_bytes(0);
   owner_.on_finished(incoming_tid());
 }
 
@@ -236,7 +238,7 @@ void StreamState::fail(const Error& reason, bool tell_peer) {
   // Even if the peer is gone already, the application wants no more chunks.
   if (reading_ < Reading::end_seen) {
     reading_ = Reading::open;
-    reports_.emplace_back([freed_without_the_lock = receive_window_.take_all()] {});
+    reports_.emplace_back([freed_without_the_lock = receive_window_.close()] {});
   }
   if (!finished_ && !unsent_open_) {
     connection_->withdraw(tag());
@@ -280,7 +282,8 @@ void StreamState::watch_for_stall() {
          true);
     return complete_operations();
   }
-  const TimePoint due = unsent_open_ ? std::min(limit, now + Alarm::kDialPoll) : limit;
+  const TimePoint due =
+      unsent_open_ ? std::min(limit, now + Alarm::dial_poll(*connection_)) : limit;
   if (alarm_.rings_by(due)) {
     return;
   }
@@ -301,9 +304,9 @@ void StreamState::on_alarm(TimePoint time) {
 // Sending.
 
 /// Leaves the message if it was not sent.
-bool StreamState::try_to_send(MessagePtr& message) {
-  SendResult sent =
-      connection_->send_message(std::move(message), {.session = session_, .tag = tag()});
+bool StreamState::try_to_send(MessagePtr& message, Callback<void(Outcome)> on_outcome) {
+  SendResult sent = connection_->send_message(
+      std::move(message), {.on_outcome = std::move(on_outcome), .session = session_, .tag = tag()});
   message = std::move(sent.message);
   // If the connection is closing, its end will fail the stream with the true reason.
   if (sent.error.code() == Errc::queue_full || sent.error.code() == Errc::closed) {
@@ -336,17 +339,10 @@ void StreamState::send_writes() {
     for (BufferList& rest = writes_.front().rest; !rest.empty();) {
       const uint64_t bytes =
           send_window_.next_chunk(std::min(rest.size(), std::max<size_t>(options_.chunk_bytes, 1)));
-      if (bytes == 0) {
-        return;
-      }
-      MessagePtr chunk = wire::make_signal(wire::kStreamChunk, outgoing_tid(), priority_);
-      chunk->data = rest.slice(0, bytes);
-      if (!try_to_send(chunk)) {
+      if (bytes == 0 || !has_turn_for(bytes) || !send_chunk(rest.slice(0, bytes))) {
         return;
       }
       rest.drop_front(bytes);
-      send_window_.on_sent(bytes);
-      waiting_since_.reset();
     }
     report(std::move(writes_.front().done), {});
   }
@@ -354,6 +350,44 @@ void StreamState::send_writes() {
     MessagePtr end = wire::make_signal(wire::kStreamEnd, outgoing_tid(), priority_);
     writing_ = try_to_send(end) ? Writing::end_sent : writing_;
   }
+}
+
+/// The streams of a connection share one window's worth of its send queue. So they take turns on
+/// a slow link, and however many there are, they leave room for other messages.
+bool StreamState::has_turn_for(uint64_t bytes) const {
+  return queued_bytes_ == 0 ||
+         queued_bytes_ + wire::chunk_cost(bytes) <= send_window_.size() / owner_.streams_in_queue;
+}
+
+bool StreamState::send_chunk(BufferList data) {
+  const uint64_t cost = wire::chunk_cost(data.size());
+  MessagePtr chunk = wire::make_signal(wire::kStreamChunk, outgoing_tid(), priority_);
+  chunk->data = std::move(data);
+  if (!try_to_send(chunk, [weak = weak_from_this(), cost](Outcome /*any*/) {
+        if (const std::shared_ptr<StreamState> self = weak.lock()) {
+          self->update([&self, cost] { self->on_chunk_left(cost); });
+        }
+      })) {
+    return false;
+  }
+  send_window_.on_sent(cost);
+  set_queued_bytes(queued_bytes_ + cost);
+  waiting_since_.reset();
+  return true;
+}
+
+void StreamState::on_chunk_left(uint64_t cost) {
+  if (!finished_) {
+    set_queued_bytes(queued_bytes_ - cost);
+    waiting_since_.reset();
+  }
+}
+
+void StreamState::set_queued_bytes(uint64_t bytes) {
+  if ((bytes != 0) != (queued_bytes_ != 0)) {
+    bytes != 0 ? ++owner_.streams_in_queue : --owner_.streams_in_queue;
+  }
+  queued_bytes_ = bytes;
 }
 
 void StreamState::send_grant() {

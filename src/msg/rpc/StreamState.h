@@ -19,8 +19,12 @@ class StreamState final : public StreamEnd, public std::enable_shared_from_this<
    public:
     virtual ~Owner() = default;
     virtual Outbox& outbox() = 0;
+    virtual WindowBudget& window_budget() = 0;
     /// The stream expects no more messages. On the worker.
     virtual void on_finished(uint64_t tid) = 0;
+
+    /// Those with chunks in the send queue. For the worker.
+    size_t streams_in_queue = 0;
   };
 
   /// For the end that opens it with the message `open`.
@@ -72,7 +76,11 @@ class StreamState final : public StreamEnd, public std::enable_shared_from_this<
   void complete_operations();
   void send_open();
   void send_writes();
-  bool try_to_send(MessagePtr& message);
+  bool try_to_send(MessagePtr& message, Callback<void(Outcome)> on_outcome = {});
+  bool has_turn_for(uint64_t bytes) const;
+  bool send_chunk(BufferList data);
+  void on_chunk_left(uint64_t cost);
+  void set_queued_bytes(uint64_t bytes);
   void send_grant();
   void send_end_seen();
   void fail(const Error& reason, bool tell_peer);
@@ -110,6 +118,7 @@ class StreamState final : public StreamEnd, public std::enable_shared_from_this<
   // Our direction. Each state follows the one before.
   enum class Writing { open, closing, end_sent, end_seen } writing_ = Writing::open;
   SendWindow send_window_;
+  uint64_t queued_bytes_ = 0;  // The cost of the chunks that have no outcome yet.
   std::list<Write> writes_;
   std::vector<Callback<void(Error)>> closes_;
 

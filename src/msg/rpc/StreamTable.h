@@ -15,7 +15,8 @@ class StreamTable final : private StreamState::Owner {
   static constexpr char kAttachmentKey{};
 
   StreamTable(Connection& connection, const std::shared_ptr<RpcShared>& shared)
-      : max_accepted_(shared->options.max_streams_per_connection),
+      : shared_(shared),
+        max_accepted_(shared->options.max_streams_per_connection),
         outbox_(outbox_of(connection, shared)) {}
 
   /// Any thread. `open` is the stream's first message.
@@ -31,10 +32,12 @@ class StreamTable final : private StreamState::Owner {
 
  private:
   Outbox& outbox() override { return outbox_; }
+  WindowBudget& window_budget() override { return shared_->windows; }
   void on_finished(uint64_t tid) override;
   void refuse(const Message& open, Error reason);
   std::vector<std::shared_ptr<StreamState>> all() const;
 
+  const std::shared_ptr<RpcShared> shared_;
   const size_t max_accepted_;
   Outbox& outbox_;
   // By the tid of the peer's messages.

@@ -54,7 +54,7 @@ class CallDriver final : public BenchDriver {
   }
 
   // --depth bounds the calls that wait, and they share one payload.
-  Rpc rpc_{{.max_waiting_bytes = UINT64_MAX}};
+  Rpc rpc_{{.max_waiting_request_bytes = UINT64_MAX}};
   std::optional<Channel> channel_;
 };
 

@@ -14,7 +14,7 @@
 #include "tools/common/Wakeup.h"
 #include "tools/serve/Regions.h"
 #include "tools/serve/Replies.h"
-#include "tools/serve/Sinks.h"
+#include "tools/serve/StreamSink.h"
 
 namespace msgr::tool {
 namespace {
@@ -109,10 +109,10 @@ class PlainServer final : public Dispatcher {
   Regions regions_;
 };
 
-void add_methods(Rpc& rpc, Sinks& sinks, bool queued) {
+void add_methods(Rpc& rpc, bool queued) {
   const auto sink = [](SinkCall /*call*/, Responder<NoBody> reply) { reply({}); };
   const auto echo = [](EchoCall /*call*/, Responder<NoBody> reply) {
-    reply({}, std::move(reply.data()));
+    reply({}, std::move(reply.request_data()));
   };
   if (queued) {
     rpc.on<SinkCall>(sink);
@@ -122,9 +122,7 @@ void add_methods(Rpc& rpc, Sinks& sinks, bool queued) {
     rpc.on_fast<EchoCall>(echo);
   }
   // Each stream gets the window that it asks for, and an echo keeps the size of its chunk.
-  rpc.on_stream<OpenSink>(
-      [&sinks](OpenSink request, Stream stream) { sinks.accept(request, std::move(stream)); },
-      {.window_bytes = 0, .chunk_bytes = SIZE_MAX});
+  rpc.on_stream<OpenSink>(sink_stream, {.window_bytes = 0, .chunk_bytes = SIZE_MAX});
 }
 
 /// Without --bind, a wildcard for the library to fill in from its options. It has their port, so
@@ -161,9 +159,8 @@ Error serve(const CommonArguments& common, const ServeArguments& arguments) {
   const AddressList addresses = *addresses_to_bind(arguments.bind, options.config);
 
   PlainServer plain(options.name, policy, arguments.queued);
-  Sinks sinks;
   Rpc rpc;
-  add_methods(rpc, sinks, arguments.queued);
+  add_methods(rpc, arguments.queued);
   const std::unique_ptr<Messenger> messenger = *Messenger::create(options);
   messenger->set_default_policy(policy);
   plain.attach_to(*messenger);

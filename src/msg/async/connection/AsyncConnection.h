@@ -75,6 +75,7 @@ class AsyncConnection final : public Connection,
   ConnectionState state() const override { return status_.state(); }
   SessionId session() const override { return status_.session(); }
   ConnectionInfo info() const override { return status_.info(); }
+  bool messenger_answers_calls() const override { return !core_->started || core_->answers_calls; }
   ConnectionStats stats() const override;
   Error last_error() const override { return status_.last_error(); }
   void log(LogLevel level, std::string_view text) const override { status_.log(level, text); }

@@ -72,7 +72,7 @@ TEST(Tutorial, CallsSendsAndPuts) {
     if (write.object.empty()) {
       return reply.fail({Errc::application, "an object needs a name"});
     }
-    reply(Written{store(write.object, write.offset, reply.data())});
+    reply(Written{store(write.object, write.offset, reply.request_data())});
   });
 
   auto server = Messenger::create({.name = {EntityType::osd, 0}}).value();

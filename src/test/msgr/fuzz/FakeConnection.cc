@@ -43,9 +43,16 @@ MessagePtr FakeConnection::take_sent() {
     return nullptr;
   }
   MessagePtr message = std::move(queue_.front().message);
+  report(std::move(queue_.front().on_outcome), Outcome::sent);
   queue_.pop_front();
   report_room();
   return message;
+}
+
+void FakeConnection::report(Callback<void(Outcome)> on_outcome, Outcome outcome) {
+  if (on_outcome) {
+    tasks_.emplace_back([on_outcome = std::move(on_outcome), outcome] { on_outcome(outcome); });
+  }
 }
 
 void FakeConnection::report_room() {
@@ -61,6 +68,7 @@ void FakeConnection::discard(std::optional<uint64_t> tag) {
       queue_.push_back(std::move(queued));
     } else if (queued.tag != 0) {
       unsent.push_back(queued.tag);
+      report(std::move(queued.on_outcome), Outcome::not_sent);
     }
   }
   for (const uint64_t each : unsent) {
@@ -104,8 +112,9 @@ SendResult FakeConnection::send_message(MessagePtr message, SendOptions options)
     return {{Errc::queue_full, "full"}, std::move(message)};
   }
   if (options.session == 0 || options.session == session_) {
-    queue_.push_back({std::move(message), options.tag});
+    queue_.push_back({std::move(message), options.tag, std::move(options.on_outcome)});
   } else if (options.tag != 0) {
+    report(std::move(options.on_outcome), Outcome::not_sent);
     post([this, tag = options.tag] { dispatcher_.ms_handle_unsent(shared_from_this(), tag); });
   }
   return {};

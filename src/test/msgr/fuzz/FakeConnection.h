@@ -56,12 +56,14 @@ class FakeConnection final : public Connection,
   struct Queued {
     MessagePtr message;
     uint64_t tag;
+    Callback<void(Outcome)> on_outcome;
   };
 
   std::shared_ptr<void> untyped_user_state() const override { return nullptr; }
   /// With a `tag`, only the messages that have it.
   void discard(std::optional<uint64_t> tag);
   void report_room();
+  void report(Callback<void(Outcome)> on_outcome, Outcome outcome);
 
   Dispatcher& dispatcher_;
   TimePoint now_{std::chrono::hours(1)};

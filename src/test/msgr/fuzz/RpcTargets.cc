@@ -54,7 +54,7 @@ class RpcScript {
  public:
   explicit RpcScript(std::string_view input) : input_(input) {
     rpc_.on_fast<Answered>([](const Answered& request, Responder<Answered> reply) {
-      reply(request, std::move(reply.data()));
+      reply(request, std::move(reply.request_data()));
     });
     rpc_.on<Held>([this](const Held&, Responder<Answered> reply) { hold(std::move(reply)); });
     rpc_.on_stream<Answered>(
@@ -230,7 +230,8 @@ class RpcScript {
   std::string_view input_;
   std::vector<int> completions_;
   size_t chunk_bytes_ = 0;  // That have arrived, and are not yet freed.
-  Rpc rpc_{{.max_waiting_bytes = 10'000,
+  Rpc rpc_{{.max_waiting_request_bytes = 10'000,
+            .max_waiting_reply_bytes = 10'000,
             .max_calls_per_connection = kMostHeldCalls,
             .max_streams_per_connection = 2}};
   std::shared_ptr<FakeConnection> connection_ = std::make_shared<FakeConnection>(rpc_);

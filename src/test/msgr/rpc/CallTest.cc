@@ -1,5 +1,6 @@
 // How one call ends, and what its handler sees.
 
+#include "msg/rpc/RpcWire.h"
 #include "test/msgr/rpc/RpcNode.h"
 
 namespace msgr::test {
@@ -138,6 +139,14 @@ TEST(Call, ToAPeerWithoutAnRpcFailsAndDisturbsNothing) {
   EXPECT_EQ(plain.counters().faults, 0U);
 }
 
+TEST(Call, AnRpcThatWasNotAddedOrGetsAHandlerTooLateThrows) {
+  RpcNode server({osd()});
+  Node plain;
+  EXPECT_THROW(server.rpc.channel(plain.connect_to(server.node)), std::invalid_argument);
+  EXPECT_THROW(server.rpc.on<Unserved>([](Unserved, Responder<NoBody>) {}), std::logic_error);
+  EXPECT_THROW(server.rpc.on_stream<Unserved>([](Unserved, Stream) {}), std::logic_error);
+}
+
 TEST(Call, ASecondHandlerForOneTypeIsReported) {
   RpcPair pair({.node = osd(), .more_handlers = [](Rpc& rpc) {
                   rpc.on_fast<QueuedEcho>(
@@ -258,6 +267,35 @@ TEST(Cancel, StopsARequestInTheDispatchQueue) {
   gate.open();
   must(call(pair.channel, QueuedEcho{4}).error());
   EXPECT_EQ(pair.server.echoed.all(), (std::vector<uint64_t>{0, 2, 3, 4}));
+}
+
+TEST(Cancel, ThatFindsNoRequestIsForgottenButOnlyOnceNothingIsQueued) {
+  RpcPair blocked;
+  const Gate gate;
+  blocked.server.node.block_dispatch(gate);
+  const Answers answers;
+  const CallId queued = blocked.channel.call<uint64_t>(QueuedEcho{1}, answers);
+  must(call(blocked.channel, FastEcho{2}).error());
+  blocked.channel.cancel(queued);
+  ASSERT_FALSE(answers.first());
+  must(call(blocked.channel, FastEcho{3}).error());
+
+  // Each remembered cancellation swallows one later call, whose id it has.
+  RpcPair idle;
+  constexpr CallId kCancelled = 1000;
+  const CallId latest = idle.channel.call<uint64_t>(FastEcho{}, Answers());
+  for (CallId id = latest + 1; id <= latest + kCancelled; ++id) {
+    send(idle.channel.connection(), detail::wire::make_cancel(id, 0));
+  }
+  CallId made = 0;
+  while (!call(idle.channel, QueuedEcho{}, {}, {.timeout = 100ms})) {
+    ASSERT_LT(++made, kCancelled);
+  }
+  EXPECT_GT(made, 0U);
+
+  gate.open();
+  must(call(blocked.channel, QueuedEcho{4}).error());
+  EXPECT_EQ(blocked.server.echoed.all(), (std::vector<uint64_t>{0, 2, 3, 4}));
 }
 
 TEST(Cancel, FollowsTheLossOfTheCaller) {

@@ -20,7 +20,7 @@ TEST(Channel, AfterABrokenSocketRepeatsOnlyWhatIsIdempotent) {
   pair.client.node.cable().cut();
   EXPECT_TRUE(failed(once.first(), Errc::connection_lost, Ran::maybe));
   Responder<uint64_t> again = pair.server.held.take();
-  EXPECT_EQ(again.data(), BufferList(pattern(100, 1)));
+  EXPECT_EQ(again.request_data(), BufferList(pattern(100, 1)));
   EXPECT_TRUE(again.repeated());
   EXPECT_FALSE(lost[1].repeated());
   again(5);
@@ -146,7 +146,8 @@ TEST(Channel, AndAResponderMayOutliveEverything) {
 }
 
 TEST(Channel, WaitsForSendRoomInOrderAndWithinItsBound) {
-  RpcPair pair = lossy_rpc_pair("ms_send_queue_bytes=64K", {.max_waiting_bytes = 100 * kKilobyte});
+  RpcPair pair =
+      lossy_rpc_pair("ms_send_queue_bytes=64K", {.max_waiting_request_bytes = 100 * kKilobyte});
   jam(pair.channel.connection(), pair.server.node);
   const Answers answers;
   const Buffer data = pattern(30 * kKilobyte, 1);
@@ -229,7 +230,8 @@ TEST(Channel, CanFailAtOnceWhileThePeerRefuses) {
 }
 
 TEST(Channel, RepliesThatWaitForRoomAreBounded) {
-  RpcPair pair = lossy_rpc_pair("ms_send_queue_bytes=64K", {.max_waiting_bytes = 100 * kKilobyte});
+  RpcPair pair =
+      lossy_rpc_pair("ms_send_queue_bytes=64K", {.max_waiting_reply_bytes = 100 * kKilobyte});
   const Answers answers;
   std::vector<Responder<uint64_t>> held;
   for (int i = 0; i < 3; ++i) {
@@ -260,7 +262,7 @@ TEST(Channel, KeepsTheCallsThatABusyPeerHasNoRoomFor) {
   for (size_t i = 0; i < kCalls; ++i) {
     EXPECT_LE(pair.server.held.count(), i + 2);
     Responder<uint64_t> reply = pair.server.held.take();
-    EXPECT_EQ(reply.data(), BufferList(pattern(8, i)));
+    EXPECT_EQ(reply.request_data(), BufferList(pattern(8, i)));
     reply(i);
   }
   for (const Answer& answer : answers.await(kCalls)) {

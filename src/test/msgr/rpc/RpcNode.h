@@ -55,7 +55,7 @@ struct RpcNode {
       : rpc(options.rpc), node(unstarted(options.node)) {
     const auto echo = [this](auto request, Responder<uint64_t> reply) {
       echoed(request.number);
-      reply(request.number, std::move(reply.data()));
+      reply(request.number, std::move(reply.request_data()));
     };
     const auto hold = [this](auto /*request*/, Responder<uint64_t> reply) {
       held(std::move(reply));

@@ -109,11 +109,28 @@ TEST(RpcWire, ARequestHasTheDocumentedBytes) {
   EXPECT_EQ(message->front.to_string(), std::string("\1\0\0\0\0\0\0\0\2\0\0\0\0\0\0\200hi", 18));
 }
 
+TEST(WindowBudget, GivesAFloorAtOnceAndEqualPartsAsGrantedRoomIsUsed) {
+  constexpr uint64_t kLimit = 8 << 20;
+  WindowBudget budget(kLimit);
+  std::optional<WindowBudget::Share> first(budget);
+  EXPECT_EQ(first->adjust(1000, 0), 1000U);
+  EXPECT_EQ(first->adjust(2 * kLimit, 0), kLimit);
+  WindowBudget::Share second(budget);
+  EXPECT_EQ(second.adjust(kLimit, 0), WindowBudget::kFloorBytes);
+  EXPECT_EQ(first->adjust(kLimit, kLimit / 4 * 3), kLimit / 2);
+  EXPECT_EQ(second.adjust(kLimit, 0), kLimit / 4);
+  EXPECT_EQ(first->adjust(kLimit, 0), kLimit / 2);
+  EXPECT_EQ(second.adjust(kLimit, 0), kLimit / 2);
+  first.reset();
+  EXPECT_EQ(second.adjust(kLimit, 0), kLimit);
+}
+
 TEST(StreamWindow, NeverOverrunsOrDeadlocksAsItIsResizedAndGrantsOvertakeEachOther) {
   std::mt19937 random(1);
   const Buffer bytes = Buffer::allocate(20'000);
   SendWindow writer;
-  ReceiveWindow reader(5000);
+  WindowBudget budget(UINT64_MAX);
+  ReceiveWindow reader(5000, budget);
   reader.open();
   for (int round = 0; round < 2000; ++round) {
     std::vector<wire::Grant> grants;

@@ -80,6 +80,53 @@ TEST(Stream, StaysWithinItsWindowAndHoldsUpNoCall) {
   EXPECT_TRUE(written.all().empty());
 }
 
+TEST(Stream, AllWindowsShareOneLimitWhichAnEndedStreamGivesBack) {
+  RpcPair pair({osd(), {.max_total_window_bytes = kMegabyte}});
+  Stream first = pair.channel.open_stream(Open{});
+  Stream first_reader = pair.server.streams.take();
+  first_reader.set_window(8 * kMegabyte);
+  ASSERT_FALSE(write(first, pattern(kMegabyte, 1)).first());
+
+  Stream second = pair.channel.open_stream(Open{});
+  write(second, pattern(kMegabyte, 2));
+  Stream second_reader = pair.server.streams.take();
+  ASSERT_EQ(read(second_reader)->size(), 64 * kKilobyte);
+  first_reader.abort();
+  EXPECT_EQ(read(second_reader)->size(), StreamOptions().chunk_bytes);
+}
+
+TEST(Stream, ManyOnASlowLinkShareOneWindowOfTheSendQueue) {
+  constexpr size_t kStreams = 8;
+  constexpr size_t kChunk = 16 * kKilobyte;
+  RpcPair pair = lossy_rpc_pair();
+  std::vector<Stream> writers;
+  std::vector<Stream> readers;
+  for (size_t i = 0; i < kStreams; ++i) {
+    writers.push_back(pair.channel.open_stream(Open{}, {.chunk_bytes = kChunk}));
+    readers.push_back(pair.server.streams.take());
+    readers.back().set_window(kMegabyte);
+    ASSERT_FALSE(write(writers.back(), pattern(1, i)).first());
+  }
+  const ConnectionRef connection = pair.channel.connection();
+  jam(connection, pair.server.node);
+  const uint64_t jammed = connection->stats().send_queue_bytes;
+  for (size_t i = 0; i < kStreams; ++i) {
+    write(writers[i], pattern(kMegabyte, i));
+    close(writers[i]);
+  }
+  const Recorder<bool> tried;
+  connection->post([tried] { tried(true); });
+  tried.first();
+  // They began one by one: with a whole window, a half, a third, and so on.
+  EXPECT_LT(connection->stats().send_queue_bytes, jammed + 3 * kMegabyte);
+
+  unjam(pair.server.node);
+  for (size_t i = 0; i < kStreams; ++i) {
+    ASSERT_EQ(read(readers[i])->size(), 1U);
+    EXPECT_EQ(read_to_end(readers[i]), BufferList(pattern(kMegabyte, i)));
+  }
+}
+
 TEST(Stream, AnAbortReachesBothEndsFromEither) {
   RpcPair pair;
   for (const bool by_opener : {true, false}) {

@@ -2,6 +2,7 @@
 
 #include <future>
 
+#include "msg/Future.h"
 #include "msg/rpc/Rpc.h"
 #include "test/msgr/tools/Command.h"
 #include "tools/common/CallRequests.h"
@@ -82,7 +83,7 @@ TEST(BenchCalls, FailsClearlyAgainstAPeerWithoutCalls) {
 TEST(BenchCalls, ACallCarriesThePayloadAndADeadline) {
   Rpc rpc;
   rpc.on_fast<SinkCall>([](SinkCall /*call*/, Responder<NoBody> reply) {
-    EXPECT_EQ(reply.data().size(), 77U);
+    EXPECT_EQ(reply.request_data().size(), 77U);
     EXPECT_GT(reply.time_left(), std::chrono::seconds(500));
     EXPECT_LE(reply.time_left(), std::chrono::seconds(1000));
     reply.fail({Errc::application, "seen"});
@@ -101,7 +102,7 @@ TEST(BenchCalls, VerifyCatchesOneWrongByte) {
   Stream stream;
   Rpc rpc;
   rpc.on_fast<EchoCall>(
-      [&](EchoCall /*call*/, Responder<NoBody> reply) { reply({}, spoil(reply.data())); });
+      [&](EchoCall /*call*/, Responder<NoBody> reply) { reply({}, spoil(reply.request_data())); });
   on_first_chunk(rpc, stream, [&](const BufferList& chunk) {
     stream.write(spoil(chunk), [](const Error& /*error*/) {});
   });
@@ -123,31 +124,14 @@ TEST(BenchCalls, AStreamIsNotCompleteUntilTheServerHasReadItsEnd) {
   EXPECT_EQ(json_number(bench.out, "completed"), 0);
 }
 
-TEST(BenchCalls, ServeSharesOneLimitAmongAllWindowsAndGetsItBack) {
+TEST(BenchCalls, AClientThatAsksForAnEndlessWindowShutsOutNoOther) {
   const Server server;
-  const Words large = {"--op", "stream", "--size", "1K", "--depth", "600000"};
   Rpc rpc;
   const auto client = start_with(rpc, Policy::lossy_client());
-  const Channel channel =
-      rpc.channel(client->connect_to(EntityType::osd, *Address::parse(server.address)));
-  const auto write_to = [](Stream& stream) {
-    const auto written = std::make_shared<std::promise<Errc>>();
-    stream.write(Buffer::copy_of("x"),
-                 [written](const Error& error) { written->set_value(error.code()); });
-    return written->get_future().get();
-  };
-
-  Stream holder = channel.open_stream(OpenSink{.window_bytes = 600 << 20});
-  ASSERT_EQ(write_to(holder), Errc::ok);
-  EXPECT_TRUE(failed_with(run(client_command("bench", server.address, large)), "at most 1 GiB"));
-  Stream endless = channel.open_stream(OpenSink{.window_bytes = UINT64_MAX});
-  EXPECT_EQ(write_to(endless), Errc::over_limit);
-
-  holder.abort();
-  // It follows the abort on the connection, so by its answer the room is back.
-  Stream later = channel.open_stream(OpenSink{});
-  ASSERT_EQ(write_to(later), Errc::ok);
-  good_bench(server, 3, large);
+  Stream greedy = rpc.channel(client->connect_to(EntityType::osd, *Address::parse(server.address)))
+                      .open_stream(OpenSink{.window_bytes = UINT64_MAX});
+  ASSERT_FALSE(greedy.write(Buffer::copy_of("x"), as_future).get());
+  good_bench(server, 3, {"--op", "stream", "--size", "1M"});
 }
 
 }  // namespace

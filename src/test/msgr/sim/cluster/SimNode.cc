@@ -103,7 +103,7 @@ void SimNode::start_messenger() {
   if (spec_.rpc && !simulation_.one_in(spec_.rpc->missing_one_in)) {
     const RpcOptions& options = spec_.rpc->options;
     simulation_.trace("{} has an Rpc: {} bytes may wait, {} calls, {} streams", process_.name(),
-                      options.max_waiting_bytes, options.max_calls_per_connection,
+                      options.max_waiting_reply_bytes, options.max_calls_per_connection,
                       options.max_streams_per_connection);
     rpc_.emplace(static_cast<Owner&>(*this), process_, oracle_, *spec_.rpc);
     messenger_->add_dispatcher_head(rpc_->dispatcher());
@@ -114,7 +114,7 @@ void SimNode::start_messenger() {
   life_ = &oracle_.add_life({&process_, id_, messenger_.get(), address(), Limits(pool.config)});
   life_->has_rpc = rpc_.has_value();
   life_->waiting_is_tight =
-      rpc_ && spec_.rpc->options.max_waiting_bytes < RpcOptions().max_waiting_bytes;
+      rpc_ && spec_.rpc->options.max_waiting_reply_bytes < RpcOptions().max_waiting_reply_bytes;
   for (const auto& worker : process_.workers()) {
     worker->observe_with([this] {
       if (rpc_) {

@@ -194,7 +194,8 @@ RunRecord* CallOracle::began(uint64_t call_number, const Handle& handle, Incomin
     simulation_.fail("duplicate: call{} is wrong on whether it is repeated", call.number);
   } else if (handle.life->node != call.route->peer) {
     simulation_.fail("misdelivered: call{} came out of {}", call.number, handle.name());
-  } else if (incoming.data() != call.request_data() || incoming.priority() != call.plan.priority) {
+  } else if (incoming.request_data() != call.request_data() ||
+             incoming.priority() != call.plan.priority) {
     simulation_.fail("corrupt: call{} differs from what was sent", call.number);
   } else if (time_left <= Duration() || time_left > call.plan.timeout) {
     simulation_.fail("time left: call{} began with none, or more than its timeout", call.number);

@@ -44,7 +44,7 @@ struct Life {
   Address address;             ///< By which other hosts know it, if it is bound.
   Limits limits;
   bool has_rpc = false;
-  bool waiting_is_tight = false;  ///< Its `max_waiting_bytes` is within reach.
+  bool waiting_is_tight = false;  ///< Its limits on waiting bytes are within reach.
   bool stopped = false;
   /// By peer: the latest time that a close completed.
   std::map<NodeId, TimePoint> dropped_at{};

@@ -88,7 +88,7 @@ NodeSpec World::common_spec(EntityType type, const Policy& policy) {
   if (has_calls_) {
     spec.rpc = rpc_spec();
     // Replies wait only if the send queue is full.
-    one_in(spec.rpc->options.max_waiting_bytes < RpcOptions().max_waiting_bytes ? 2 : 0,
+    one_in(spec.rpc->options.max_waiting_reply_bytes < RpcOptions().max_waiting_reply_bytes ? 2 : 0,
            "ms_send_queue_bytes", dice_.up_to(1000));
   }
   return spec;
@@ -98,7 +98,8 @@ RpcSpec World::rpc_spec() {
   RpcSpec spec{.accepted_streams = any_stream_options(),
                .missing_one_in = dice_.one_in(6) ? dice_.up_to(2) : 0};
   if (dice_.one_in(4)) {
-    spec.options.max_waiting_bytes = dice_.up_to(2000 + 2 * max_data_bytes_);
+    spec.options.max_waiting_request_bytes = spec.options.max_waiting_reply_bytes =
+        dice_.up_to(2000 + 2 * max_data_bytes_);
   }
   if (dice_.one_in(4)) {
     spec.options.max_calls_per_connection = dice_.up_to(3);
