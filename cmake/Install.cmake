@@ -34,7 +34,7 @@ install(TARGETS msgr EXPORT msgr INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR
 set(headers
   Access Address Asio Buffer Callback Config Connection Devices Dispatcher Encoding Entity Error Export
   Log Message Messenger Monitoring Policy RemoteKey Stats Time TypedMessage Version WorkerPool
-  AsioTokens AsioWorker CompletionToken Future
+  AdminCommand AsioTokens AsioWorker CompletionToken Future
   auth/Auth auth/Keyring
   rpc/Call rpc/Channel rpc/Quorum rpc/Responder rpc/Rpc rpc/Stream
   async/Candidate async/Registration async/RemoteMemory async/SocketDelivery async/Stack async/ThreadWorker

@@ -36,6 +36,9 @@ struct MSGR_API Option {
   double max = std::numeric_limits<double>::infinity();
   /// For a text, the allowed values in lower case, with spaces between them. Empty allows any.
   std::string_view choices{};
+  /// Messenger::reconfigure() may change it. For one of your own, see
+  /// Dispatcher::ms_handle_config().
+  bool reconfigurable = false;
 
   /// The type and the range in words, such as "a whole number, from 1 to 256".
   std::string allowed() const;

@@ -76,6 +76,10 @@ struct ConnectionInfo {
   std::optional<RdmaInfo> rdma{};
   /// Both ends answer calls; see Dispatcher::ms_answers_calls().
   bool calls = false;
+  /// The `HOST:PORT` that connect_to() was given, if the host is a name.
+  std::string peer_host{};
+  /// The peer is in Messenger::drain(). Begin no new work on this socket.
+  bool peer_leaving = false;
 };
 
 /// The handle to a session with one peer, which may outlast many sockets. Any thread may call any
@@ -95,6 +99,9 @@ class MSGR_API Connection {
   /// effect on the worker, in order with the caller's sends and post()s. So a task that is posted
   /// next runs after the outcomes of the messages that were still waiting.
   virtual void withdraw(uint64_t /*tag*/) {}
+  /// Ends the pause between dials, or a standby, and forgets the backoff: for when you know that
+  /// the peer is back. It has no effect on a socket that is open or being dialled.
+  virtual void dial_now() {}
   /// Asks the peer for a sign of life. It counts as activity, and wakes a session from standby.
   virtual void send_keepalive() = 0;
   /// When the latest answer to send_keepalive() arrived; the clock's epoch if none has.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "msg/Config.h"
 #include "msg/Connection.h"
 
 namespace msgr {
@@ -91,6 +92,18 @@ class MSGR_API Dispatcher {
   /// `reason` is its last_error(). Nothing of the connection runs on the worker afterwards, except
   /// the completions of one-sided access, which may have to wait for a device.
   virtual void ms_handle_fast_close(const ConnectionRef& /*connection*/, const Error& /*reason*/) {}
+
+  /// On the worker: the peer has begun Messenger::drain(). Finish what is under way, and begin
+  /// nothing new on this socket.
+  virtual void ms_handle_peer_leaving(const ConnectionRef& /*connection*/) {}
+  /// On the worker, again and again while we drain. Return true while a request that came on this
+  /// connection is unanswered, or one that was sent on it is; the connection then stays open.
+  virtual bool ms_has_work_on(const ConnectionRef& /*connection*/) { return false; }
+
+  /// In the caller of Messenger::reconfigure(), one call at a time. An error from the first refuses
+  /// the whole change. The second comes once `config` is in force.
+  virtual Error ms_check_config(const Config& /*config*/) { return {}; }
+  virtual void ms_handle_config(const Config& /*config*/) {}
 
   /// Asked once, by Messenger::start(). Return true if this dispatcher speaks msgr's protocol for
   /// calls, so that peers are told; see ConnectionInfo::calls. At most one in a chain may.

@@ -41,6 +41,8 @@ std::string_view to_string(Errc code) {
       "no_such_method",
       "unanswered",
       "application",
+      "peer_left",
+      "unknown_host",
   });
   const auto index = static_cast<size_t>(code);
   return index < kNames.size() ? kNames[index] : "unknown";

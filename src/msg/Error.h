@@ -47,6 +47,8 @@ enum class Errc {
   no_such_method,       ///< The peer has no handler for a call or a stream.
   unanswered,           ///< The handler dropped its Responder.
   application,          ///< The application's own, or a kind that only a newer peer knows.
+  peer_left,            ///< The peer has shut down in good order, with Messenger::drain().
+  unknown_host,         ///< A host name could not be resolved.
 };
 
 MSGR_API std::string_view to_string(Errc code);

@@ -76,13 +76,15 @@ struct Logger::State {
     }
   };
 
+  std::atomic<LogLevel> threshold;
   LogSink sink;
   std::mutex mutex;
   std::array<Allowance, 4> allowances;
 };
 
 Logger::Logger(LogSink sink, LogLevel threshold)
-    : state_(std::make_shared<State>()), threshold_(threshold) {
+    : state_(std::make_shared<State>()), threshold_(&state_->threshold) {
+  set_threshold(threshold);
   state_->sink = sink ? std::move(sink) : write_to_stderr;
 }
 

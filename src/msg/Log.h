@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <functional>
 #include <memory>
 #include <string>
@@ -29,7 +30,11 @@ class MSGR_API Logger {
   /// dropped, and the next line that is written says how many.
   explicit Logger(LogSink sink = {}, LogLevel threshold = LogLevel::warning);
 
-  bool enabled(LogLevel level) const { return level >= threshold_; }
+  bool enabled(LogLevel level) const {
+    return level >= threshold_->load(std::memory_order_relaxed);
+  }
+  /// For all copies.
+  void set_threshold(LogLevel threshold) const { *threshold_ = threshold; }
 
   /// So that a peer cannot flood the log, each level except debug is limited to a burst of 50
   /// lines, and then to 5 a second. The next line that is written says how many were dropped.
@@ -38,7 +43,7 @@ class MSGR_API Logger {
  private:
   struct State;
   std::shared_ptr<State> state_;
-  LogLevel threshold_;
+  std::atomic<LogLevel>* threshold_;  // In `state_`.
 };
 
 }  // namespace msgr

@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include "msg/AdminCommand.h"
 #include "msg/Config.h"
 #include "msg/Dispatcher.h"
 #include "msg/Log.h"
@@ -100,6 +101,10 @@ class MSGR_API Messenger {
   /// The same, and `done` runs as the last callback, where ms_dispatch() would. It may destroy the
   /// messenger. If that has stopped already or never started, `done` runs before this returns.
   void shutdown(Task done) { shutdown_then(std::move(done)); }
+  /// Shuts down in good order: stops accepting, tells peers that we are leaving, and waits for the
+  /// calls, streams and messages that are under way. What is left after `timeout` is cut off, and
+  /// `done` then gets `Errc::timed_out`. It returns at once, and `done` runs as for shutdown().
+  virtual void drain(Duration timeout, Completion done = {});
   /// Blocks until shutdown() has been called and has finished. No callback runs after that.
   /// Called from a callback, where it would wait for itself, it throws std::logic_error. After
   /// shutdown(), it runs a LoopWorker itself if the application's loop cannot.
@@ -116,6 +121,12 @@ class MSGR_API Messenger {
   ConnectionRef connect_to(EntityType type, const Address& address,
                            const ConnectOptions& options = {}) {
     return connect_to(type, AddressList{address}, options);
+  }
+  /// The same for `HOST:PORT`, where the host is a name or an IP address. A name is looked up off
+  /// the workers, and again whenever all its addresses have failed; see docs/addresses.md.
+  ConnectionRef connect_to(EntityType type, std::string_view host_and_port,
+                           const ConnectOptions& options = {}) {
+    return connect_to_host(type, host_and_port, options);
   }
   /// The connection from this messenger to itself. connect_to() returns it for our own address.
   virtual ConnectionRef loopback() = 0;
@@ -145,9 +156,26 @@ class MSGR_API Messenger {
   virtual AddressList addresses() const = 0;
   virtual MessengerStats stats() const = 0;
 
+  /// The options in force.
+  virtual Config config() const;
+  /// Makes `config` the options in force, for existing connections too. If it changes an option
+  /// that is not Option::reconfigurable, or a Dispatcher objects, nothing changes, and the error
+  /// names every such option. Not from Dispatcher::ms_check_config() or ms_handle_config().
+  virtual Error reconfigure(const Config& config);
+  /// The same for one option, in one step with reading the others.
+  virtual Error set_option(std::string_view name, std::string_view value,
+                           std::string_view source = "program");
+  /// Gives the four throttles of `limits` to the policy for `peer`, and to its existing
+  /// connections. EntityType::any names the default policy.
+  virtual void set_throttles(EntityType peer, const Policy& limits);
+  /// For `msgr admin`, at any time. Fails if the name is malformed or taken.
+  virtual Error add_admin_command(AdminCommand command);
+
  protected:
   Messenger() = default;
   virtual void shutdown_then(Task done);
+  virtual ConnectionRef connect_to_host(EntityType type, std::string_view host_and_port,
+                                        const ConnectOptions& options);
 };
 
 }  // namespace msgr

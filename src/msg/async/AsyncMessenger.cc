@@ -14,7 +14,7 @@
 #include "msg/async/address/BindRetry.h"
 #include "msg/async/address/Interfaces.h"
 #include "msg/async/address/PeerAddresses.h"
-#include "msg/async/admin/AdminSocket.h"
+#include "msg/async/admin/AdminServices.h"
 #include "msg/async/connection/AsyncConnection.h"
 #include "msg/async/loop/AsyncWorkerPool.h"
 #include "msg/async/loop/LoopWait.h"
@@ -92,7 +92,9 @@ class AsyncMessenger final : public Messenger {
       : core_(std::move(core)),
         network_(network),
         on_application_loops_(!pool->has_threads()),
-        parts_(new Parts{std::move(pool), std::move(stack)}) {}
+        parts_(new Parts{std::move(pool), std::move(stack)}) {
+    parts_->admin = std::make_unique<monitoring::AdminServices>(*this, *parts_->pool);
+  }
 
   ~AsyncMessenger() override {
     if (forked()) {
@@ -107,8 +109,8 @@ class AsyncMessenger final : public Messenger {
                        "call shutdown(done) there, and destroy it in `done`");
       std::abort();
     }
-    parts_->admin_socket.reset();
     wait_until_stopped();
+    parts_->admin.reset();
     if (ExitHalt::forbids_waiting()) {
       ExitHalt::keep(std::move(parts_));
       ExitHalt::keep(core_);
@@ -219,14 +221,13 @@ class AsyncMessenger final : public Messenger {
     if (Error error = parts_->pool->start()) {
       return error;
     }
-    Result<AdminSocketPtr> admin_socket = open_admin_socket();
-    if (!admin_socket) {
-      return admin_socket.error();
-    }
-    if (Error error = start_dispatching()) {
+    if (Error error = parts_->admin->open(core_->log)) {
       return error;
     }
-    parts_->admin_socket = *std::move(admin_socket);
+    if (Error error = start_dispatching()) {
+      parts_->admin->close();
+      return error;
+    }
     Worker& worker = *core_->slots.front().worker;
     core_->ticks = static_cast<uint64_t>(Duration(worker.wall_clock().time_since_epoch()).count());
     core_->activity = parts_->activity = std::make_shared<Activity>(core_);
@@ -256,9 +257,7 @@ class AsyncMessenger final : public Messenger {
     core_->stopping = true;
     core_->connections.close();
     parts_->listeners.reset();
-    if (parts_->admin_socket) {
-      parts_->admin_socket->close();
-    }
+    parts_->admin->close();
     const std::shared_ptr<Activity> activity = std::move(parts_->activity);
     // Once the lock is gone, only these locals keep another thread's destructor waiting.
     const std::shared_ptr<MessengerCore> core = core_;
@@ -340,6 +339,11 @@ class AsyncMessenger final : public Messenger {
     return buffer;
   }
 
+  Config config() const override { return core_->settings.config; }
+  Error add_admin_command(AdminCommand command) override {
+    return parts_->admin->add_command(std::move(command));
+  }
+
   EntityName name() const override { return core_->name; }
   AddressList addresses() const override { return core_->addresses.get(); }
 
@@ -367,7 +371,6 @@ class AsyncMessenger final : public Messenger {
 
  private:
   enum class Stage { created, running, shut_down };
-  using AdminSocketPtr = std::unique_ptr<monitoring::AdminSocket>;
 
   /// What holds threads and descriptors, in the order of their dependence.
   struct Parts {
@@ -375,7 +378,7 @@ class AsyncMessenger final : public Messenger {
     std::shared_ptr<NetworkStack> stack;
     std::shared_ptr<Activity> activity{};
     std::unique_ptr<Listeners> listeners{};
-    AdminSocketPtr admin_socket{};
+    std::unique_ptr<monitoring::AdminServices> admin{};
     std::unique_ptr<ExitHalt> dispatch_halt{};
   };
 
@@ -455,23 +458,6 @@ class AsyncMessenger final : public Messenger {
       parts_->listeners->start(parts_->activity);
     }
     return {};
-  }
-
-  /// Null if none is wanted.
-  Result<AdminSocketPtr> open_admin_socket() const {
-    const std::string path = core_->settings.config.get("ms_admin_socket");
-    if (path.empty()) {
-      return AdminSocketPtr();
-    }
-    // The stacks read the pool's Config. If the two tables clash, the pool's is the one reported.
-    OptionTable table = parts_->pool->config().option_table();
-    std::ignore = table.declare(core_->settings.config.option_table().declared());
-    std::vector<std::string> stack_types;
-    for (const auto& [type, factory] : parts_->pool->factories()) {
-      stack_types.push_back(type);
-    }
-    return monitoring::AdminSocket::open(path, *this, parts_->pool->workers(),
-                                         monitoring::options_json(table, stack_types));
   }
 
   /// Without a core to spare, a spinning dispatch thread would hold up the workers that feed it.
@@ -554,19 +540,6 @@ Result<std::unique_ptr<Messenger>> Messenger::create(MessengerOptions options) {
   core->stack_type = options.config.get(stack_option(options));
   return std::unique_ptr<Messenger>(
       new AsyncMessenger(core, *std::move(pool), *std::move(stack), options.network));
-}
-
-void Messenger::shutdown_then(Task done) {
-  shutdown();
-  wait();
-  if (done) {
-    done();
-  }
-}
-
-Error Messenger::bind(std::string_view addresses) {
-  Result<AddressList> parsed = parse_address_list(addresses);
-  return parsed ? bind(BindOptions{.addresses = *std::move(parsed)}) : parsed.error();
 }
 
 }  // namespace msgr

@@ -27,8 +27,12 @@ std::span<const Option> builtin_options() {
       {"mon_host", text, "",
        "The monitors' addresses, with spaces or commas between them, for msgr ping."},
       {"ms_admin_socket", text, "",
-       "The path of a Unix socket to make for msgr stats. $pid stands for the process id. Empty means "
-       "none."},
+       "The path of a Unix socket to make for msgr stats and msgr admin. $pid stands for the process id. "
+       "Empty means none."},
+
+      {"ms_metrics_address", text, "",
+       "An IP address and port, such as 127.0.0.1:9283, on which to serve /metrics over HTTP for "
+       "Prometheus. Empty means none."},
 
       // These are text and are read at bind(), where a bad value is only a warning.
       {"public_addr", text, "",

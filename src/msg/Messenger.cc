@@ -1,0 +1,63 @@
+#include "msg/Messenger.h"
+
+namespace msgr {
+namespace {
+
+Error lacks(std::string_view method) {
+  return {Errc::not_supported, "this Messenger does not implement " + std::string(method)};
+}
+
+}  // namespace
+
+// These defaults serve a Messenger of the application's own, such as a test double.
+
+void Messenger::drain(Duration /*timeout*/, Completion done) {
+  shutdown([done = std::move(done)] {
+    if (done) {
+      done({});
+    }
+  });
+}
+
+Config Messenger::config() const { return {}; }
+
+Error Messenger::reconfigure(const Config& /*config*/) { return lacks("reconfigure()"); }
+
+Error Messenger::set_option(std::string_view /*name*/, std::string_view /*value*/,
+                            std::string_view /*source*/) {
+  return lacks("set_option()");
+}
+
+void Messenger::set_throttles(EntityType peer, const Policy& limits) {
+  Policy changed = policy(peer);
+  changed.throttle_bytes = limits.throttle_bytes;
+  changed.throttle_messages = limits.throttle_messages;
+  changed.connection_throttle_bytes = limits.connection_throttle_bytes;
+  changed.connection_throttle_messages = limits.connection_throttle_messages;
+  peer == EntityType::any ? set_default_policy(changed) : set_policy(peer, changed);
+}
+
+Error Messenger::add_admin_command(
+    AdminCommand /*command*/) {  // NOLINT(performance-unnecessary-value-param)
+  return lacks("add_admin_command()");
+}
+
+ConnectionRef Messenger::connect_to_host(EntityType type, std::string_view host_and_port,
+                                         const ConnectOptions& options) {
+  return connect_to(type, *Address::parse(host_and_port), options);
+}
+
+void Messenger::shutdown_then(Task done) {
+  shutdown();
+  wait();
+  if (done) {
+    done();
+  }
+}
+
+Error Messenger::bind(std::string_view addresses) {
+  Result<AddressList> parsed = parse_address_list(addresses);
+  return parsed ? bind(BindOptions{.addresses = *std::move(parsed)}) : parsed.error();
+}
+
+}  // namespace msgr
