@@ -14,7 +14,7 @@ using Answer = std::future<msgr::Result<msgr::Reply<Body>>>;
 /// They have no timeout, since a put waits for as long as a replica is away.
 class Client {
  public:
-  Client(const msgr::Config& config, const msgr::Address& daemon)
+  Client(const msgr::Config& config, const std::string& daemon)
       : messenger_(msgr::Messenger::create({.config = config}).value()),
         channel_(rpc_.channel(
             dial(daemon),
@@ -29,7 +29,7 @@ class Client {
   msgr::ConnectionRef connection() const { return channel_.connection(); }
 
  private:
-  msgr::ConnectionRef dial(const msgr::Address& daemon) {
+  msgr::ConnectionRef dial(const std::string& daemon) {
     messenger_->set_default_policy(msgr::Policy::lossless_client());
     messenger_->add_dispatcher_head(rpc_);
     messenger_->start().check();

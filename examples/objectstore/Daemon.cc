@@ -7,9 +7,9 @@ namespace objectstore {
 namespace {
 
 /// The throttles bound the memory of requests, from their header's arrival to their last copy.
-msgr::Policy server_policy() {
+msgr::Policy server_policy(const msgr::Config& config) {
   msgr::Policy policy = msgr::Policy::stateful_server();
-  policy.throttle_bytes = 8 * kPieceBytes;
+  policy.throttle_bytes = config.get_uint("objectstore_request_bytes");
   policy.throttle_messages = 1024;
   // A little over one client's due, so that none can take it all.
   policy.connection_throttle_bytes = (kPiecesInFlight + 1) * kPieceBytes;
@@ -18,6 +18,26 @@ msgr::Policy server_policy() {
 }
 
 }  // namespace
+
+msgr::OptionTable option_table() {
+  using Type = msgr::Option::Type;
+  msgr::OptionTable table;
+  table
+      .declare({{.name = "objectstore_request_bytes",
+                 .type = Type::size,
+                 .default_value = "32M",
+                 .help = "The memory for the requests of all clients.",
+                 .min = 1,
+                 .reconfigurable = true},
+                {.name = "objectstore_drain_timeout",
+                 .type = Type::duration,
+                 .default_value = "10",
+                 .help = "How long a daemon may take to stop.",
+                 .max = 3600,
+                 .reconfigurable = true}})
+      .check();
+  return table;
+}
 
 Daemon::Daemon(DaemonOptions options)
     : options_(std::move(options)),
@@ -48,19 +68,50 @@ void Daemon::start() {
   public_rpc_.on_fast<Read>(std::bind_front(&Daemon::read, this));
   public_rpc_.on_fast<Update>(std::bind_front(&Daemon::on_client_update, this));
   public_->add_dispatcher_head(public_rpc_);
-  public_->set_default_policy(server_policy());
+  public_->add_dispatcher_tail(*this);
+  public_
+      ->add_admin_command(
+          {"status", "Show the store's counters", [this](auto&) { return status(); }})
+      .check();
+  public_->set_default_policy(server_policy(options_.config));
   public_->bind(options_.public_address).check();
   public_->start().check();
   std::cout << "public " << msgr::to_string(public_->addresses()) << '\n' << std::flush;
 }
 
+msgr::Error Daemon::reconfigure(const msgr::Config& config) {
+  const msgr::Error error = public_->reconfigure(config);
+  return error ? error : cluster_->reconfigure(config);
+}
+
+void Daemon::ms_handle_config(const msgr::Config& config) {
+  public_->set_throttles(msgr::EntityType::any, server_policy(config));
+}
+
+/// The clients first, since their updates need the replicas.
+void Daemon::drain() {
+  const msgr::TimePoint deadline = std::chrono::steady_clock::now() +
+                                   public_->config().get_duration("objectstore_drain_timeout");
+  for (msgr::Messenger* messenger : {public_.get(), cluster_.get()}) {
+    messenger->drain(deadline - std::chrono::steady_clock::now());
+    messenger->wait();
+  }
+}
+
 void Daemon::start_as_primary() {
   cluster_->set_default_policy(msgr::Policy::lossless_client());
   cluster_->start().check();
-  for (const msgr::Address& address : options_.replicas) {
+  for (const std::string& address : options_.replicas) {
+    const msgr::ConnectionRef replica = cluster_->connect_to(msgr::EntityType::osd, address);
+    if (replica->last_error().code() == msgr::Errc::invalid_argument) {
+      replica->last_error().check();
+    }
+    if (std::ranges::count(replicas_, replica, &msgr::Channel::connection) != 0) {
+      throw std::runtime_error("the replica " + address + " is named twice");
+    }
     // An update waits for a replica that is away, even if that restarts again and again.
-    replicas_.push_back(cluster_rpc_.channel(cluster_->connect_to(msgr::EntityType::osd, address),
-                                             {.timeout = msgr::Duration::max(), .attempts = 100}));
+    replicas_.push_back(
+        cluster_rpc_.channel(replica, {.timeout = msgr::Duration::max(), .attempts = 100}));
   }
   for (const uint64_t upload : store_.uploads()) {
     submit({Update::Step::discard, "left over from a crash", upload}, {});
@@ -70,7 +121,7 @@ void Daemon::start_as_primary() {
 void Daemon::start_as_replica() {
   cluster_rpc_.on_fast<Update>(std::bind_front(&Daemon::submit, this));
   cluster_->add_dispatcher_tail(only_daemons_);
-  cluster_->set_default_policy(server_policy());
+  cluster_->set_default_policy(server_policy(options_.config));
   cluster_->bind(*options_.cluster_address).check();
   cluster_->start().check();
   std::cout << "cluster " << msgr::to_string(cluster_->addresses()) << '\n';
@@ -113,8 +164,7 @@ void Daemon::replicate(const std::shared_ptr<Op>& op) {
     const auto finish = [this, op, index](const msgr::Result<msgr::Reply<Done>>& reply) {
       msgr::Error error = reply.error();
       if (error && error.code() != msgr::Errc::application) {  // A replica's own errors name it.
-        error = {error.code(),
-                 "the replica " + options_.replicas[index].to_string() + ": " + error.message()};
+        error = {error.code(), "the replica " + options_.replicas[index] + ": " + error.message()};
       }
       op->finish_copy(error);
     };

@@ -10,6 +10,9 @@
 
 namespace objectstore {
 
+/// The daemon's own options, which it reads from the same places as msgr's.
+msgr::OptionTable option_table();
+
 struct DaemonOptions {
   msgr::EntityName name;
   msgr::Config config;
@@ -17,18 +20,21 @@ struct DaemonOptions {
   msgr::Address public_address;
   /// A replica listens here for its primary. Without it, the daemon is the primary.
   std::optional<msgr::Address> cluster_address{};
-  std::vector<msgr::Address> replicas{};
+  std::vector<std::string> replicas{};  ///< Each is `HOST:PORT`.
 };
 
 /// Serves reads to clients, and takes updates from clients or else from its primary. The handlers
 /// run on the messengers' workers, and pass each call straight to the op threads.
-class Daemon {
+class Daemon : private msgr::Dispatcher {
  public:
   explicit Daemon(DaemonOptions options);
-  ~Daemon();
+  ~Daemon() override;
 
   /// Prints the addresses on standard output.
   void start();
+  msgr::Error reconfigure(const msgr::Config& config);
+  /// Finishes the updates that are under way, and stops.
+  void drain();
   /// One line of `name=value` words.
   std::string status() const;
 
@@ -37,6 +43,7 @@ class Daemon {
     msgr::Error ms_authorize(const msgr::ConnectionInfo& peer) override;
   };
 
+  void ms_handle_config(const msgr::Config& config) override;
   std::unique_ptr<msgr::Messenger> make_messenger(msgr::Network network) const;
   void start_as_primary();
   void start_as_replica();

@@ -13,8 +13,9 @@ constexpr const char* kUsage = R"(usage:
   objectstore put PUBLIC_ADDRESS OBJECT FILE
   objectstore get PUBLIC_ADDRESS OBJECT FILE
 
-An address is IP:PORT. Each command also takes -c FILE, a ceph.conf, and any option of msgr, such as
---ms_type=async+rdma. A daemon prints its status on SIGUSR1, and ends on SIGTERM or SIGINT.
+A daemon's own addresses are IP:PORT, and the others HOST:PORT. Each command also takes -c FILE, a
+ceph.conf, and any option of msgr, such as --ms_type=async+rdma. A daemon prints its status on SIGUSR1,
+reads its options again on SIGHUP, and drains on SIGTERM or SIGINT.
 )";
 
 using Words = std::vector<std::string>;
@@ -47,36 +48,43 @@ Words operands(Words words) {
 
 msgr::Address address(const std::string& text) { return msgr::Address::parse(text).value(); }
 
-void serve(const Words& words, const msgr::Config& config) {
-  DaemonOptions options{msgr::EntityName::parse(words[1]).value(), config, words[2],
-                        address(words[3])};
+void reload(Daemon& daemon, const msgr::Arguments& arguments, const std::string& entity) try {
+  daemon.reconfigure(load_config(arguments, entity)).check();
+  std::cout << "reloaded the options\n" << std::flush;
+} catch (const msgr::ErrorException& failure) {
+  std::cerr << "objectstore: cannot reload: " << msgr::printable(failure.what()) << '\n';
+}
+
+void serve(const Words& words, const msgr::Arguments& arguments) {
+  DaemonOptions options{msgr::EntityName::parse(words[1]).value(), load_config(arguments, words[1]),
+                        words[2], address(words[3])};
   if (options.name.type != msgr::EntityType::osd) {
     throw std::runtime_error("a daemon's name is osd.N, not " + words[1]);
   }
   if (words[0] == "replica") {
     options.cluster_address = address(words[4]);
   } else {
-    std::transform(words.begin() + 4, words.end(), std::back_inserter(options.replicas), address);
-  }
-  for (const msgr::Address& replica : options.replicas) {
-    if (std::ranges::count(options.replicas, replica) > 1) {
-      throw std::runtime_error("the replica " + replica.to_string() + " is named twice");
-    }
+    options.replicas.assign(words.begin() + 4, words.end());
   }
 
   // Blocked before any thread starts, so that only sigwait() gets them.
   sigset_t signals;
   sigemptyset(&signals);
-  for (const int number : {SIGINT, SIGTERM, SIGUSR1}) {
+  for (const int number : {SIGINT, SIGTERM, SIGUSR1, SIGHUP}) {
     sigaddset(&signals, number);
   }
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);
 
   Daemon daemon(std::move(options));
   daemon.start();
-  for (int number = 0; sigwait(&signals, &number) == 0 && number == SIGUSR1;) {
-    std::cout << daemon.status() << '\n' << std::flush;
+  for (int number = 0; sigwait(&signals, &number) == 0 && number != SIGINT && number != SIGTERM;) {
+    if (number == SIGHUP) {
+      reload(daemon, arguments, words[1]);
+    } else {
+      std::cout << daemon.status() << '\n' << std::flush;
+    }
   }
+  daemon.drain();
 }
 
 int run(const msgr::Arguments& arguments) {
@@ -87,9 +95,9 @@ int run(const msgr::Arguments& arguments) {
   const Words words = operands(arguments.rest);
   const std::string command = words.empty() ? "" : words[0];
   if ((command == "replica" && words.size() == 5) || (command == "primary" && words.size() >= 4)) {
-    serve(words, load_config(arguments, words[1]));
+    serve(words, arguments);
   } else if ((command == "put" || command == "get") && words.size() == 4) {
-    Client client(load_config(arguments, "client.admin"), address(words[1]));
+    Client client(load_config(arguments, "client.admin"), words[1]);
     (command == "put" ? put : get)(client, words[2], words[3]);
   } else {
     std::cerr << kUsage;
@@ -103,7 +111,7 @@ int run(const msgr::Arguments& arguments) {
 
 int main(int argc, char** argv) try {
   std::signal(SIGXFSZ, SIG_IGN);  // A limit on file sizes is then a failed write like any other.
-  return objectstore::run(msgr::Arguments::parse(argc, argv).value());
+  return objectstore::run(msgr::Arguments::parse(argc, argv, objectstore::option_table()).value());
 } catch (const std::exception& failure) {
   std::cerr << "objectstore: " << msgr::printable(failure.what()) << '\n';
   return 1;

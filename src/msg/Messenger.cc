@@ -1,5 +1,7 @@
 #include "msg/Messenger.h"
 
+#include "msg/internal/PolicyThrottles.h"
+
 namespace msgr {
 namespace {
 
@@ -29,11 +31,7 @@ Error Messenger::set_option(std::string_view /*name*/, std::string_view /*value*
 }
 
 void Messenger::set_throttles(EntityType peer, const Policy& limits) {
-  Policy changed = policy(peer);
-  changed.throttle_bytes = limits.throttle_bytes;
-  changed.throttle_messages = limits.throttle_messages;
-  changed.connection_throttle_bytes = limits.connection_throttle_bytes;
-  changed.connection_throttle_messages = limits.connection_throttle_messages;
+  const Policy changed = with_throttles(policy(peer), limits);
   peer == EntityType::any ? set_default_policy(changed) : set_policy(peer, changed);
 }
 

@@ -149,7 +149,9 @@ Error ping(const CommonArguments& common, const PingArguments& arguments) {
     const Result<AddressList> addresses = server_addresses(server);
     error = addresses.error();
     if (addresses) {
-      Pinger pinger(options, arguments.client, *addresses);
+      ClientArguments to_this_one = arguments.client;
+      to_this_one.address = server;
+      Pinger pinger(options, to_this_one, *addresses);
       error = ping_server(pinger, count);
       if (!error || !pinger.another_may_do()) {
         return error;

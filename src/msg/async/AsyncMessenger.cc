@@ -8,8 +8,10 @@
 
 #include "msg/Messenger.h"
 #include "msg/async/Connect.h"
+#include "msg/async/Drain.h"
 #include "msg/async/FaultInjection.h"
 #include "msg/async/Listeners.h"
+#include "msg/async/Reconfigurer.h"
 #include "msg/async/Registration.h"
 #include "msg/async/address/BindRetry.h"
 #include "msg/async/address/Interfaces.h"
@@ -81,7 +83,8 @@ void wait_for_loops(const MessengerCore& core) {
                       *stalled, LoopWait::kPatience.count()));
     }
     // Until shutdown(), a loop that has not run may be about to, and must get its own callbacks.
-    pause = !core.stopping ? milliseconds(100) : milliseconds(loops.run_borrowed() ? 0 : 2);
+    pause = !core.stopping && !core.draining ? milliseconds(100)
+                                             : milliseconds(loops.run_borrowed() ? 0 : 2);
   }
 }
 
@@ -135,7 +138,7 @@ class AsyncMessenger final : public Messenger {
     if (forked()) {
       return ForkGuard::error();
     }
-    const Config& config = core_->settings.config;
+    const Config& config = core_->settings.at_creation;
     BindPlan plan = plan_bind(options, network_, config, core_->log, interface_addresses);
     if (options.share_port) {
       plan.share_port = true;
@@ -272,6 +275,27 @@ class AsyncMessenger final : public Messenger {
     mark_down_all();
   }
 
+  void drain(Duration timeout, Completion done) override {
+    std::unique_lock lock(mutex_, std::defer_lock);
+    if (!threads_are_gone()) {
+      lock.lock();
+    }
+    if (!lock || stage_ != Stage::running) {
+      lock = {};
+      return Messenger::drain(timeout, std::move(done));
+    }
+    if (!drain_) {
+      core_->draining = true;
+      parts_->listeners.reset();
+      drain_ = std::make_shared<Drain>(parts_->activity, [this] { shutdown(); });
+    }
+    if (done) {
+      Task report = [drain = drain_, done = std::move(done)] { done(drain->result()); };
+      core_->dispatch_queue->run_at_end(report);
+    }
+    drain_->run(timeout);
+  }
+
   void wait() override {
     if (threads_are_gone()) {
       return;
@@ -280,7 +304,7 @@ class AsyncMessenger final : public Messenger {
       throw std::logic_error(
           "Messenger::wait() was called from a callback, and would wait for itself");
     }
-    if (!core_->stopping && on_a_worker()) {
+    if (!core_->stopping && !core_->draining && on_a_worker()) {
       throw std::logic_error(
           "Messenger::wait() was called before shutdown() on the thread of its event loop, and "
           "would block that loop; run the loop instead");
@@ -293,6 +317,11 @@ class AsyncMessenger final : public Messenger {
   ConnectionRef connect_to(EntityType type, const AddressList& addresses,
                            const ConnectOptions& options) override {
     return find_or_dial(core_, type, addresses, options);
+  }
+
+  ConnectionRef connect_to_host(EntityType type, std::string_view host_and_port,
+                                const ConnectOptions& options) override {
+    return find_or_dial(core_, type, host_and_port, options);
   }
 
   ConnectionRef loopback() override { return find_or_make_loopback(core_); }
@@ -339,7 +368,20 @@ class AsyncMessenger final : public Messenger {
     return buffer;
   }
 
-  Config config() const override { return core_->settings.config; }
+  Config config() const override { return reconfigurer_.config(); }
+  Error reconfigure(const Config& config) override {
+    return reconfigurer_.change([&config](Config& wanted) {
+      wanted = config;
+      return Error();
+    });
+  }
+  Error set_option(std::string_view name, std::string_view value,
+                   std::string_view source) override {
+    return reconfigurer_.change([&](Config& wanted) { return wanted.set(name, value, source); });
+  }
+  void set_throttles(EntityType peer, const Policy& limits) override {
+    reconfigurer_.set_throttles(peer, limits);
+  }
   Error add_admin_command(AdminCommand command) override {
     return parts_->admin->add_command(std::move(command));
   }
@@ -491,6 +533,8 @@ class AsyncMessenger final : public Messenger {
   std::atomic<Stage> stage_ = Stage::created;
   std::mutex mutex_;
   BindPlan bind_plan_;
+  std::shared_ptr<Drain> drain_;
+  Reconfigurer reconfigurer_{*core_, mutex_};
 };
 
 }  // namespace

@@ -9,8 +9,13 @@ namespace msgr {
 namespace {
 
 Result<AsyncConnection::Ref> connection_at(const std::shared_ptr<MessengerCore>& core,
-                                           EntityType type, const AddressList& addresses,
-                                           const ConnectOptions& options) {
+                                           const AsyncConnection::Destination& destination) {
+  const EntityType type = destination.type;
+  const AddressList& addresses = destination.addresses;
+  const ConnectOptions& options = destination.options;
+  if (destination.malformed) {
+    return destination.malformed;
+  }
   if (core->shares_port) {
     return Error(Errc::not_supported,
                  "a messenger that shares its port cannot dial, as the peer would take it for the "
@@ -40,11 +45,11 @@ Result<AsyncConnection::Ref> connection_at(const std::shared_ptr<MessengerCore>&
                              "set_policy() a client's or a peer's for them",
                              to_string(type)));
   }
-  if (!has_diallable(addresses)) {
+  if (!destination.host && !has_diallable(addresses)) {
     return Error(Errc::invalid_argument,
                  "there is nothing to dial: that takes a v2 address with a port");
   }
-  return AsyncConnection::dial(core, type, addresses, rules, options);
+  return AsyncConnection::dial(core, destination, rules);
 }
 
 /// A peer may claim any address, but a key proves its type.
@@ -92,17 +97,17 @@ ConnectionRef connection_to(const std::shared_ptr<MessengerCore>& core,
   if (destination.loopback) {
     return loopback_of(core);
   }
-  const AddressList targets = addresses_to_dial(destination.addresses);
-  if (core->addresses.contains_any(targets)) {
+  AsyncConnection::Destination target = destination;
+  target.addresses = addresses_to_dial(destination.addresses);
+  if (core->addresses.contains_any(target.addresses)) {
     // A dial from before the address was known may hold messages, whose order must be kept.
-    const AsyncConnection::Ref earlier = core->connections.find(targets);
+    const AsyncConnection::Ref earlier = core->connections.find(target.addresses);
     return earlier && earlier->made_here() ? earlier : loopback_of(core);
   }
-  const EntityType type = destination.type;
   const ConnectOptions& options = destination.options;
-  const Result<AsyncConnection::Ref> found = connection_at(core, type, targets, options);
-  if (const Error error = found ? check_type(**found, type) : found.error()) {
-    ConnectionRef closed = AsyncConnection::make_closed(core, {type, targets, options}, error);
+  const Result<AsyncConnection::Ref> found = connection_at(core, target);
+  if (const Error error = found ? check_type(**found, target.type) : found.error()) {
+    ConnectionRef closed = AsyncConnection::make_closed(core, std::move(target), error);
     closed->log(core->stopping ? LogLevel::debug : level, error.message());
     return closed;
   }
@@ -117,6 +122,19 @@ ConnectionRef connection_to(const std::shared_ptr<MessengerCore>& core,
 ConnectionRef find_or_dial(const std::shared_ptr<MessengerCore>& core, EntityType type,
                            const AddressList& addresses, const ConnectOptions& options) {
   return connection_to(core, {type, addresses, options}, LogLevel::warning);
+}
+
+ConnectionRef find_or_dial(const std::shared_ptr<MessengerCore>& core, EntityType type,
+                           std::string_view host_and_port, const ConnectOptions& options) {
+  AsyncConnection::Destination destination{.type = type, .options = options};
+  if (Result<AddressList> numeric = parse_address_list(host_and_port)) {
+    destination.addresses = *std::move(numeric);
+  } else if (Result<HostName> host = HostName::parse(host_and_port)) {
+    destination.host = *std::move(host);
+  } else {
+    destination.malformed = host.error();
+  }
+  return connection_to(core, destination, LogLevel::warning);
 }
 
 ConnectionRef find_or_make_loopback(const std::shared_ptr<MessengerCore>& core) {

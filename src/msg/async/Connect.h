@@ -9,6 +9,8 @@ namespace msgr {
 /// is returned closed.
 ConnectionRef find_or_dial(const std::shared_ptr<MessengerCore>& core, EntityType type,
                            const AddressList& addresses, const ConnectOptions& options);
+ConnectionRef find_or_dial(const std::shared_ptr<MessengerCore>& core, EntityType type,
+                           std::string_view host_and_port, const ConnectOptions& options);
 /// Any thread. The same for the connection to the messenger itself.
 ConnectionRef find_or_make_loopback(const std::shared_ptr<MessengerCore>& core);
 

@@ -29,7 +29,7 @@ ListenResult listen_on_any_port(NetworkStack& stack, const SocketAddress& addres
 
 ListenResult listen_on_shared_port(MessengerCore& core, const SocketAddress& address) {
   // The first port of the range would never seem busy if another daemon shared it.
-  if (address.port() == 0 && core.settings.config.get_uint("ms_bind_port_min") != 0) {
+  if (address.port() == 0 && core.settings.at_creation.get_uint("ms_bind_port_min") != 0) {
     return Error(Errc::invalid_argument,
                  "share_port cannot pick a port from ms_bind_port_min; name the port");
   }
@@ -41,8 +41,8 @@ ListenResult listen_on(MessengerCore& core, const SocketAddress& address,
   if (address.port() != 0) {
     return core.stack->listen(address);
   }
-  const uint64_t first = core.settings.config.get_uint("ms_bind_port_min");
-  const uint64_t last = core.settings.config.get_uint("ms_bind_port_max");
+  const uint64_t first = core.settings.at_creation.get_uint("ms_bind_port_min");
+  const uint64_t last = core.settings.at_creation.get_uint("ms_bind_port_max");
   if (first == 0) {
     return listen_on_any_port(*core.stack, address, avoid);
   }

@@ -1,14 +1,49 @@
+#include <algorithm>
 #include <array>
 
 #include "msg/config/Options.h"
 
 namespace msgr {
 
+namespace {
+
+/// Reconfigurer::apply() carries out a change of each of these.
+constexpr auto kReconfigurable = std::to_array<std::string_view>({"ms_log_level",
+                                                                  "ms_log_messages",
+                                                                  "ms_initial_backoff",
+                                                                  "ms_max_backoff",
+                                                                  "ms_connection_ready_timeout",
+                                                                  "ms_connection_idle_timeout",
+                                                                  "ms_heartbeat_timeout",
+                                                                  "ms_heartbeat_with_ceph",
+                                                                  "ms_standby_timeout",
+                                                                  "ms_receive_stall_timeout",
+                                                                  "ms_send_stall_timeout",
+                                                                  "ms_dispatch_throttle_bytes",
+                                                                  "ms_send_queue_bytes",
+                                                                  "ms_total_send_queue_bytes",
+                                                                  "ms_receive_budget_bytes",
+                                                                  "ms_max_message_bytes",
+                                                                  "ms_max_handshake_frame_bytes",
+                                                                  "ms_max_handshakes",
+                                                                  "ms_max_connections",
+                                                                  "ms_max_standby_sessions"});
+
+template <size_t Count>
+constexpr std::array<Option, Count> marked(std::array<Option, Count> options) {
+  for (const std::string_view name : kReconfigurable) {
+    std::ranges::find(options, name, &Option::name)->reconfigurable = true;
+  }
+  return options;
+}
+
+}  // namespace
+
 std::span<const Option> builtin_options() {
   using enum Option::Type;
   constexpr double kYear = 365.0 * 24 * 3600;
   // clang-format off
-  static constexpr auto kTable = std::to_array<Option>({
+  static constexpr auto kTable = marked(std::to_array<Option>({
       {"ms_type", text, "async+posix",
        "The network stack: async+posix, async+uring, async+shm, async+rdma, async+auto, or one that the "
        "application adds."},
@@ -24,6 +59,8 @@ std::span<const Option> builtin_options() {
        "thread does so too after a message, if the process has two more cores than workers.", 0, 1e7},
       {.name = "ms_log_level", .default_value = "warning",
        .help = "The least severe level that is logged.", .choices = "debug info warning error"},
+      {"ms_log_messages", boolean, "false",
+       "While ms_log_level is debug, also log the header and the sizes of each message."},
       {"mon_host", text, "",
        "The monitors' addresses, with spaces or commas between them, for msgr ping."},
       {"ms_admin_socket", text, "",
@@ -221,7 +258,7 @@ std::span<const Option> builtin_options() {
       {"ms_async_rdma_bulk_queue_pair", boolean, "true",
        "Send bulk data over a second queue pair. If either end turns it off, bulk data needs memory "
        "windows, or is copied."},
-  });
+  }));
   // clang-format on
   return kTable;
 }

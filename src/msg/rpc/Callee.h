@@ -33,6 +33,7 @@ class Callee {
   /// For a request that is tracked.
   void watch(const Message& request, TimePoint deadline, Task on_cancel);
   Outbox& outbox() { return outbox_; }
+  bool has_work() const { return tracked_count_ != 0; }
 
   // On the worker.
   void on_cancel(const Message& cancel);

@@ -254,6 +254,13 @@ void Caller::on_ready() {
   send_waiting(step);
 }
 
+bool Caller::has_work() {
+  const std::lock_guard lock(mutex_);
+  const bool may_be_sent =
+      connection_->is_connected() ? !connection_->info().peer_leaving : !connection_->last_error();
+  return calls_.requests_out() != 0 || (!calls_.empty() && may_be_sent);
+}
+
 /// No request goes out before the handshake has shown that the peer would understand it.
 bool Caller::open_session(Step& step) {
   if (restarts_pending_ != 0) {
@@ -264,7 +271,11 @@ bool Caller::open_session(Step& step) {
     set_alarm(connection_->now() + Alarm::dial_poll(*connection_));
     return false;
   }
-  if (!connection_->info().calls) {
+  const ConnectionInfo peer = connection_->info();
+  if (peer.peer_leaving) {
+    return false;  // They wait for its next life.
+  }
+  if (!peer.calls) {
     while (PendingCall* call = calls_.first_waiting()) {
       step.fail(*call, peer_lacks_calls());
     }
@@ -444,7 +455,7 @@ void Caller::give_up_if_refused() {
     return;
   }
   const Errc code = connection_->last_error().code();
-  if ((code != Errc::refused && code != Errc::unreachable) ||
+  if ((code != Errc::refused && code != Errc::unreachable && code != Errc::unknown_host) ||
       connection_->stats().counters.faults == faults_in_standby_) {
     return;
   }
@@ -472,6 +483,9 @@ std::string Caller::reason_to_wait() const {
   if (connection_->state() != ConnectionState::ready) {
     const Error fault = connection_->last_error();
     return "there is no connection: " + (fault ? fault.message() : "the peer has not answered");
+  }
+  if (connection_->info().peer_leaving) {
+    return "the peer is leaving";
   }
   if (calls_.requests_out() >= wire::kMostRequestsOut) {
     return fmt::format("{} earlier calls are unanswered", calls_.requests_out());

@@ -50,6 +50,8 @@ class Caller : public std::enable_shared_from_this<Caller> {
   /// The connection may have room again, or a dial may have been refused.
   void resume();
   void on_ready();
+  /// Calls that wait for a peer which is leaving or away do not count.
+  bool has_work();
   void on_peer_restart();
   void on_close(const Error& reason);
 

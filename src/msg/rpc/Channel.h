@@ -14,8 +14,8 @@ struct ChannelOptions {
   /// How many connections or sessions may end under a call before it fails. Dials that are repeated
   /// within one connection do not count.
   unsigned attempts = 3;
-  /// Calls fail with `Errc::refused` or `Errc::unreachable` while that is the result of the latest
-  /// dial. Otherwise they wait for the peer until their deadline.
+  /// Calls fail with `Errc::refused`, `unreachable` or `unknown_host` while that is the result of
+  /// the latest dial. Otherwise they wait for the peer until their deadline.
   bool fail_if_refused = false;
 };
 

@@ -30,6 +30,7 @@ class Outbox {
   bool is_backed_up(uint16_t priority) const {
     return std::min(priority, kPriorityHighest) <= top_priority_.load(std::memory_order_relaxed);
   }
+  bool has_work() const { return top_priority_ >= 0; }
   /// Sends what fits. Once the connection has closed, it drops everything.
   void flush();
 

@@ -321,7 +321,11 @@ void StreamState::send_open() {
   if (connection_->state() != ConnectionState::ready) {
     return connection_->send_keepalive();  // With nothing to send, it might not dial.
   }
-  if (!connection_->info().calls) {
+  const ConnectionInfo peer = connection_->info();
+  if (peer.peer_leaving) {
+    return fail({Errc::peer_left, "the peer is leaving, and takes no new streams"}, false);
+  }
+  if (!peer.calls) {
     return fail(peer_lacks_calls(), false);
   }
   session_ = connection_->session();

@@ -25,6 +25,7 @@ class StreamTable final : private StreamState::Owner {
   /// `method` is null if there is no handler.
   void accept(Message& open, const StreamMethod* method);
   void on_message(Message& message);
+  bool has_work() const { return !opened_.empty() || !accepted_.empty(); }
   /// The connection may have become ready, or have room again.
   void resume();
   void on_peer_restart();

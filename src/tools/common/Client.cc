@@ -48,6 +48,9 @@ Client::Client(MessengerOptions options, const ClientArguments& arguments, Addre
                     "lossless_client here",
                     arguments.policy));
   }
+  if (const std::string name = lone_host_name(arguments.address); !name.empty()) {
+    host_ = fmt::format("{}:{}/{}", name, server_.front().socket.port(), server_.front().nonce);
+  }
   options_.workers = *WorkerPool::create({.config = options_.config});
 }
 
@@ -63,9 +66,14 @@ Result<ConnectionRef> Client::dial(Dispatcher& dispatcher) {
   if (Error error = messenger->start()) {
     return error;
   }
-  ConnectionRef connection = messenger->connect_to(EntityType::any, server_);
+  ConnectionRef connection = connect(*messenger);
   dialled_.push_back({std::move(messenger), connection});
   return connection;
+}
+
+ConnectionRef Client::connect(Messenger& messenger) const {
+  return host_.empty() ? messenger.connect_to(EntityType::any, server_)
+                       : messenger.connect_to(EntityType::any, host_);
 }
 
 Error Client::await_connections() {
@@ -99,7 +107,7 @@ Result<ConnectionRef> Client::redial() {
     return error;
   }
   connected_ = false;
-  link.connection = link.messenger->connect_to(EntityType::any, server_);
+  link.connection = connect(*link.messenger);
   if (Error error = await_connections()) {
     return error;
   }

@@ -18,6 +18,7 @@ class Client final : private Dispatcher {
  public:
   /// Throws if an argument is wrong.
   Client(const CommonArguments& common, const ClientArguments& arguments);
+  /// If `arguments.address` is a host name, `server` is one of its addresses, and all are tried.
   Client(MessengerOptions options, const ClientArguments& arguments, AddressList server);
   ~Client() override { stop(); }
 
@@ -59,6 +60,7 @@ class Client final : private Dispatcher {
   void ms_handle_remote_reset(const ConnectionRef& connection) override;
   void ms_handle_refused(const ConnectionRef& connection, const Error& reason) override;
 
+  ConnectionRef connect(Messenger& messenger) const;
   Error failure() const;
   Error timed_out() const;
 
@@ -66,6 +68,7 @@ class Client final : private Dispatcher {
   Policy policy_;
   Duration timeout_;
   AddressList server_;
+  std::string host_;  // If set, it is dialled in place of `server_`, and so are all its addresses.
   Wakeup wakeup_;
   std::vector<Dialled> dialled_;
   bool connected_ = false;

@@ -88,6 +88,15 @@ Result<AddressList> resolve_addresses(std::string_view text) {
   return addresses;
 }
 
+std::string lone_host_name(std::string_view text) {
+  if (text.starts_with("v2:")) {
+    text.remove_prefix(3);
+  }
+  const std::string_view host = text.substr(0, text.find_first_of(":/"));
+  const bool alone = std::ranges::count(text, ':') <= 1 && text.find(',') == std::string_view::npos;
+  return alone && is_host_name(host) ? std::string(host) : "";
+}
+
 std::vector<std::string> split_servers(std::string_view text) {
   std::vector<std::string> servers(1);
   int depth = 0;

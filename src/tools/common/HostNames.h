@@ -16,4 +16,7 @@ Result<AddressList> resolve_addresses(std::string_view text);
 /// semicolons part them, except within brackets.
 std::vector<std::string> split_servers(std::string_view text);
 
+/// The name in `[v2:]NAME[:PORT][/NONCE]`; empty for anything else.
+std::string lone_host_name(std::string_view text);
+
 }  // namespace msgr::tool

@@ -177,9 +177,10 @@ Error serve(const CommonArguments& common, const ServeArguments& arguments) {
 
   while (wakeup.sleep()) {
   }
-  const Counters totals = messenger->stats().counters;
-  messenger->shutdown();
+  constexpr std::chrono::seconds kDrainTimeout{5};
+  messenger->drain(kDrainTimeout);
   messenger->wait();
+  const Counters totals = messenger->stats().counters;
   // Standard output may be the log's pipe, and a full one must not defeat the signal.
   if (pollfd output{STDOUT_FILENO, POLLOUT, 0}; poll(&output, 1, 1000) == 0) {
     return {};

@@ -7,20 +7,13 @@ bool has_own_throttle(const Policy& policy) {
   return policy.connection_throttle_bytes != 0 || policy.connection_throttle_messages != 0;
 }
 
-std::unique_ptr<Throttle> own_throttle(const Policy& policy) {
-  return has_own_throttle(policy) ? std::make_unique<Throttle>(policy.connection_throttle_bytes,
-                                                               policy.connection_throttle_messages,
-                                                               Throttle::Users::one_connection)
-                                  : nullptr;
-}
-
 }  // namespace
 
 /// Lives as long as any message that was charged to it.
 class Admission::Throttles final : public ReceiveAccount {
  public:
-  explicit Throttles(const PeerRules& rules)
-      : own(own_throttle(rules.policy)), type(rules.throttle) {}
+  Throttles(std::shared_ptr<Throttle> of_connection, std::shared_ptr<Throttle> of_type)
+      : own(std::move(of_connection)), type(std::move(of_type)) {}
 
   void refund(uint64_t bytes) override {
     if (type) {
@@ -31,18 +24,34 @@ class Admission::Throttles final : public ReceiveAccount {
     }
   }
 
-  const std::unique_ptr<Throttle> own;
+  const std::shared_ptr<Throttle> own;
   const std::shared_ptr<Throttle> type;
 };
 
 Admission::Admission(MessengerCore& core, const std::weak_ptr<RoomWaiter>& waiter,
                      const PeerRules& rules)
     : core_(core), waiter_(waiter) {
-  if (rules.throttle || has_own_throttle(rules.policy)) {
-    account_ = std::make_shared<Throttles>(rules);
+  set_rules(rules);
+}
+
+void Admission::set_rules(const PeerRules& rules) {
+  const Policy& policy = rules.policy;
+  const std::shared_ptr<Throttles> latest = next_account_ ? next_account_ : account_;
+  // One that exists stays, so that it goes on counting what is held.
+  std::shared_ptr<Throttle> own = latest ? latest->own : nullptr;
+  if (!own && has_own_throttle(policy)) {
+    own = std::make_shared<Throttle>(0, 0, Throttle::Users::one_connection);
   }
-  for (const uint64_t limit : {rules.policy.throttle_bytes, rules.policy.connection_throttle_bytes,
-                               core.settings.receive_budget_bytes}) {
+  if (own) {
+    own->set_limits(policy.connection_throttle_bytes, policy.connection_throttle_messages);
+  }
+  if (latest || own || rules.throttle) {
+    (taken_ > 0 || waiting_ ? next_account_ : account_) =
+        std::make_shared<Throttles>(std::move(own), rules.throttle);
+  }
+  limit_bytes_ = UINT64_MAX;
+  for (const uint64_t limit : {policy.throttle_bytes, policy.connection_throttle_bytes,
+                               core_.settings.receive_budget_bytes.get()}) {
     limit_bytes_ = limit != 0 ? std::min(limit_bytes_, limit) : limit_bytes_;
   }
 }
@@ -51,11 +60,13 @@ Obstacle Admission::take_throttles(uint64_t bytes) {
   constexpr uint64_t kOrdinaryShare = 64;
   constexpr std::array kObstacles = {Obstacle::connection_throttle, Obstacle::type_throttle,
                                      Obstacle::receive_budget};
-  Throttle* budget = bytes <= core_.settings.receive_budget_bytes / kOrdinaryShare
-                         ? &core_.ordinary_receive_budget
-                         : &core_.huge_receive_budget;
-  steps_ = {account_ ? account_->own.get() : nullptr, account_ ? account_->type.get() : nullptr,
-            bytes > kUnbudgetedBytes ? budget : nullptr};
+  if (!waiting_) {  // Otherwise the message keeps its steps, even if the options have changed.
+    Throttle* budget = bytes <= core_.settings.receive_budget_bytes / kOrdinaryShare
+                           ? &core_.ordinary_receive_budget
+                           : &core_.huge_receive_budget;
+    steps_ = {account_ ? account_->own.get() : nullptr, account_ ? account_->type.get() : nullptr,
+              bytes > kUnbudgetedBytes ? budget : nullptr};
+  }
   bytes_ = bytes;
   for (; taken_ < steps_.size(); ++taken_) {
     waiting_ = steps_[taken_] != nullptr && !steps_[taken_]->try_take(bytes, waiter_);
@@ -79,6 +90,9 @@ void Admission::release() {
     if (Throttle* throttle = steps_[--taken_]) {
       throttle->give_back(bytes_);
     }
+  }
+  if (next_account_) {
+    account_ = std::move(next_account_);
   }
 }
 

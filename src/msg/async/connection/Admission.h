@@ -24,6 +24,9 @@ class Admission {
   Admission& operator=(const Admission&) = delete;
   ~Admission() { abandon(); }
 
+  /// New throttles apply from the next message on, and new limits at once.
+  void set_rules(const PeerRules& rules);
+
   /// After an obstacle the waiter is woken; then call again with the same size, or abandon().
   Obstacle admit(uint64_t bytes) {
     return !account_ && bytes <= kUnbudgetedBytes ? Obstacle::none : take_throttles(bytes);
@@ -61,6 +64,7 @@ class Admission {
   MessengerCore& core_;
   const std::weak_ptr<RoomWaiter>& waiter_;
   std::shared_ptr<Throttles> account_;
+  std::shared_ptr<Throttles> next_account_;  // For when the message in hand has gone.
   uint64_t limit_bytes_ = UINT64_MAX;
 
   // Of the message in hand: the connection's throttle, the type's and the budget. Any may be null.

@@ -17,14 +17,20 @@ Error closed_here() { return {Errc::closed, "the connection was closed by this e
 
 bool is_refusal(Errc code) {
   return code == Errc::refused || code == Errc::over_limit || code == Errc::missing_features ||
-         code == Errc::wrong_peer;
+         code == Errc::wrong_peer || code == Errc::unknown_host;
 }
 
-ConnectionInfo known_only_by(EntityType type, AddressList addresses) {
+ConnectionInfo known_only_by(const AsyncConnection::Destination& destination) {
   ConnectionInfo info;
-  info.peer_name.type = type;
-  info.peer_addresses = std::move(addresses);
+  info.peer_name.type = destination.type;
+  info.peer_addresses = destination.addresses;
+  info.peer_host = destination.host ? destination.host->to_string() : "";
   return info;
+}
+
+Redial::Limits redial_limits(const MessengerSettings& settings) {
+  return {settings.initial_backoff, settings.max_backoff, settings.ready_timeout,
+          settings.standby_timeout};
 }
 
 }  // namespace
@@ -34,8 +40,7 @@ AsyncConnection::AsyncConnection(std::shared_ptr<MessengerCore> core, WorkerSlot
     : core_(std::move(core)),
       status_(core_->tick(), std::move(info), slot, core_->log),
       strand_(*this, slot),
-      redial_({core_->settings.initial_backoff, core_->settings.max_backoff,
-               core_->settings.ready_timeout, core_->settings.standby_timeout}) {}
+      redial_(redial_limits(core_->settings)) {}
 
 AsyncConnection::Ref AsyncConnection::make(const std::shared_ptr<MessengerCore>& core,
                                            WorkerSlot& slot, ConnectionInfo info) {
@@ -53,22 +58,31 @@ Result<AsyncConnection::Ref> AsyncConnection::enlist(const PeerRules& rules,
     return Error(Errc::closed, "the messenger has been shut down");
   }
   set_rules(rules);
-  return core_->connections.add(status_.id(), shared_from_this(), filed_under, max_connections);
+  ConnectionTable& table = core_->connections;
+  Result<Ref> listed =
+      dialler_.by_name() && !dialler_.anonymous()
+          ? table.add_named(status_.id(), shared_from_this(), info().peer_host)
+          : table.add(status_.id(), shared_from_this(), filed_under, max_connections);
+  if (listed && core_->reconfigured_at > status_.id()) {
+    (*listed)->take_settings();  // That change did not find us in the table.
+  }
+  return listed;
 }
 
 Result<AsyncConnection::Ref> AsyncConnection::dial(const std::shared_ptr<MessengerCore>& core,
-                                                   EntityType type, const AddressList& addresses,
-                                                   const PeerRules& rules,
-                                                   const ConnectOptions& options) {
+                                                   const Destination& destination,
+                                                   const PeerRules& rules) {
+  const ConnectOptions& options = destination.options;
   WorkerSlot& slot = options.worker ? core->slots.at(*options.worker) : core->next_slot();
-  const Ref made = make(core, slot, known_only_by(type, addresses));
-  made->destination_ = std::make_unique<Destination>(Destination{type, addresses, options});
-  made->dialler_.set_options(options);
+  const Ref made = make(core, slot, known_only_by(destination));
+  made->destination_ = std::make_unique<Destination>(destination);
+  made->dialler_.set_options(options, destination.host);
   if (options.deadline) {
     made->redial_.set_deadline(*options.deadline, made->status_.now());
     made->redial_.owe_dial();
   }
-  Result<Ref> listed = made->enlist(rules, options.anonymous ? AddressList() : addresses, SIZE_MAX);
+  Result<Ref> listed =
+      made->enlist(rules, options.anonymous ? AddressList() : destination.addresses, SIZE_MAX);
   if (listed && *listed == made) {
     made->submit([self = made.get()] {
       if (self->phase_ == Phase::fresh && !self->status_.marked_down) {
@@ -92,7 +106,7 @@ Error AsyncConnection::accept(MessengerCore& core, const PeerRules& rules,
 }
 
 AsyncConnection::Ref AsyncConnection::make_loopback(const std::shared_ptr<MessengerCore>& core) {
-  const ConnectionInfo info = known_only_by(core->name.type, core->addresses.get());
+  const ConnectionInfo info = known_only_by({core->name.type, core->addresses.get()});
   const Ref made = make(core, core->next_slot(), as_loopback(info, *core));
   const Destination own{core->name.type, info.peer_addresses, {}, true};
   made->destination_ = std::make_unique<Destination>(own);
@@ -103,8 +117,7 @@ AsyncConnection::Ref AsyncConnection::make_loopback(const std::shared_ptr<Messen
 
 AsyncConnection::Ref AsyncConnection::make_closed(const std::shared_ptr<MessengerCore>& core,
                                                   Destination destination, const Error& reason) {
-  Ref made =
-      make(core, core->slots.front(), known_only_by(destination.type, destination.addresses));
+  Ref made = make(core, core->slots.front(), known_only_by(destination));
   made->destination_ = std::make_unique<Destination>(std::move(destination));
   made->phase_ = Phase::closed;
   made->strand_.close();
@@ -184,7 +197,7 @@ Error AsyncConnection::reason_to_refuse(const Message* message) const {
     return status_.refusal();
   }
   return {Errc::too_large, fmt::format("a message of {} bytes is over ms_max_message_bytes ({})",
-                                       message->size(), core_->settings.max_message_bytes)};
+                                       message->size(), core_->settings.max_message_bytes.get())};
 }
 
 void AsyncConnection::withdraw(uint64_t tag) {
@@ -200,6 +213,43 @@ void AsyncConnection::withdraw(uint64_t tag) {
     // At once, or the end of this turn would write them. But no callback runs under our caller.
     submit([this] { sender_.report_dropped(); });
   }
+}
+
+void AsyncConnection::dial_now() {
+  submit([this] {
+    if (const std::optional<Redial::Action> action = redial_.hurry(status_.now())) {
+      follow(*action);
+    } else if (phase_ == Phase::standby && can_dial()) {
+      redial_.owe_dial();
+      on_wake();
+    }
+  });
+}
+
+void AsyncConnection::take_settings() {
+  room_.account.set_limit(
+      core_->settings.send_queue_bytes);  // At once, for the caller's next send.
+  submit([this] {
+    room_.watch.set_timeout(core_->settings.send_stall_timeout);
+    redial_.set_limits(redial_limits(core_->settings), status_.now());
+    set_redial_timer();
+    if (phase_ == Phase::ready) {
+      ready_link_.take_settings();
+    } else if (phase_ == Phase::standby) {
+      evict_from_standby();
+    }
+    on_wake();
+  });
+}
+
+void AsyncConnection::take_throttles(EntityType owner) {
+  submit([this, owner] {
+    if (phase_ != Phase::loopback && core_->policies.governs(owner, status_.peer_type())) {
+      const PeerRules rules = core_->policies.get(status_.peer_type());
+      receiver_.change_throttles(rules);
+      status_.set_throttles(rules.policy);
+    }
+  });
 }
 
 void AsyncConnection::send_keepalive() {
@@ -379,7 +429,10 @@ void AsyncConnection::set_phase(Phase phase) {
 }
 
 void AsyncConnection::set_rules(const PeerRules& rules) {
-  session_ = protocol::Session(rules.policy);
+  Policy policy = rules.policy;
+  // The peer cannot dial such a session back when it has something to send.
+  policy.standby = policy.standby && !dialler_.by_name();
+  session_ = protocol::Session(policy);
   receiver_.set_rules(rules);
   status_.set_policy(rules.policy);
 }
@@ -409,7 +462,7 @@ void AsyncConnection::on_wake() {
 }
 
 bool AsyncConnection::can_dial() const {
-  return !session_.policy().server && has_diallable(info().peer_addresses);
+  return !session_.policy().server && (dialler_.by_name() || has_diallable(info().peer_addresses));
 }
 
 bool AsyncConnection::has_work() const {
@@ -425,14 +478,23 @@ void AsyncConnection::follow(Redial::Action action) {
       set_phase(Phase::dialling);
       return dialler_.dial(activity_, strand_.slot(), redial_.has_failed());
     case Redial::Action::back_off:
+      status_.debug("the next dial is in {} ms",
+                    (redial_.timer() - status_.now()) / std::chrono::milliseconds(1));
       return set_phase(Phase::dialling);
     case Redial::Action::stand_by:
-      return stand_by();
+      status_.debug("in standby, until either end has something to send");
+      // First, so that a session that is seen in standby has its place in the order of eviction.
+      core_->connections.enter_standby(status_.id());
+      evict_from_standby();
+      return set_phase(Phase::standby);
     case Redial::Action::abandon_dial:
+      if (const Error lookup = dialler_.pending_lookup()) {
+        return fault(lookup);
+      }
       return fault({Errc::timed_out,
                     "the peer did not finish the handshake in time (ms_connection_ready_timeout)"});
     case Redial::Action::give_up: {
-      const Error cause = last_error();
+      const Error cause = last_error() ? last_error() : dialler_.pending_lookup();
       return on_link_lost(
           {Errc::timed_out, "no connection within the deadline: " +
                                 (cause ? cause.message() : "the peer has not answered")},
@@ -451,12 +513,9 @@ void AsyncConnection::follow(Redial::Action action) {
   }
 }
 
-void AsyncConnection::stand_by() {
-  // First, so that a session that is seen in standby has its place in the order of eviction.
-  const Ref oldest =
-      core_->connections.enter_standby(status_.id(), core_->settings.max_standby_sessions);
-  set_phase(Phase::standby);
-  if (oldest) {
+void AsyncConnection::evict_from_standby() {
+  if (const Ref oldest =
+          core_->connections.take_from_standby(core_->settings.max_standby_sessions)) {
     oldest->submit([evicted = oldest.get()] {
       if (evicted->phase_ == Phase::standby) {
         evicted->reset(
@@ -560,6 +619,7 @@ void AsyncConnection::on_link_ready(LinkPtr&& link, const ConnectionInfo& peer,
   info.peer_addresses = peer.peer_addresses;
   info.features = peer.features;
   info.lossy = session_.lossy();
+  info.peer_host = status_.info().peer_host;
   parties_.peer_name = info.authenticated_name;
   parties_.peer_had_key = !dialled || !core_->auth->has_lost_key(info.authenticated_name);
   link->socket().on_session_ready({info.peer_name.type, receiver_.limit_bytes()});
@@ -568,6 +628,8 @@ void AsyncConnection::on_link_ready(LinkPtr&& link, const ConnectionInfo& peer,
   ready_link_.open(std::move(link), socket_id);
   redial_.on_ready();
   set_phase(Phase::ready);
+  status_.debug("ready, on a socket that {} dialled; the session is {}",
+                dialled ? "we" : "the peer", session_.lossy() ? "lossy" : "lossless");
   if (room_.account.awaits_room()) {
     wake();  // The overdraft is open to it now.
   }
@@ -629,6 +691,17 @@ void AsyncConnection::on_better_path() {
   }
 }
 
+void AsyncConnection::on_peer_leaving() {
+  log(LogLevel::info, "the peer is leaving");
+  notifier_.report_peer_leaving();
+  // Behind the messages that other threads have sent by now.
+  submit([this] {
+    if (phase_ == Phase::ready) {
+      ready_link_.confirm_leaving();
+    }
+  });
+}
+
 void AsyncConnection::on_link_lost(const Error& reason, bool hopeless) {
   if (phase_ == Phase::closed) {
     finish_closing(last_error());  // It ran out of memory before it had dropped the link.
@@ -644,16 +717,27 @@ void AsyncConnection::on_link_lost(const Error& reason, bool hopeless) {
 void AsyncConnection::fault(const Error& reason, bool told_to_wait) {
   const bool was_ready = phase_ == Phase::ready || phase_ == Phase::adopting;
   drop_link(reason);
-  const bool routine = is_plain_hang_up(reason) && (was_ready || told_to_wait);
-  const bool repeated = redial_.has_failed() && last_error().message() == reason.message();
-  log(routine || repeated ? LogLevel::info : LogLevel::warning, reason.message());
+  if (!was_ready && dialler_.has_untried_address() && !status_.marked_down) {
+    status_.debug("{}; the name has another address", reason.message());
+    return follow(redial_.try_next_address(status_.now()));
+  }
+  const bool left = reason.code() == Errc::peer_left;
+  const bool routine = left || (is_plain_hang_up(reason) && (was_ready || told_to_wait));
+  const Error last = last_error();
+  const bool expected = redial_.has_failed() ? last.message() == reason.message()
+                                             : !was_ready && last.code() == Errc::peer_left &&
+                                                   reason.code() == Errc::refused;
+  log(routine || expected ? LogLevel::info : LogLevel::warning, reason.message());
   status_.note_fault(reason);
   if (!was_ready && is_refusal(reason.code())) {
     notifier_.report_refusal(reason);
   }
   const protocol::Recovery recovery =
       session_.on_fault({was_ready, has_work(), told_to_wait, can_dial()});
-  if (recovery == protocol::Recovery::close || status_.disposable || status_.marked_down) {
+  // Nobody will resume this session, and its successor would be given nothing from it.
+  const bool pointless = left && !can_dial() && session_.policy().resetcheck;
+  if (recovery == protocol::Recovery::close || status_.disposable || status_.marked_down ||
+      pointless) {
     reset(reason);
   } else {
     follow(redial_.on_fault(recovery, told_to_wait, status_.now(), strand_.worker().random()));
@@ -674,6 +758,52 @@ void AsyncConnection::drop_link(const Error& reason) {
 }
 
 // Closing.
+
+void AsyncConnection::drain(const std::shared_ptr<DrainRound>& round) {
+  submit([this, round] {
+    if (phase_ != Phase::closed) {
+      take_part_in(round);
+    }
+  });
+}
+
+void AsyncConnection::take_part_in(const std::shared_ptr<DrainRound>& round) {
+  using Stage = DrainRound::Stage;
+  const bool ready = phase_ == Phase::ready;
+  if (round->stage == Stage::cut_off) {
+    if (has_unfinished_work() || !sender_.empty() || notifier_.inbox().bytes() != 0) {
+      log(LogLevel::warning, "the drain has run out of time, and cuts off work on this connection");
+    }
+    return close(closed_here());
+  }
+  if (round->stage == Stage::flush) {
+    const bool in_vain = ready ? ready_link_.peer_seems_frozen() && sender_.empty()
+                               : phase_ == Phase::standby && !can_dial();
+    return in_vain ? close(closed_here()) : close_after_flush({});
+  }
+  if (round->stage == Stage::stop_taking) {
+    ready_link_.stop_taking_messages();
+  } else if (ready) {
+    ready_link_.announce_leaving();
+    if (ready_link_.awaits_earlier_messages()) {
+      *round->busy = true;
+    }
+  }
+  // By way of the dispatch queue, so that the handlers have seen all that has arrived.
+  Task dispatched = [self = shared_from_this(), round] {
+    self->submit([connection = self.get(), round] {
+      if (connection->has_unfinished_work()) {
+        *round->busy = true;
+      }
+    });
+  };
+  core_->dispatch_queue->push_event(notifier_.inbox(), dispatched);
+}
+
+bool AsyncConnection::has_unfinished_work() {
+  return phase_ != Phase::closed &&
+         (one_sided_.has_transfers() || notifier_.dispatchers_have_work());
+}
 
 void AsyncConnection::check_flushed() {
   if (!closer_.is_flushing() || phase_ == Phase::closed || room_.account.bytes() != 0) {
@@ -703,9 +833,14 @@ void AsyncConnection::close(const Error& reason) {
   if (phase_ == Phase::closed) {
     return;
   }
+  status_.debug("closed: {}", reason.message());
   hide();
   status_.set_closed(reason);
   set_phase(Phase::closed);
+  if (core_->draining && ready_link_.is_open() && !status_.marked_down &&
+      reason.code() == Errc::closed) {
+    ready_link_.say_goodbye({Errc::peer_left, "it has shut down in good order"});
+  }
   finish_closing(reason);
 }
 

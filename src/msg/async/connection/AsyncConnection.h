@@ -6,6 +6,7 @@
 #include "msg/async/connection/OneSidedCalls.h"
 #include "msg/async/connection/ReadyLink.h"
 #include "msg/async/connection/Strand.h"
+#include "msg/async/core/DrainRound.h"
 #include "msg/async/protocol/Redial.h"
 
 namespace msgr {
@@ -30,12 +31,13 @@ class AsyncConnection final : public Connection,
     AddressList addresses{};
     ConnectOptions options{};
     bool loopback = false;
+    std::optional<HostName> host{};  ///< In place of `addresses`.
+    Error malformed{};               ///< Why there is neither.
   };
 
-  /// Makes a connection that dials. If the table has one for `addresses` by now, returns that.
-  static Result<Ref> dial(const std::shared_ptr<MessengerCore>& core, EntityType type,
-                          const AddressList& addresses, const PeerRules& rules,
-                          const ConnectOptions& options);
+  /// Makes a connection that dials. If the table has one for that peer by now, returns that.
+  static Result<Ref> dial(const std::shared_ptr<MessengerCore>& core,
+                          const Destination& destination, const PeerRules& rules);
   /// On the socket's worker. Makes a connection for a peer that has none.
   static Error accept(MessengerCore& core, const PeerRules& rules, const IncomingDial& incoming,
                       bool by_address);
@@ -50,6 +52,7 @@ class AsyncConnection final : public Connection,
 
   SendResult send_message(MessagePtr message, SendOptions options) override;
   void withdraw(uint64_t tag) override;
+  void dial_now() override;
   void send_keepalive() override;
   TimePoint last_keepalive_ack() const override { return status_.last_keepalive_ack; }
   void mark_down(Task done) override;
@@ -85,6 +88,11 @@ class AsyncConnection final : public Connection,
   /// Has the worker judge a socket that the peer has dialled.
   void offer(const IncomingDial& incoming);
   void set_dial_deadline(Duration deadline);
+  /// The messenger's options have changed.
+  void take_settings();
+  /// So have the throttles of the policy that was set for `owner`.
+  void take_throttles(EntityType owner);
+  void drain(const std::shared_ptr<DrainRound>& round);
   /// Lookups by address or by session no longer find it.
   void hide() { core_->connections.hide(status_.id()); }
   /// Whether the application asked for it, and not a peer's dial.
@@ -113,7 +121,7 @@ class AsyncConnection final : public Connection,
   void set_rules(const PeerRules& rules);
   void on_wake();
   void follow(protocol::Redial::Action action);
-  void stand_by();
+  void evict_from_standby();
   void set_redial_timer();
   bool can_dial() const;
   bool has_work() const;
@@ -139,11 +147,14 @@ class AsyncConnection final : public Connection,
   // Losing it.
   void on_race_lost() override;
   void on_better_path() override;
+  void on_peer_leaving() override;
   void on_link_lost(const Error& reason, bool hopeless) override;
   void fault(const Error& reason, bool told_to_wait = false);
   void drop_link(const Error& reason);
 
   // Closing.
+  void take_part_in(const std::shared_ptr<DrainRound>& round);
+  bool has_unfinished_work();
   void check_flushed();
   void on_probe_answered() override;
   void reset(const Error& reason) override;

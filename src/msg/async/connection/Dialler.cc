@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "msg/async/address/PeerAddresses.h"
+#include "msg/async/protocol/Crc32c.h"
 #include "msg/os/Assert.h"
 
 namespace msgr {
@@ -22,13 +23,28 @@ bool has_diallable(const AddressList& addresses) {
   return std::ranges::any_of(addresses, is_diallable);
 }
 
-void Dialler::set_options(const ConnectOptions& options) {
+void Dialler::set_options(const ConnectOptions& options, const std::optional<HostName>& host) {
   source_ = options.source;
   anonymous_ = options.anonymous;
+  if (host) {
+    named_ = std::make_unique<NamedPeer>(*host, *core_.resolver, status_);
+  }
 }
 
 void Dialler::dial(std::shared_ptr<Activity> activity, WorkerSlot& slot, bool after_failure) {
-  MSGR_ASSERT(!link_ && slot.worker->is_current());
+  MSGR_ASSERT(!is_dialling() && slot.worker->is_current());
+  requests_ = 0;
+  after_failure_ = after_failure;
+  if (named_) {
+    return named_->find_next(
+        *slot.worker, [this, activity = std::move(activity), &slot](const Result<Address>& found) {
+          if (!found) {
+            return owner_.on_link_lost(found.error(), false);
+          }
+          target_ = *found;
+          open_socket(activity, slot);
+        });
+  }
   AddressList targets = status_.info().peer_addresses;
   std::erase_if(targets, [](const Address& address) { return !is_diallable(address); });
   // The address that worked is tried first.
@@ -37,9 +53,13 @@ void Dialler::dial(std::shared_ptr<Activity> activity, WorkerSlot& slot, bool af
     ++target;
   }
   target_ = target == targets.end() ? targets.front() : *target;
-  requests_ = 0;
-  after_failure_ = after_failure;
+  open_socket(std::move(activity), slot);
+}
 
+void Dialler::open_socket(std::shared_ptr<Activity> activity, WorkerSlot& slot) {
+  if (status_.debugging()) {
+    status_.debug("dialling {} with {}", target_.to_string(), core_.stack_type);
+  }
   DialOptions options{
       .peer = target_.socket, .source = source_, .daemon = core_.name.type != EntityType::client};
   if (!options.source && core_.settings.bind_before_connect) {
@@ -47,6 +67,20 @@ void Dialler::dial(std::shared_ptr<Activity> activity, WorkerSlot& slot, bool af
   }
   link_ = Link::start(std::move(activity), slot, core_.stack->connect(*slot.worker, options),
                       Link::Target{target_, status_.peer_type()}, *this);
+}
+
+Error Dialler::pending_lookup() const {
+  return named_ && named_->is_searching()
+             ? Error(Errc::unknown_host,
+                     "the lookup of " + named_->host().name + " has had no answer")
+             : Error();
+}
+
+void Dialler::close() {
+  link_.reset();
+  if (named_) {
+    named_->stop_searching();
+  }
 }
 
 /// Anyone can claim our addresses, but not the other end of our socket.
@@ -61,6 +95,11 @@ void Dialler::on_link_failed(const Error& reason, bool hopeless) {
   if (hopeless && !session_.lossy() && !link_->has_read_a_frame()) {
     hopeless =
         !parties_.peer_name && after_failure_ && status_.last_error().message() == reason.message();
+  }
+  // The name may lead elsewhere later, and its address may have passed to another daemon already.
+  if (named_ &&
+      (has_untried_address() || (parties_.peer_name && reason.code() == Errc::wrong_peer))) {
+    hopeless = false;
   }
   owner_.on_link_lost(reason, hopeless);
 }
@@ -77,6 +116,36 @@ void Dialler::on_authenticated() {
   send_request();
 }
 
+AddressList Dialler::addresses_to_claim() {
+  const SocketInfo socket = link_->socket().info();
+  const SocketAddress seen =
+      core_.settings.learn_addr_from_peer ? link_->greeting().seen_as.socket : SocketAddress();
+  const AddressList& own = parties_.own_addresses =
+      core_.addresses.introduce({socket.local, socket.peer}, seen, parties_.own_addresses);
+  // Under the messenger's own address, these two kinds would displace the connection that the peer
+  // may have with that address.
+  if (anonymous_) {
+    while (anonymous_nonce_ == 0) {
+      anonymous_nonce_ = static_cast<uint32_t>(link_->worker().random());
+    }
+    return {{own.front().socket.with_port(0), anonymous_nonce_, Address::Kind::any}};
+  }
+  if (named_) {
+    // The same after a restart, so that the peer notices that.
+    Address name = undiallable_name(own.front(), own.front().socket);
+    name.nonce = protocol::crc32c(name.nonce, as_bytes(named_->host().to_string()));
+    return {name};
+  }
+  return own;
+}
+
+void Dialler::hand_over(const ConnectionInfo& peer) {
+  if (named_) {
+    named_->on_connected();
+  }
+  owner_.on_link_ready(std::move(link_), peer, socket_id_);
+}
+
 void Dialler::send_request() {
   // The close may wait behind this turn while a successor dials from another worker. Taking the
   // number first makes any request that still goes out the older one, which the peer drops.
@@ -88,21 +157,13 @@ void Dialler::send_request() {
     owner_.on_link_lost({Errc::protocol_error, "the peer keeps asking for another try"}, false);
     return;
   }
-  Worker& worker = link_->worker();
-  const SocketInfo socket = link_->socket().info();
-  const SocketAddress seen =
-      core_.settings.learn_addr_from_peer ? link_->greeting().seen_as.socket : SocketAddress();
-  AddressList own = parties_.own_addresses =
-      core_.addresses.introduce({socket.local, socket.peer}, seen, parties_.own_addresses);
-  if (anonymous_) {
-    // Under the messenger's own address it would displace the named connection at the peer.
-    while (anonymous_nonce_ == 0) {
-      anonymous_nonce_ = static_cast<uint32_t>(worker.random());
-    }
-    own = {{own.front().socket.with_port(0), anonymous_nonce_, Address::Kind::any}};
-  }
-  const protocol::Request request = session_.make_request(
-      {std::move(own), target_, {.number = core_.name.number}}, global_seq, worker.random());
+  const protocol::Request request =
+      session_.make_request({addresses_to_claim(), target_, {.number = core_.name.number}},
+                            global_seq, link_->worker().random());
+  link_->debug([&] {
+    return std::holds_alternative<protocol::Reconnect>(request) ? "asking to resume the session"
+                                                                : "asking for a new session";
+  });
   socket_id_ = socket_id_of(request);
   std::visit([this](const auto& frame) { protocol::write(link_->writer(), frame); }, request);
   link_->flush_soon();
@@ -110,6 +171,7 @@ void Dialler::send_request() {
 
 Error Dialler::on_control(protocol::Tag tag, Bytes payload) {
   using namespace protocol;
+  link_->debug([tag] { return "received " + name_of(tag); });
   if (!session_.expects(tag)) {
     return unexpected_frame(tag);
   }
@@ -130,7 +192,11 @@ Error Dialler::on_control(protocol::Tag tag, Bytes payload) {
         session_.on_reconnect_ok();
         owner_.on_resumed(ok.value);
         status_.count(&Counters::reconnects, 1);
-        owner_.on_link_ready(std::move(link_), status_.info(), socket_id_);
+        ConnectionInfo peer = status_.info();
+        if (named_) {
+          peer.peer_addresses = {target_};
+        }
+        hand_over(peer);
       });
     case Tag::reset:
       return with_frame<Reset>(payload, [this](const Reset& reset) {
@@ -167,7 +233,7 @@ Error Dialler::on_server_ident(const protocol::ServerIdent& ident) {
       addresses_of_acceptor(ident.addresses, target_, {socket.local, socket.peer});
   peer.features = session_.policy().features_supported & ident.identity.features_supported;
   core_.connections.add_session(status_.id(), peer.peer_addresses, session_.cookies());
-  owner_.on_link_ready(std::move(link_), peer, socket_id_);
+  hand_over(peer);
   return {};
 }
 

@@ -87,6 +87,18 @@ void Notifier::tell_closed(const Error& reason) {
   });
 }
 
+void Notifier::report_peer_leaving() {
+  call_each([](Dispatcher& to, const ConnectionRef& from) { to.ms_handle_peer_leaving(from); });
+}
+
+bool Notifier::dispatchers_have_work() {
+  bool found = false;
+  call_each([&found](Dispatcher& to, const ConnectionRef& on) {
+    found = found || to.ms_has_work_on(on);
+  });
+  return found;
+}
+
 void Notifier::dispatch_reset(const Error& reason) {
   call_each(
       [&reason](Dispatcher& to, const ConnectionRef& from) { to.ms_handle_reset(from, reason); });

@@ -28,6 +28,8 @@ class Notifier {
   void tell_unsent(uint64_t tag);
   void tell_peer_restarted();
   void tell_closed(const Error& reason);
+  void report_peer_leaving();
+  bool dispatchers_have_work();
 
   // On the dispatch thread.
 

@@ -19,8 +19,16 @@ Result<RemoteAccess*> OneSidedCalls::remote_access() {
 }
 
 void OneSidedCalls::start(RemoteAccess::Transfer transfer) {
-  const Error error = remote_access().error();
-  error ? transfer.done(error) : link_.start_transfer(std::move(transfer));
+  if (const Error error = remote_access().error()) {
+    return transfer.done(error);
+  }
+  if (!transfers_) {
+    transfers_ = std::make_shared<char>();
+  }
+  transfer.done = [counted = transfers_, done = std::move(transfer.done)](const Error& error) {
+    done(error);
+  };
+  link_.start_transfer(std::move(transfer));
 }
 
 void OneSidedCalls::start(Expose call) {

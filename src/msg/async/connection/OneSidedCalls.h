@@ -22,6 +22,7 @@ class OneSidedCalls {
   void start(RemoteAccess::Transfer transfer);
   void start(Expose call);
 
+  bool has_transfers() const { return transfers_.use_count() > 1; }
   bool awaits_socket() const { return !waiting_.empty(); }
   /// The calls that wait are made now or, if there is an `error`, fail with it.
   void end_wait(const Error& error);
@@ -33,6 +34,8 @@ class OneSidedCalls {
   const Status& status_;
   ReadyLink& link_;
   std::vector<Expose> waiting_;
+  /// Each transfer holds a reference, since one may outlive the connection. Null before the first.
+  std::shared_ptr<char> transfers_;
 };
 
 }  // namespace msgr

@@ -53,20 +53,41 @@ void ReadyLink::open(LinkPtr link, uint64_t socket_id) {
 
   // The first heartbeat tells a msgr peer the pace that we want. It also draws from Ceph the answer
   // that confirms a session.
-  const MessengerSettings& settings = core_.settings;
-  const bool msgr_peer = link_->agreed(protocol::kHeartbeats);
-  const bool watched = msgr_peer || settings.heartbeat_with_ceph;
-  traffic_.heartbeat_due = msgr_peer || !session_.may_write();
+  traffic_.heartbeat_due = link_->agreed(protocol::kHeartbeats) || !session_.may_write();
   traffic_.acked_seq = session_.last_received();
-  liveness_ = Liveness({watched ? settings.heartbeat_timeout : Duration(), settings.idle_timeout,
-                        settings.receive_stall_timeout},
-                       status_.now());
-  liveness_.send_heartbeats_every(watched && !msgr_peer ? wanted_heartbeat_interval(settings)
-                                                        : Duration());
+  liveness_ = Liveness(liveness_limits(), status_.now());
+  pace_heartbeats_to_ceph();
   room_.watch.stop();
   timer_ = link_->worker().make_timer([this] { on_timer(); });
   set_timer(liveness_.next_check());
   link_->flush_soon();
+}
+
+Liveness::Limits ReadyLink::liveness_limits() const {
+  const MessengerSettings& settings = core_.settings;
+  const bool watched = link_->agreed(protocol::kHeartbeats) || settings.heartbeat_with_ceph;
+  return {watched ? settings.heartbeat_timeout.get() : Duration(), settings.idle_timeout,
+          settings.receive_stall_timeout};
+}
+
+void ReadyLink::pace_heartbeats_to_ceph() {
+  if (!link_->agreed(protocol::kHeartbeats)) {
+    liveness_.send_heartbeats_every(core_.settings.heartbeat_with_ceph
+                                        ? wanted_heartbeat_interval(core_.settings)
+                                        : Duration());
+  }
+}
+
+void ReadyLink::take_settings() {
+  if (liveness_.set_limits(liveness_limits(), status_.now())) {
+    pace_heartbeats_to_ceph();
+    traffic_.heartbeat_due |= link_->agreed(protocol::kHeartbeats);
+    link_->flush_soon();
+  }
+  if (!sender_.empty()) {
+    watch_sending();
+  }
+  set_timer(std::min(liveness_.next_check(), room_.watch.next_look()));
 }
 
 void ReadyLink::close(const Error& reason) {
@@ -79,13 +100,19 @@ void ReadyLink::close(const Error& reason) {
   receiver_.flush();
   sender_.requeue();
   status_.send_stalled = false;
+  if (traffic_.their_leaving != Notice::none) {
+    status_.set_peer_leaving(false);
+  }
   traffic_ = {};
 }
 
-/// Tells the peer why the socket ends. What has been encoded still goes out, so it counts as
-/// written.
 void ReadyLink::send_away(const Error& reason) {
   status_.log(LogLevel::warning, reason.message());
+  say_goodbye(reason);
+}
+
+/// What has been encoded still goes out, so it counts as written.
+void ReadyLink::say_goodbye(const Error& reason) {
   sender_.on_written(UINT64_MAX, false);
   Greeter::dismiss(std::move(link_), reason);
 }
@@ -107,6 +134,49 @@ void ReadyLink::resume() {
 void ReadyLink::send_probe() {
   traffic_.probe_due = traffic_.probed = true;
   link_->flush_soon();
+}
+
+// A drain, at either end.
+
+void ReadyLink::announce_leaving() {
+  if (traffic_.our_leaving == Notice::none && link_->agreed(protocol::kLeaving)) {
+    traffic_.our_leaving = Notice::due;
+    traffic_.announced_at = status_.now();
+    link_->flush_soon();
+  }
+}
+
+bool ReadyLink::awaits_earlier_messages() const {
+  return link_->agreed(protocol::kLeaving)
+             ? traffic_.our_leaving != Notice::answered && !peer_seems_frozen()
+             : link_->held() || receiver_.in_message();
+}
+
+bool ReadyLink::peer_seems_frozen() const {
+  constexpr std::chrono::seconds kLongSilence{2};
+  return traffic_.our_leaving == Notice::sent && !link_->held() &&
+         status_.now() - std::max(traffic_.announced_at, liveness_.last_heard()) > kLongSilence;
+}
+
+void ReadyLink::confirm_leaving() {
+  if (traffic_.their_leaving == Notice::received) {
+    traffic_.their_leaving = Notice::due;
+    link_->flush_soon();
+  }
+}
+
+Error ReadyLink::on_leaving_frame(protocol::Tag tag) {
+  const bool announces = tag == protocol::Tag::leaving;
+  Notice& notice = announces ? traffic_.their_leaving : traffic_.our_leaving;
+  if (!link_->agreed(protocol::kLeaving) || notice != (announces ? Notice::none : Notice::sent)) {
+    return protocol::unexpected_frame(tag);
+  }
+  notice = announces ? Notice::received : Notice::answered;
+  if (announces) {
+    status_.set_peer_leaving(true);
+    owner_.on_peer_leaving();
+  }
+  return {};
 }
 
 // One-sided access.
@@ -159,6 +229,9 @@ Error ReadyLink::on_control(protocol::Tag tag, Bytes payload) {
     case Tag::keepalive_ack:
       return with_frame<KeepaliveAck>(
           payload, [this](const KeepaliveAck& frame) { on_keepalive_ack(frame.value); });
+    case Tag::leaving:
+    case Tag::leaving_seen:
+      return on_leaving_frame(tag);
     default:
       return unexpected_frame(tag);
   }
@@ -208,7 +281,7 @@ Error ReadyLink::on_head(protocol::Tag tag, Bytes head_bytes, const protocol::Se
     const Error reason(
         Errc::too_large,
         fmt::format("a message of {} bytes is over the receiver's ms_max_message_bytes ({})", size,
-                    core_.settings.max_message_bytes));
+                    core_.settings.max_message_bytes.get()));
     send_away(reason);
     owner_.reset(reason);
   } else if (const Message* message = receiver_.begin(head, sizes, *link_)) {
@@ -225,6 +298,8 @@ Error ReadyLink::on_sections(protocol::Tag tag, bool complete) {
   liveness_.on_activity(link_->input_time());
   if (tag == protocol::Tag::remote_access) {
     after_remote_step(remote_->on_sections(complete));
+  } else if (!taking_messages_) {
+    receiver_.abandon();
   } else if (complete && session_.receive(traffic_.incoming_seq)) {
     traffic_.useful = true;
     receiver_.deliver(link_->input_time());
@@ -236,7 +311,7 @@ Error ReadyLink::on_sections(protocol::Tag tag, bool complete) {
 }
 
 bool ReadyLink::on_whole_message(const protocol::WholeMessage& message) {
-  if (message.head().seq <= session_.last_received() ||
+  if (message.head().seq <= session_.last_received() || !taking_messages_ ||
       message.sections().size() > core_.settings.max_message_bytes) {
     return false;
   }
@@ -280,6 +355,11 @@ void ReadyLink::fill() {
   }
   if (traffic_.remote_first) {
     write_messages();
+  }
+  if (traffic_.their_leaving == Notice::due && link_ && link_->has_room() &&
+      !sender_.has_unsent()) {
+    traffic_.their_leaving = Notice::sent;
+    write(link_->writer(), protocol::LeavingSeen{});
   }
 }
 
@@ -332,6 +412,10 @@ void ReadyLink::write_signals() {
       status_.keepalive_wanted.exchange(false)) {
     liveness_.on_activity(status_.now());
     write(writer, Keepalive{stamp_of(link_->worker().wall_clock())});
+  }
+  if (traffic_.our_leaving == Notice::due) {
+    traffic_.our_leaving = Notice::sent;
+    write(writer, Leaving{});
   }
   if (std::exchange(traffic_.probe_due, false)) {
     write(writer, Keepalive{{Stamp::kFlush, 0}});
@@ -409,7 +493,7 @@ void ReadyLink::on_timer() {
   const bool exposed = remote_ && remote_->has_exposures();
   // What we wrote may still be crossing a slow link, and heartbeats will find a peer that is dead.
   const bool in_transit = !sender_.empty() && link_->agreed(protocol::kHeartbeats) &&
-                          core_.settings.heartbeat_timeout != Duration::zero();
+                          core_.settings.heartbeat_timeout.get() != Duration::zero();
   if (exposed || in_transit) {
     liveness_.on_activity(status_.now());
   }

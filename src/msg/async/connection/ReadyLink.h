@@ -11,8 +11,9 @@
 namespace msgr {
 
 /// Runs a session on a socket that is ready: messages, acknowledgements, keepalives, one-sided
-/// access, and the timer that watches them. Nothing in it lasts from one socket to the next. It is
-/// opened and closed in place, since its own calls may end the socket. The socket's worker owns it.
+/// access, and the timer that watches them. Its traffic does not last from one socket to the next.
+/// It is opened and closed in place, since its own calls may end the socket. The socket's worker
+/// owns it.
 class ReadyLink final : private Link::Owner {
  public:
   ReadyLink(SessionOwner& owner, MessengerCore& core, Status& status, protocol::Session& session,
@@ -29,6 +30,8 @@ class ReadyLink final : private Link::Owner {
   bool is_open() const { return link_ != nullptr; }
   /// Whether this socket has moved a message, or lasted until a timeout.
   bool was_useful() const { return traffic_.useful; }
+  /// From now on, on any socket, messages are dropped and not acknowledged.
+  void stop_taking_messages() { taking_messages_ = false; }
   /// Drops the socket, if there is one.
   void close(const Error& reason);
 
@@ -39,6 +42,20 @@ class ReadyLink final : private Link::Owner {
   void resume();
   /// Sends a keepalive behind all the messages; on_probe_answered() reports its echo.
   void send_probe();
+  void take_settings();
+
+  // A drain.
+  /// Tells the peer, if it has not been told on this socket.
+  void announce_leaving();
+  /// Whether messages may be on their way that the peer queued before it knew.
+  bool awaits_earlier_messages() const;
+  /// The peer has not answered the announcement, and has long been silent.
+  bool peer_seems_frozen() const;
+  /// Sends the reason, and lets go of the socket.
+  void say_goodbye(const Error& reason);
+  /// Tells a peer that is leaving, once all our queued messages have been written.
+  void confirm_leaving();
+
   Result<RemoteAccess*> remote_access();
   /// After remote_access() has succeeded.
   void start_transfer(RemoteAccess::Transfer transfer);
@@ -54,7 +71,10 @@ class ReadyLink final : private Link::Owner {
   void on_better_path() override { owner_.on_better_path(); }
   void on_link_failed(const Error& reason, bool hopeless) override;
 
+  protocol::Liveness::Limits liveness_limits() const;
+  void pace_heartbeats_to_ceph();
   void on_peer_frame();
+  Error on_leaving_frame(protocol::Tag tag);
   void on_keepalive(const protocol::Stamp& stamp);
   void on_keepalive_ack(const protocol::Stamp& stamp);
   void write_signals();
@@ -83,11 +103,18 @@ class ReadyLink final : private Link::Owner {
   protocol::Liveness liveness_;
   std::unique_ptr<Timer> timer_;
   TimePoint timer_due_;
+  bool taking_messages_ = true;
+
+  /// Of a LEAVING frame, or of the answer to one.
+  enum class Notice : uint8_t { none, received, due, sent, answered };
 
   struct Traffic {
     uint64_t incoming_seq = 0;  // Of the message that is arriving.
     uint64_t acked_seq = 0;
     std::vector<protocol::Stamp> echoes_due;
+    TimePoint announced_at;
+    Notice our_leaving = Notice::none;
+    Notice their_leaving = Notice::none;
     bool heartbeat_due = false;
     bool probe_due = false;
     bool probed = false;

@@ -226,6 +226,7 @@ inline void Receiver::dispatch(MessagePtr message, TimePoint now) {
   if (status_.marked_down.load(std::memory_order_relaxed)) {
     return;
   }
+  status_.log_message("received", *message);
   notes(*message).session = status_.session();
   MessageAccess::set_connection(*message, status_.handle());
   if (fast_ != nullptr) {

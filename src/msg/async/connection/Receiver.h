@@ -19,6 +19,8 @@ class Receiver {
   /// Before the first message.
   void set_rules(const PeerRules& rules) { admission_.emplace(core_, status_.waiter(), rules); }
 
+  void change_throttles(const PeerRules& rules) { admission_->set_rules(rules); }
+
   /// The most bytes that the throttles let this connection hold.
   uint64_t limit_bytes() const { return admission_->limit_bytes(); }
 

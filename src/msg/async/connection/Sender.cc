@@ -41,6 +41,7 @@ void Sender::start_timing(const Message& message) {
   uint64_t bytes = 0;
   while (queue_.has_unsent() && link.has_room()) {
     Message& message = queue_.begin_next();
+    status_.log_message(notes(message).written ? "sending again" : "sending", message);
     ++messages;
     bytes += message.size();
     notes(message).end_offset =

@@ -24,6 +24,8 @@ class SessionOwner {
   /// Both ends dial at once and ours wins, so the peer now waits for it.
   virtual void on_race_won() = 0;
   virtual void on_better_path() = 0;
+  /// Answer with ReadyLink::confirm_leaving().
+  virtual void on_peer_leaving() = 0;
 
   // In each of the rest, the owner closes the Dialler and the ReadyLink.
   virtual void on_race_lost() = 0;

@@ -12,8 +12,15 @@ void Status::log(LogLevel level, std::string_view text) const {
     const EntityName& name = peer.peer_name;
     log_.write(level,
                fmt::format("{} at {}: {}", name.type == EntityType::any ? "peer" : name.to_string(),
-                           to_string(peer.peer_addresses), text));
+                           peer.peer_host.empty() ? to_string(peer.peer_addresses) : peer.peer_host,
+                           text));
   }
+}
+
+void Status::describe_message(const char* verb, const Message& message) const {
+  debug("{} type {:#x}, tid {:#x}, priority {}, {} + {} + {} bytes", verb, message.type,
+        message.tid, message.priority, message.front.size(), message.middle.size(),
+        message.data.size());
 }
 
 void Status::set_state(ConnectionState state) {
@@ -36,7 +43,7 @@ void Status::set_closed(const Error& reason) {
 void Status::note_fault(const Error& reason) {
   // Under the lock, so that whoever sees the count or the reason finds the other too.
   const std::lock_guard lock(mutex_);
-  count(&Counters::faults, 1);
+  count(&Counters::faults, reason.code() == Errc::peer_left ? 0 : 1);
   if (state_ != ConnectionState::closed) {
     last_error_ = reason;
   }
@@ -57,6 +64,16 @@ void Status::set_policy(const Policy& policy) {
   const std::lock_guard lock(mutex_);
   policy_ = policy;
   info_.lossy = policy.lossy;
+}
+
+void Status::set_throttles(const Policy& limits) {
+  const std::lock_guard lock(mutex_);
+  policy_ = with_throttles(policy_, limits);
+}
+
+void Status::set_peer_leaving(bool leaving) {
+  const std::lock_guard lock(mutex_);
+  info_.peer_leaving = leaving;
 }
 
 void Status::record(Latency latency, Duration duration) {

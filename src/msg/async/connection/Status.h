@@ -1,5 +1,7 @@
 #pragma once
 
+#include <fmt/core.h>
+
 #include <mutex>
 
 #include "msg/Connection.h"
@@ -25,12 +27,26 @@ class Status {
   uint64_t id() const { return id_; }
   /// Writes a line with the peer's name and address in front.
   void log(LogLevel level, std::string_view text) const;
+  bool debugging() const { return log_.enabled(LogLevel::debug); }
+  template <typename... Arguments>
+  void debug(fmt::format_string<Arguments...> format, Arguments&&... arguments) const {
+    if (debugging()) {
+      log(LogLevel::debug, fmt::format(format, std::forward<Arguments>(arguments)...));
+    }
+  }
+  /// Only with ms_log_messages, and never its contents.
+  void log_message(const char* verb, const Message& message) const {
+    if (slot().logs_messages) [[unlikely]] {
+      describe_message(verb, message);
+    }
+  }
 
   ConnectionState state() const { return state_; }
   /// Does nothing once closed, since another thread may close it at any moment.
   void set_state(ConnectionState state);
   /// Closes for good. The first reason stays.
   void set_closed(const Error& reason);
+  /// A peer that has left in good order is not counted.
   void note_fault(const Error& reason);
   Error last_error() const { return copy_locked(last_error_); }
   /// The answer to a call that comes once the connection is closing or closed.
@@ -41,6 +57,8 @@ class Status {
   void set_info(ConnectionInfo info);
   Policy policy() const { return copy_locked(policy_); }
   void set_policy(const Policy& policy);
+  void set_throttles(const Policy& limits);
+  void set_peer_leaving(bool leaving);
   SessionId session() const { return session_.load(std::memory_order_relaxed); }
   void set_session(SessionId session) { session_ = session; }
 
@@ -83,6 +101,8 @@ class Status {
   std::atomic<TimePoint> last_keepalive_ack{};
 
  private:
+  [[gnu::cold, gnu::noinline]] void describe_message(const char* verb,
+                                                     const Message& message) const;
   template <typename Field>
   Field copy_locked(const Field& field) const {
     const std::lock_guard lock(mutex_);

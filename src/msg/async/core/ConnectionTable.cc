@@ -32,6 +32,20 @@ Result<ConnectionTable::Ref> ConnectionTable::add(uint64_t id, const Ref& connec
   return connection;
 }
 
+Result<ConnectionTable::Ref> ConnectionTable::add_named(uint64_t id, const Ref& connection,
+                                                        const std::string& host) {
+  const std::lock_guard lock(mutex_);
+  if (closed_) {
+    return Error(Errc::closed, "the messenger has been shut down");
+  }
+  if (const auto found = ids_by_host_.find(host); found != ids_by_host_.end()) {
+    return entries_.at(found->second).connection;
+  }
+  entries_[id] = {.connection = connection, .host = host};
+  ids_by_host_.emplace(host, id);
+  return connection;
+}
+
 void ConnectionTable::file(uint64_t id, Entry& entry, const AddressList& addresses) {
   constexpr size_t kMaxAddressesEach = 64;  // A peer may name new ones with every ident.
   for (const Address& address : addresses) {
@@ -85,6 +99,7 @@ void ConnectionTable::hide(uint64_t id) {
       ids_by_address_.erase(address);
     }
     ids_by_cookies_.erase(std::exchange(found->second.cookies, {}));
+    ids_by_host_.erase(std::exchange(found->second.host, {}));
   }
 }
 
@@ -96,10 +111,14 @@ void ConnectionTable::remove(uint64_t id) {
   removed = entries_.extract(id);
 }
 
-ConnectionTable::Ref ConnectionTable::enter_standby(uint64_t id, size_t max_standby) {
+void ConnectionTable::enter_standby(uint64_t id) {
   const std::lock_guard lock(mutex_);
   entries_.at(id).standby_turn = ++last_standby_turn_;
   ids_by_standby_turn_[last_standby_turn_] = id;
+}
+
+ConnectionTable::Ref ConnectionTable::take_from_standby(size_t max_standby) {
+  const std::lock_guard lock(mutex_);
   if (ids_by_standby_turn_.size() <= max_standby) {
     return nullptr;
   }

@@ -24,6 +24,8 @@ class ConnectionTable {
   /// that has any of them already. Fails after close(), and if there are `max_connections`.
   Result<Ref> add(uint64_t id, const Ref& connection, const AddressList& addresses,
                   size_t max_connections);
+  /// The same for a connection that is found only by `host`.
+  Result<Ref> add_named(uint64_t id, const Ref& connection, const std::string& host);
   Ref find(const AddressList& addresses) const;
   Ref find_session(const Cookies& cookies) const;
   /// Files a connection that is found by address under these addresses too, where they are free,
@@ -33,8 +35,9 @@ class ConnectionTable {
   void hide(uint64_t id);
   void remove(uint64_t id);
 
-  /// Returns the connection longest in standby if there are now more than `max_standby`.
-  Ref enter_standby(uint64_t id, size_t max_standby);
+  void enter_standby(uint64_t id);
+  /// Returns the connection longest in standby, if there are more than `max_standby`.
+  Ref take_from_standby(size_t max_standby);
   void leave_standby(uint64_t id);
 
   std::vector<Ref> all() const;
@@ -48,6 +51,7 @@ class ConnectionTable {
     AddressList addresses{};
     Cookies cookies{};
     uint64_t standby_turn = 0;
+    std::string host{};
   };
 
   Ref find_locked(const AddressList& addresses) const;
@@ -57,6 +61,7 @@ class ConnectionTable {
   std::map<uint64_t, Entry> entries_;
   std::map<Address, uint64_t> ids_by_address_;
   std::map<Cookies, uint64_t> ids_by_cookies_;
+  std::map<std::string, uint64_t> ids_by_host_;
   std::map<uint64_t, uint64_t> ids_by_standby_turn_;
   uint64_t last_standby_turn_ = 0;
   bool closed_ = false;

@@ -11,6 +11,7 @@
 #include "msg/Log.h"
 #include "msg/async/Stack.h"
 #include "msg/async/address/OwnAddresses.h"
+#include "msg/async/address/Resolver.h"
 #include "msg/async/core/ConnectionTable.h"
 #include "msg/async/core/MessengerSettings.h"
 #include "msg/async/core/Samplers.h"
@@ -31,6 +32,7 @@ struct MessengerCore;
 /// One messenger's state on one worker.
 struct alignas(kCacheLineBytes) WorkerSlot {
   std::shared_ptr<Worker> worker;
+  Changing<bool> logs_messages;
   alignas(kCacheLineBytes) SharedCounters counters;
   SharedLatencies latencies;
 
@@ -68,7 +70,7 @@ struct MessengerCore {
   }
 
   const EntityName name;
-  const MessengerSettings settings;
+  MessengerSettings settings;
   const Logger log;
 
   // Fixed by the time the messenger starts.
@@ -83,6 +85,7 @@ struct MessengerCore {
   std::weak_ptr<Activity> activity;
 
   OwnAddresses addresses;
+  const std::shared_ptr<Resolver> resolver = std::make_shared<Resolver>();
   PolicyTable policies;
   ConnectionTable connections;
   const std::shared_ptr<DispatchQueue> dispatch_queue =
@@ -96,8 +99,10 @@ struct MessengerCore {
 
   std::atomic<bool> shares_port = false;
   std::atomic<bool> started = false;
+  std::atomic<bool> draining = false;
   std::atomic<bool> stopping = false;
   std::atomic<uint64_t> ticks = 0;
+  std::atomic<uint64_t> reconfigured_at = 0;  // A tick.
   std::atomic<size_t> handshakes = 0;
   SendBudget send_budget{settings.total_send_queue_bytes};
   alignas(kCacheLineBytes) DispatchSampler queued_sampler;  // The dispatch thread's.

@@ -151,6 +151,12 @@ bool DispatchQueue::has_room(const std::weak_ptr<RoomWaiter>& waiter) {
   return false;
 }
 
+void DispatchQueue::set_limit(uint64_t max_bytes) {
+  Lock lock(mutex_);
+  max_bytes_ = max_bytes;
+  wake_first(lock);
+}
+
 void DispatchQueue::leave_line(const std::weak_ptr<RoomWaiter>& waiter) {
   Lock lock(mutex_);
   line_.leave(waiter);

@@ -60,6 +60,8 @@ class DispatchQueue : public std::enable_shared_from_this<DispatchQueue> {
   /// Runs on `worker`, with no thread.
   void start_on(std::shared_ptr<Worker> worker, Deliver deliver);
 
+  void set_limit(uint64_t max_bytes);
+
   void push(Inbox& inbox, MessageQueue messages);
   /// Returns false, and leaves `event` alone, if the queue has stopped.
   bool push_event(Inbox& inbox, Task& event);
@@ -71,7 +73,8 @@ class DispatchQueue : public std::enable_shared_from_this<DispatchQueue> {
 
   /// Whether the queue would be under its limit with `pending_bytes` more.
   bool has_room(uint64_t pending_bytes) const {
-    return max_bytes_ == 0 || bytes_.load(std::memory_order_relaxed) + pending_bytes < max_bytes_;
+    const uint64_t limit = max_bytes_.load(std::memory_order_relaxed);
+    return limit == 0 || bytes_.load(std::memory_order_relaxed) + pending_bytes < limit;
   }
   /// Whether the queue is under its limit now. If not, `waiter` joins the line. When there is room,
   /// the first waiter is woken, and the next only after that one has called leave_line().
@@ -115,7 +118,7 @@ class DispatchQueue : public std::enable_shared_from_this<DispatchQueue> {
   void signal(Lock lock);
   void wake_first(Lock& lock);
 
-  const uint64_t max_bytes_;
+  std::atomic<uint64_t> max_bytes_;
   Deliver deliver_;
   std::shared_ptr<Worker> worker_;
 

@@ -6,6 +6,7 @@
 #include "msg/Entity.h"
 #include "msg/Policy.h"
 #include "msg/async/dispatch/Throttle.h"
+#include "msg/internal/PolicyThrottles.h"
 
 namespace msgr {
 
@@ -21,12 +22,16 @@ class PolicyTable {
   /// `EntityType::any` stands for the default.
   void set(EntityType type, const Policy& policy) {
     const std::lock_guard lock(mutex_);
-    policies_[type] = policy;
-    // Waking a connection only posts to its worker, so it can be done under this lock.
-    for (const auto& [throttled, throttle] : throttles_) {
-      const Policy& current = policy_of(throttled);
-      throttle->set_limits(current.throttle_bytes, current.throttle_messages);
-    }
+    set_locked(type, policy);
+  }
+  void set_throttles(EntityType type, const Policy& limits) {
+    const std::lock_guard lock(mutex_);
+    set_locked(type, with_throttles(policy_of(type), limits));
+  }
+  /// Whether the policy that was set for `owner` is the one for `type`.
+  bool governs(EntityType owner, EntityType type) {
+    const std::lock_guard lock(mutex_);
+    return owner == (policies_.contains(type) ? type : EntityType::any);
   }
 
   PeerRules get(EntityType type) {
@@ -47,6 +52,14 @@ class PolicyTable {
   }
 
  private:
+  void set_locked(EntityType type, const Policy& policy) {
+    policies_[type] = policy;
+    // Waking a connection only posts to its worker, so it can be done under this lock.
+    for (const auto& [throttled, throttle] : throttles_) {
+      const Policy& current = policy_of(throttled);
+      throttle->set_limits(current.throttle_bytes, current.throttle_messages);
+    }
+  }
   const Policy& policy_of(EntityType type) const {
     return policies_.at(policies_.contains(type) ? type : EntityType::any);
   }

@@ -37,6 +37,7 @@ class SendAccount {
   SendAccount(SendBudget& budget, uint64_t max_bytes, const std::weak_ptr<RoomWaiter>& waiter)
       : budget_(budget), waiter_(waiter), own_(max_bytes) {}
 
+  void set_limit(uint64_t max_bytes) { own_.set_limit(max_bytes); }
   uint64_t bytes() const { return own_.bytes(); }
   bool overdrawn() const { return overdrawn_bytes_.load() != 0; }
   bool awaits_room() const { return refused_.load().bytes != 0; }

@@ -2,6 +2,13 @@
 
 namespace msgr {
 
+void SendBudget::set_limit(uint64_t max_bytes) {
+  const std::lock_guard lock(mutex_);
+  recall_leases();
+  max_bytes_ = static_cast<int64_t>(std::min(max_bytes, kLargestLimit));
+  overdraft_.set_limit(max_bytes / 4);
+}
+
 uint64_t SendBudget::bytes() const {
   const std::lock_guard lock(mutex_);
   return std::max<int64_t>(bytes_.load() - static_cast<int64_t>(leases_.unused().bytes), 0);

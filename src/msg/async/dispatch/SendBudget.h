@@ -18,8 +18,9 @@ class ByteLimit {
 
   uint64_t bytes() const { return bytes_.load(); }
   bool fits(uint64_t held, uint64_t wanted) const {
-    return held == 0 || held + wanted <= max_bytes_;
+    return held == 0 || held + wanted <= max_bytes_.load(std::memory_order_relaxed);
   }
+  void set_limit(uint64_t max_bytes) { max_bytes_ = max_bytes; }
 
   /// `held` becomes what the queue held before.
   bool try_take(uint64_t wanted, uint64_t& held) {
@@ -35,7 +36,7 @@ class ByteLimit {
   void give_back(uint64_t bytes) { bytes_.fetch_sub(bytes); }
 
  private:
-  const uint64_t max_bytes_;
+  std::atomic<uint64_t> max_bytes_;
   std::atomic<uint64_t> bytes_ = 0;
 };
 
@@ -58,6 +59,9 @@ class SendBudget {
   explicit SendBudget(uint64_t max_bytes)
       : max_bytes_(static_cast<int64_t>(std::min(max_bytes, kLargestLimit))),
         overdraft_(max_bytes / 4) {}
+
+  /// Those who wait must then ask again.
+  void set_limit(uint64_t max_bytes);
 
   /// Exact unless messages are being queued at that moment.
   uint64_t bytes() const;
@@ -104,7 +108,10 @@ class SendBudget {
   static constexpr int64_t kFloorsInLimit = 16384;
   static constexpr uint64_t kHarmlessShare = 256;
 
-  int64_t open_bytes() const { return max_bytes_ - max_bytes_ / 4; }
+  int64_t open_bytes() const {
+    const int64_t limit = max_bytes_;
+    return limit - limit / 4;
+  }
   bool take_shared(Request request);
   void recall_leases();
   /// The highest bytes() at which the request still fits.
@@ -112,7 +119,7 @@ class SendBudget {
   void wake_first();
   void on_line_changed();
 
-  const int64_t max_bytes_;
+  std::atomic<int64_t> max_bytes_;
   Leases leases_;                            // Open only while nobody is in `line_`.
   std::atomic<int64_t> bytes_ = 0;           // Includes the leases' unused room.
   std::atomic<int64_t> first_fits_at_ = -1;  // most_used() of the first in line.

@@ -20,7 +20,7 @@ Greeter& Greeter::enter(MessengerCore& core, WorkerSlot& slot) {
     self->on_link_failed(
         {Errc::timed_out, "it did not finish in time (ms_connection_ready_timeout)"}, false);
   });
-  greeter->deadline_->set(slot.worker->now() + core.settings.ready_timeout);
+  greeter->deadline_->set(slot.worker->now() + core.settings.ready_timeout.get());
   greeter->place_ = slot.lobby.insert(slot.lobby.end(), greeter);
   greeter->turn_ = slot.handshake_limit->enter([self = greeter.get()] { return self->make_way(); });
   ++core.handshakes;
@@ -134,7 +134,12 @@ void Greeter::send_away(const Error& reason) {
 
 void Greeter::refuse(const protocol::Refusal& refusal) {
   if (link_) {
-    std::visit([this](const auto& frame) { protocol::write(link_->writer(), frame); }, refusal);
+    std::visit(
+        [this](const auto& frame) {
+          link_->debug([&] { return "answering with " + name_of(frame.kTag); });
+          protocol::write(link_->writer(), frame);
+        },
+        refusal);
     link_->resume();
   }
 }
@@ -150,6 +155,7 @@ Error Greeter::on_control(protocol::Tag tag, Bytes payload) {
   if (++requests_ > kMaxRequests) {
     return {Errc::protocol_error, "the peer has asked too often on one socket"};
   }
+  link_->debug([tag] { return "received " + name_of(tag); });
   const auto take = [this](auto& request) { on_request(std::move(request)); };
   switch (tag) {
     case protocol::Tag::client_ident:

@@ -1,5 +1,7 @@
 #include "msg/async/link/Link.h"
 
+#include <fmt/core.h>
+
 #include <new>
 
 #include "msg/async/memory/Reserve.h"
@@ -19,6 +21,22 @@ constexpr size_t kEarlyFlushFrames = 24;
 bool is_hopeless_handshake(Errc code) {
   return code == Errc::wrong_peer || code == Errc::stack_mismatch || code == Errc::not_supported ||
          code == Errc::permission_denied;
+}
+
+std::string choice_of_stack(const SocketInfo& socket) {
+  std::string text = "open over " + socket.stack;
+  for (const SkippedStack& skipped : socket.skipped_stacks) {
+    text += fmt::format("; not {}: {}", skipped.stack, skipped.reason);
+  }
+  return text;
+}
+
+std::string summary_of(const protocol::Greeting& greeting) {
+  return fmt::format(
+      "the peer is of type {} and has proved {}; {} mode, banner bits {:#x}",
+      to_string(greeting.peer_type),
+      greeting.authenticated_name.empty() ? "no name" : "the name " + greeting.authenticated_name,
+      greeting.mode == ConnectionMode::secure ? "secure" : "crc", greeting.banner_features);
 }
 
 }  // namespace
@@ -67,6 +85,13 @@ ConnectionInfo Link::info() const {
   return info;
 }
 
+void Link::write_debug(std::string_view text) const {
+  const SocketInfo socket = socket_->info();
+  core_.log.write(LogLevel::debug,
+                  fmt::format("socket {} {} {}: {}", socket.local.to_string(),
+                              dialled() ? "to" : "from", socket.peer.to_string(), text));
+}
+
 /// Running out of memory costs this socket, and not the process.
 template <typename Work>
 void Link::guarded(Work work) {
@@ -94,12 +119,13 @@ void Link::on_connected() {
   using namespace protocol;
   guarded([this] {
     const SocketInfo socket = socket_->info();
+    debug([&] { return choice_of_stack(socket); });
     const Handshake::Setup setup{.role = target_ ? Role::dialler : Role::acceptor,
                                  .own_type = core_.name.type,
                                  .expected_type = target_ ? target_->type : EntityType::any,
                                  .peer_address = target_ ? target_->address : Address{socket.peer},
                                  .banner_features = kRevision1 | kHeartbeats | kGoodbye |
-                                                    kRemoteAccess |
+                                                    kRemoteAccess | kLeaving |
                                                     (core_.answers_calls ? kCalls : 0) |
                                                     (core_.settings.crc_data ? 0 : kNoDataCrc) |
                                                     (socket.needs_checksums ? 0 : kNoCrc),
@@ -124,6 +150,7 @@ void Link::after_handshake_step(const Error& error) {
     ask_auth(*call);
   } else if (handshake_->done()) {
     greeting_ = std::exchange(handshake_, nullptr)->greeting();
+    debug([&] { return summary_of(greeting_); });
     owner_->on_authenticated();
   }
 }
@@ -229,6 +256,11 @@ inline Error Link::handle(FrameReader::Event event) {
     return reader_.error();
   }
   if (handshake_) {
+    // Never a frame's contents, which may be secret.
+    debug([&] {
+      return "received " +
+             (event == FrameReader::Event::banner ? "the banner" : name_of(reader_.tag()));
+    });
     handshake_frames_ += event == FrameReader::Event::banner ? 0 : 1;
     after_handshake_step(event == FrameReader::Event::banner
                              ? handshake_->on_banner(reader_.banner())

@@ -82,6 +82,13 @@ class Link final : private SocketEvents {
   /// With the fields that the socket and the handshake know.
   ConnectionInfo info() const;
 
+  /// Writes a line at `debug` with the socket's two ends in front. `make_text` runs only then.
+  void debug(const auto& make_text) const {
+    if (core_.log.enabled(LogLevel::debug)) {
+      write_debug(make_text());
+    }
+  }
+
   // Receiving.
 
   void receive_sections(const protocol::Sections& sections) { reader_.receive_sections(sections); }
@@ -150,6 +157,7 @@ class Link final : private SocketEvents {
   void mark_sections(uint64_t frame_end, const protocol::Sections& sections);
   void end_turn();
   void flush();
+  void write_debug(std::string_view text) const;
   void fail(const Error& reason, bool hopeless = false);
   template <typename Work>
   void guarded(Work work);

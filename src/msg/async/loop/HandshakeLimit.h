@@ -31,6 +31,11 @@ class HandshakeLimit {
 
   HandshakeLimit(Worker& worker, const Limits& limits) : worker_(worker), limits_(limits) {}
 
+  void set_limits(const Limits& limits) {
+    limits_ = limits;
+    advance();
+  }
+
   /// Runs `start` as soon as there is room, which may be within this call. `start` owns the socket
   /// and calls enter(). If the line is full, its oldest socket is dropped and the result is false.
   bool start_in_turn(Task start);
@@ -57,7 +62,7 @@ class HandshakeLimit {
   void advance();
 
   Worker& worker_;
-  const Limits limits_;
+  Limits limits_;
   std::list<UnderWay> under_way_;  // The longest silent first.
   TimePoint last_progress_;
   std::deque<Waiting> waiting_;

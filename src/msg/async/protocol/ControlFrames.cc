@@ -14,7 +14,8 @@ constexpr size_t kMaxReasonBytes = 512;
 
 /// A Goodbye's code is the position here, so the list may only grow.
 constexpr std::array kGoodbyeCodes = {Errc::connection_lost,   Errc::too_large,  Errc::over_limit,
-                                      Errc::permission_denied, Errc::wrong_peer, Errc::stale_key};
+                                      Errc::permission_denied, Errc::wrong_peer, Errc::stale_key,
+                                      Errc::peer_left};
 
 }  // namespace
 
@@ -34,6 +35,16 @@ Goodbye Goodbye::from(const Error& error) {
 Error Goodbye::to_error() const {
   return {kGoodbyeCodes[code < kGoodbyeCodes.size() ? code : 0],
           "the peer says: " + printable(reason.substr(0, kMaxReasonBytes))};
+}
+
+std::string name_of(Tag tag) {
+  constexpr auto kNames = std::to_array<std::string_view>(
+      {"HELLO", "AUTH_REQUEST", "AUTH_BAD_METHOD", "AUTH_REPLY_MORE", "AUTH_REQUEST_MORE",
+       "AUTH_DONE", "AUTH_SIGNATURE", "CLIENT_IDENT", "SERVER_IDENT", "IDENT_MISSING_FEATURES",
+       "RECONNECT", "RESET_SESSION", "RETRY", "RETRY_GLOBAL", "RECONNECT_OK", "WAIT"});
+  const size_t index = static_cast<size_t>(tag) - 1;
+  return index < kNames.size() ? std::string(kNames[index])
+                               : fmt::format("a frame with tag {}", static_cast<int>(tag));
 }
 
 Error undecodable_frame(Tag tag, const Error& cause) {

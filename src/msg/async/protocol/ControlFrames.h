@@ -132,10 +132,16 @@ using Ack = OneField<Tag::ack, uint64_t>;                   ///< The last seq re
 using Keepalive = OneField<Tag::keepalive, Stamp>;
 using KeepaliveAck = OneField<Tag::keepalive_ack, Stamp>;
 
-struct Wait {
-  static constexpr Tag kTag = Tag::wait;
+template <Tag FrameTag>
+struct NoField {
+  static constexpr Tag kTag = FrameTag;
   static auto fields() { return std::tie(); }
 };
+
+using Wait = NoField<Tag::wait>;
+// These two only if both banners offer kLeaving.
+using Leaving = NoField<Tag::leaving>;           ///< The sender has begun to drain.
+using LeavingSeen = NoField<Tag::leaving_seen>;  ///< It follows all that was queued by then.
 
 /// An end has at least one address, and not very many.
 void get_field(Decoder& in, AddressList& addresses);
@@ -145,6 +151,8 @@ void get_field(Decoder& in, Field& field) {
   in.get(field);
 }
 
+/// As docs/wire.md calls it.
+std::string name_of(Tag tag);
 Error undecodable_frame(Tag tag, const Error& cause);
 Error unexpected_frame(Tag tag);
 

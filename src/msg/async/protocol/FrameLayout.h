@@ -21,6 +21,7 @@ inline constexpr uint64_t kNoDataCrc = uint64_t{1} << 61U;
 inline constexpr uint64_t kRemoteAccess = uint64_t{1} << 60U;
 inline constexpr uint64_t kNoCrc = uint64_t{1} << 59U;
 inline constexpr uint64_t kCalls = uint64_t{1} << 58U;
+inline constexpr uint64_t kLeaving = uint64_t{1} << 57U;
 
 /// Which checksums of a frame in crc mode the reader verifies, and so the writer must compute.
 enum class Checksums : uint8_t { all, all_but_data, none };
@@ -54,6 +55,8 @@ enum class Tag : uint8_t {
 
   goodbye = 128,
   remote_access = 129,
+  leaving = 130,
+  leaving_seen = 131,
 };
 
 /// Whether the frame has a short head and then front, middle and data. Others have one segment.

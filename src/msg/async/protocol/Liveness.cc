@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <utility>
 
 namespace msgr::protocol {
 namespace {
@@ -28,6 +29,13 @@ Error timeout_of(std::string_view what, Duration limit, std::string_view option)
 void Liveness::send_heartbeats_every(Duration interval) {
   heartbeat_interval_ =
       interval == Duration::zero() ? interval : std::max(interval, kShortestHeartbeatInterval);
+}
+
+bool Liveness::set_limits(const Limits& limits, TimePoint now) {
+  if (limits.silence != limits_.silence) {
+    last_heard_ = now;
+  }
+  return std::exchange(limits_, limits) != limits;
 }
 
 void Liveness::on_partial_message(TimePoint now, uint64_t total_bytes) {

@@ -26,9 +26,8 @@ Redial::Action Redial::on_fault(Recovery recovery, bool told_to_wait, TimePoint 
                                 uint64_t random) {
   if (recovery == Recovery::standby) {
     state_ = State::standby;
-    timer_ = ends_at_ = limits_.standby_timeout == Duration::zero()
-                            ? TimePoint::max()
-                            : after(now, limits_.standby_timeout);
+    standby_since_ = now;
+    set_end_of_standby();
     return Action::stand_by;
   }
   if (recovery == Recovery::redial) {
@@ -55,6 +54,28 @@ Redial::Action Redial::on_timer(TimePoint now) {
     return Action::review_queue;
   }
   return state_ == State::dialling ? Action::abandon_dial : dial(now);
+}
+
+std::optional<Redial::Action> Redial::hurry(TimePoint now) {
+  backoff_ = {};
+  useless_sockets_ = 0;
+  return state_ == State::backing_off ? std::optional(dial(now)) : std::nullopt;
+}
+
+void Redial::set_limits(const Limits& limits, TimePoint now) {
+  limits_ = limits;
+  if (state_ == State::standby) {
+    set_end_of_standby();
+  } else if (state_ != State::idle) {
+    timer_ = std::min(
+        timer_, now + (state_ == State::dialling ? limits.handshake_timeout : limits.max_backoff));
+  }
+}
+
+void Redial::set_end_of_standby() {
+  timer_ = ends_at_ = limits_.standby_timeout == Duration::zero()
+                          ? TimePoint::max()
+                          : after(standby_since_, limits_.standby_timeout);
 }
 
 void Redial::stop() {

@@ -31,11 +31,18 @@ class Redial {
 
   explicit Redial(const Limits& limits) : limits_(limits) {}
 
+  /// A wait that is under way follows them too.
+  void set_limits(const Limits& limits, TimePoint now);
+
   /// Begins a round of dials: the first, or one that ends a standby.
   Action begin(TimePoint now);
   /// `recovery` is anything but `close`. `told_to_wait` means that the peer's own dial is coming.
   Action on_fault(Recovery recovery, bool told_to_wait, TimePoint now, uint64_t random);
   Action on_timer(TimePoint now);
+  /// A dial has failed, but the peer has another address, which is tried without a pause.
+  Action try_next_address(TimePoint now) { return dial(now); }
+  /// Forgets the backoff. Returns `dial` if that ends a pause.
+  std::optional<Action> hurry(TimePoint now);
   /// A socket is on its way, or none is needed, so the timer stops.
   void stop();
   /// A socket is ready, so earlier failures are forgotten.
@@ -61,13 +68,15 @@ class Redial {
   enum class State : uint8_t { idle, dialling, backing_off, standby };
 
   void start_round(TimePoint now);
+  void set_end_of_standby();
   Action dial(TimePoint now);
   Action back_off(Duration longest, TimePoint now, uint64_t random);
 
-  const Limits limits_;
+  Limits limits_;
   std::optional<Duration> deadline_;
   TimePoint timer_ = TimePoint::max();
   TimePoint ends_at_ = TimePoint::max();  // Of the round of dials, or of the standby.
+  TimePoint standby_since_;
   Duration backoff_{};
   unsigned useless_sockets_ = 0;  // In a row.
   State state_ = State::idle;

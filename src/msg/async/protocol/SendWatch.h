@@ -19,6 +19,13 @@ class SendWatch {
   /// With a `timeout` of zero, the peer never counts as stalled.
   explicit SendWatch(Duration timeout) : timeout_(timeout) {}
 
+  /// A new timeout begins anew.
+  void set_timeout(Duration timeout) {
+    if (timeout != timeout_) {
+      *this = SendWatch(timeout);
+    }
+  }
+
   bool watching() const { return next_look_ != TimePoint::max(); }
   TimePoint next_look() const { return next_look_; }
   void start(TimePoint now) { next_look_ = now + interval(); }

@@ -9,15 +9,16 @@
 namespace msgr::test {
 namespace {
 
-constexpr std::string_view kTableHead = "| Option | Default | Allowed | Meaning |\n|-|-|-|-|\n";
+constexpr std::string_view kTableHead =
+    "| Option | Default | Allowed | A change needs | Meaning |\n|-|-|-|-|-|\n";
 
 std::string options_table() {
   std::string table(kTableHead);
   for (const Option& option : Config::options()) {
     const std::string fallback =
         option.default_value.empty() ? "" : fmt::format("`{}`", option.default_value);
-    table += fmt::format("| `{}` | {} | {} | {} |\n", option.name, fallback, option.allowed(),
-                         option.help);
+    table += fmt::format("| `{}` | {} | {} | {} | {} |\n", option.name, fallback, option.allowed(),
+                         option.reconfigurable ? "**`reconfigure()`**" : "a restart", option.help);
   }
   return table;
 }

@@ -26,3 +26,12 @@ find_package(nlohmann_json REQUIRED)
 msgr_test_program(msgr_unix_stack_tests SOURCES UnixStackTest.cc
   LIBRARIES msgr_test_unix_stack msgr_test_command nlohmann_json::nlohmann_json)
 msgr_test(unix_stack LABEL native COMMAND msgr_unix_stack_tests)
+
+msgr_test(objectstore_operations LABEL native
+  COMMAND ${PROJECT_SOURCE_DIR}/examples/objectstore/test/with-own-network.sh
+          ${PROJECT_SOURCE_DIR}/examples/objectstore/test/operations.sh
+          $<TARGET_FILE:objectstore> $<TARGET_FILE:msgr_command>)
+if(MSGR_SANITIZE)
+  # A sanitizer's allocator gives little back to the system.
+  set_property(TEST objectstore_operations APPEND PROPERTY ENVIRONMENT MEMORY_FACTOR=40)
+endif()

@@ -70,7 +70,7 @@ end_planting()
 
 begin_planting(async/protocol/Redial.cc)
 plant_bug(early_standby_timeout CAUGHT_AS "reset"
-  REPLACE "now, limits_.standby_timeout" WITH "now, limits_.standby_timeout / (PLANTED ? 2 : 1)")
+  REPLACE "since_, limits_.standby_timeout" WITH "since_, limits_.standby_timeout / (PLANTED ? 2 : 1)")
 end_planting()
 
 begin_planting(async/connection/Dialler.cc)

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+
+namespace msgr {
+
+/// One visit to every connection of a messenger that drains. It is over when the last reference to
+/// it has gone.
+struct DrainRound {
+  /// Each includes those before it.
+  enum class Stage {
+    announce,     ///< Tell the peer, and take what it had sent by then.
+    stop_taking,  ///< Drop further messages unacknowledged, and finish those that were taken.
+    flush,        ///< Close once the peer has all our messages.
+    cut_off,      ///< Close now.
+  };
+
+  const Stage stage;
+  const std::shared_ptr<std::atomic<bool>>
+      busy;  ///< Set by a connection that has not finished the stage.
+};
+
+}  // namespace msgr
