@@ -250,11 +250,31 @@ class CommandLine {
   }
 
   void add_keygen() {
-    CLI::App& command = add_command("keygen", "Add a new key to a keyring file",
-                                    [this] { return keygen(common_, key_name_, export_key_); });
-    add_value(command, "name", key_name_, "NAME", "Whose key it is, such as client.admin")
+    CLI::App& command = add_command("keygen", "Add a key to a keyring file, or rotate one",
+                                    [this] { return keygen(common_, keygen_); });
+    add_value(command, "name", keygen_.name, "NAME", "Whose key it is, such as client.admin")
         ->required();
-    command.add_flag("--export", export_key_, "Print the key that NAME already has, as a keyring");
+    using Action = KeygenArguments::Action;
+    std::vector<CLI::Option*> actions;
+    const auto offer = [&](Action action, CLI::Option* option) {
+      option->each([this, action](const std::string& /*value*/) { keygen_.action = action; });
+      for (CLI::Option* other : actions) {
+        option->excludes(other);
+      }
+      actions.push_back(option);
+    };
+    const auto flag = [&](const std::string& name, const std::string& help) {
+      return command.add_flag(name, help)->disable_flag_override();
+    };
+    command.add_flag("--export", keygen_.export_only,
+                     "Print the key that NAME already has, as a keyring");
+    actions.push_back(command.get_option("--export"));
+    offer(Action::rotate, flag("--rotate", "Rotation, step 1, on one keyring: add a pending key"));
+    offer(Action::import, add_value(command, "--import", keygen_.import_path, "FILE",
+                                    "Step 1, on the others: take the pending key from an export"));
+    offer(Action::switch_over, flag("--switch", "Step 2: dial with the new key, and accept both"));
+    offer(Action::retire, flag("--retire", "Step 3: remove the old key"));
+    offer(Action::cancel, flag("--cancel", "Undo step 1: remove the pending key"));
     command.footer("The file is --keyring=FILE, or else ./keyring.");
   }
 
@@ -268,8 +288,7 @@ class CommandLine {
   StatsArguments stats_;
   std::string options_from_;
   std::vector<std::string> stack_types_;
-  std::string key_name_;
-  bool export_key_ = false;
+  KeygenArguments keygen_;
   bool json_ = false;
 };
 

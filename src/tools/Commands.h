@@ -14,9 +14,17 @@ struct PingArguments {
   std::string count = "3";
 };
 
+struct KeygenArguments {
+  enum class Action { add, rotate, import, switch_over, retire, cancel };
+
+  std::string name;
+  Action action = Action::add;
+  bool export_only = false;
+  std::string import_path;
+};
+
 Error ping(const CommonArguments& common, const PingArguments& arguments);
-/// With `export_only`, prints the key that `name` has in place of making one.
-Error keygen(const CommonArguments& common, const std::string& name, bool export_only);
+Error keygen(const CommonArguments& common, const KeygenArguments& arguments);
 Error show_devices(bool json);
 /// `stack_types` may name stacks that only a daemon has, which are then taken on trust.
 Error show_config(const CommonArguments& common, const std::vector<std::string>& stack_types,

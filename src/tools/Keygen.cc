@@ -24,13 +24,47 @@ std::string keyring_to_use(const std::string& option) {
   return found != paths.end() ? *found : paths.size() > 1 ? paths[1] : "keyring";
 }
 
+/// A step that was taken before is no failure, so that a script can be run again.
+Error report(const Result<KeyringEdit>& edit, const std::string& changed,
+             const std::string& unchanged) {
+  if (edit) {
+    fmt::print("{}\n", *edit == KeyringEdit::changed ? changed : unchanged + "; nothing changed");
+  }
+  return edit.error();
+}
+
 }  // namespace
 
-Error keygen(const CommonArguments& common, const std::string& name, bool export_only) {
+Error keygen(const CommonArguments& common, const KeygenArguments& arguments) {
+  const std::string& name = arguments.name;
   const std::string path = keyring_to_use(parse_config(common, name).get("keyring"));
-  if (export_only) {
+  if (arguments.export_only) {
     fmt::print("{}", *export_key(path, name));
     return {};
+  }
+  const std::string who = fmt::format("{} in {}", printable(name), printable(path));
+  using Action = KeygenArguments::Action;
+  switch (arguments.action) {
+    case Action::add:
+      break;
+    case Action::rotate:
+      return report(add_pending_key(path, name),
+                    who + " has a pending key; --import it wherever the name is, then --switch",
+                    who + " has a pending key already");
+    case Action::import:
+      return report(import_pending_key(path, name, arguments.import_path),
+                    who + " has the pending key; --switch once every keyring has it",
+                    who + " has that key already");
+    case Action::switch_over:
+      return report(switch_to_pending_key(path, name),
+                    who + " uses the new key; --retire once every keyring has switched",
+                    who + " has switched already");
+    case Action::retire:
+      return report(retire_old_key(path, name), "removed the old key of " + who,
+                    who + " has no old key");
+    case Action::cancel:
+      return report(cancel_pending_key(path, name), "removed the pending key of " + who,
+                    who + " has no pending key");
   }
   if (Error error = add_key(path, name)) {
     return error;

@@ -64,7 +64,7 @@ class CephxDialler final : public ImmediateExchange {
   }
 
   AuthStep first_request() {
-    Result<Key> key = keyring_->find(context_.own_name);
+    Result<KeyEntry> key = keyring_->find(context_.own_name);
     if (!key) {
       return {.error = key.error()};
     }

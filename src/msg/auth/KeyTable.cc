@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #include <algorithm>
+#include <ctime>
 #include <new>
 
 #include "msg/Log.h"
@@ -36,6 +37,28 @@ std::optional<Key> key_from_base64(std::string_view text) {
   return in.error() || in.remaining() > 0 ? std::nullopt : std::optional(std::move(key));
 }
 
+std::string_view label_of(KeyRole role) {
+  return role == KeyRole::current ? "key" : role == KeyRole::pending ? "pending key" : "old key";
+}
+
+/// Fails if there is another key in that role.
+bool set_key(KeyEntry& keys, KeyRole role, const Key& key) {
+  if (role != KeyRole::current) {
+    std::optional<Key>& second = role == KeyRole::pending ? keys.pending : keys.old;
+    return (second ? *second : second.emplace(key)) == key;
+  }
+  if (keys.secret.empty()) {
+    static_cast<Key&>(keys) = key;
+  }
+  return keys.current() == key;
+}
+
+/// A name whose `key` has been removed is not let in by a second key that was left behind.
+KeyTable without_keyless_names(KeyTable keys) {
+  std::erase_if(keys, [](const auto& named) { return named.second.secret.empty(); });
+  return keys;
+}
+
 Error add_entry(const IniEntry& entry, KeyTable& keys) {
   if (entry.section.empty()) {
     return {Errc::invalid_argument, "a keyring starts with a name, as in [client.admin]"};
@@ -43,21 +66,30 @@ Error add_entry(const IniEntry& entry, KeyTable& keys) {
   if (Error error = check_auth_name(entry.section)) {
     return error;
   }
-  // A key on a line of its own reads as a long name, which must not be copied.
-  if (entry.name.size() != 3 || lower_case(entry.name) != "key") {
+  const std::optional<KeyRole> role = key_role(entry.name);
+  if (!role) {
     return {};
   }
   const std::optional<Key> key = key_from_base64(entry.value);
+  if (!key && role != KeyRole::current) {
+    return {Errc::invalid_argument,
+            fmt::format("the {} of {} is damaged; copy it again whole, or remove its line",
+                        label_of(*role), entry.section)};
+  }
   if (!key) {
     return {Errc::invalid_argument,
             fmt::format("the key of {} is damaged; copy it again whole, or remove its section and "
                         "make another with `msgr keygen {}`",
                         entry.section, entry.section)};
   }
-  const Key& first = keys.emplace(entry.section, *key).first->second;
-  if (!std::ranges::equal(first.secret.bytes(), key->secret.bytes())) {
+  KeyEntry& known = keys[std::string(entry.section)];
+  if (!set_key(known, *role, *key)) {
     return {Errc::invalid_argument,
-            fmt::format("{} has two different keys; remove one", entry.section)};
+            fmt::format("{} has two different {}s; remove one", entry.section, label_of(*role))};
+  }
+  if (known.pending && known.old) {
+    return {Errc::invalid_argument,
+            fmt::format("{} has both a pending key and an old key; remove one", entry.section)};
   }
   return {};
 }
@@ -77,11 +109,30 @@ void Key::decode(Decoder& in) {
   }
 }
 
+bool Key::operator==(const Key& other) const {
+  return std::ranges::equal(secret.bytes(), other.secret.bytes());
+}
+
+std::optional<KeyRole> key_role(std::string_view entry_name) {
+  // A key on a line of its own reads as a long name, which must not be copied.
+  if (entry_name.size() > kAesKeyBytes) {
+    return std::nullopt;
+  }
+  std::string name = lower_case(entry_name);
+  std::erase_if(name, [](char letter) {
+    return std::string_view(" \t_-").find(letter) != std::string_view::npos;
+  });
+  if (name == "pendingkey" || name == "oldkey") {
+    return name == "oldkey" ? KeyRole::old : KeyRole::pending;
+  }
+  return lower_case(entry_name) == "key" ? std::optional(KeyRole::current) : std::nullopt;
+}
+
 Result<KeyTable> parse_keyring(std::string_view text, std::string_view origin) {
   KeyTable keys;
   const Error error =
       parse_ini(text, origin, [&](const IniEntry& entry) { return add_entry(entry, keys); });
-  return error ? Result<KeyTable>(error) : std::move(keys);
+  return error ? Result<KeyTable>(error) : without_keyless_names(std::move(keys));
 }
 
 Result<KeyTable> read_keyring(const std::string& path) {
@@ -96,13 +147,23 @@ Result<KeyTable> read_keyring(const std::string& path) {
     KeyTable keys;
     const Error error = read_ini_file(
         path, [&](const IniEntry& entry) { return add_entry(entry, keys); }, kMaxKeyringBytes);
-    return error ? Result<KeyTable>(error) : std::move(keys);
+    return error ? Result<KeyTable>(error) : without_keyless_names(std::move(keys));
   } catch (const std::bad_alloc&) {
     return Error(Errc::no_resources, "there is not enough memory to read " + printable(path));
   }
 }
 
-Secret format_key(std::string_view name, const Key& key) {
+Secret format_key(std::string_view name, const KeyEntry& keys) {
+  Secret text = join_secret({as_bytes(fmt::format("[{}]\n\t", name)),
+                             format_key_entry(KeyRole::current, keys).bytes(), as_bytes("\n")});
+  if (const std::optional<Key>& second = keys.second()) {
+    const Secret entry = format_key_entry(keys.pending ? KeyRole::pending : KeyRole::old, *second);
+    return join_secret({text.bytes(), as_bytes("\t"), entry.bytes(), as_bytes("\n")});
+  }
+  return text;
+}
+
+Secret format_key_entry(KeyRole role, const Key& key) {
   const auto length = static_cast<uint16_t>(key.secret.size());
   const Secret raw = join_secret({bytes_of_field(key.type), bytes_of_field(key.created_seconds),
                                   bytes_of_field(key.created_nanoseconds), bytes_of_field(length),
@@ -110,11 +171,11 @@ Secret format_key(std::string_view name, const Key& key) {
   Secret base64((raw.size() + 2) / 3 * 4 + 1);  // OpenSSL adds a terminator.
   EVP_EncodeBlock(octets(base64.mutable_bytes()), octets(raw.bytes()),
                   static_cast<int>(raw.size()));
-  return join_secret({as_bytes(fmt::format("[{}]\n\tkey = ", name)),
-                      base64.bytes().first(base64.size() - 1), as_bytes("\n")});
+  return join_secret(
+      {as_bytes(label_of(role)), as_bytes(" = "), base64.bytes().first(base64.size() - 1)});
 }
 
-Secret join_secret(std::initializer_list<Bytes> pieces) {
+Secret join_secret(std::span<const Bytes> pieces) {
   size_t size = 0;
   for (const Bytes piece : pieces) {
     size += piece.size();
@@ -134,6 +195,15 @@ Result<Secret> random_secret(size_t size) {
     return openssl_error("cannot get random bytes");
   }
   return secret;
+}
+
+Result<Key> random_key() {
+  Result<Secret> secret = random_secret(kAesKeyBytes);
+  if (!secret) {
+    return secret.error();
+  }
+  return Key{.created_seconds = static_cast<uint32_t>(std::time(nullptr)),
+             .secret = *std::move(secret)};
 }
 
 }  // namespace msgr

@@ -4,9 +4,12 @@
 //
 //   [client.admin]
 //       key = AQDH4y1rjflVOBAA6XTWiekWvmfhjkKmVxxsDg==
-//       caps mon = "allow *"      (read past, like every entry but `key`)
+//       pending key = ...         (or `old key`; only during a rotation)
+//       caps mon = "allow *"      (read past, like every other entry)
 
 #include <map>
+#include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -29,19 +32,43 @@ struct Key {
 
   /// Fails on a secret that is too short to be safe.
   void decode(Decoder& in);
+  /// Keys are equal if their secrets are. It is not for what a peer sends, as its time varies.
+  bool operator==(const Key& other) const;
 };
 
-using KeyTable = std::map<std::string, Key, std::less<>>;
+/// The key that a name dials with. During a rotation one more is accepted: first the pending key,
+/// and after the switch the old one.
+struct KeyEntry : Key {
+  std::optional<Key> pending{};
+  std::optional<Key> old{};
+
+  const Key& current() const { return *this; }
+  const std::optional<Key>& second() const { return pending ? pending : old; }
+  bool operator==(const KeyEntry&) const = default;
+};
+
+using KeyTable = std::map<std::string, KeyEntry, std::less<>>;
+
+enum class KeyRole { current, pending, old };
+
+/// The role of the key in the entry with that name. None for other entries, such as `caps`.
+std::optional<KeyRole> key_role(std::string_view entry_name);
 
 /// `origin` names the text in errors, which never quote a key.
 Result<KeyTable> parse_keyring(std::string_view text, std::string_view origin);
 Result<KeyTable> read_keyring(const std::string& path);
 
 /// The text of one section.
-Secret format_key(std::string_view name, const Key& key);
+Secret format_key(std::string_view name, const KeyEntry& keys);
+/// One entry, with no indent and no line end.
+Secret format_key_entry(KeyRole role, const Key& key);
 
 /// Concatenates the pieces without leaving an unwiped copy in memory.
-Secret join_secret(std::initializer_list<Bytes> pieces);
+Secret join_secret(std::span<const Bytes> pieces);
+inline Secret join_secret(std::initializer_list<Bytes> pieces) {
+  return join_secret(std::span(pieces.begin(), pieces.size()));
+}
 Result<Secret> random_secret(size_t size);
+Result<Key> random_key();
 
 }  // namespace msgr

@@ -1,7 +1,7 @@
 #pragma once
 
-// Makes and hands out the keys in a keyring file. Messengers that use the file pick up a change at
-// their next handshake.
+// Makes, hands out and rotates the keys in a keyring file. Messengers that use the file pick up a
+// change at their next handshake.
 
 #include <string>
 #include <string_view>
@@ -16,10 +16,31 @@ namespace msgr {
 /// After any failure the file's text is unchanged. Several processes may add to one file at once.
 MSGR_API Error add_key(const std::string& path, std::string_view name);
 
-/// The text of a keyring that holds only the key of `name`, to give to its owner. Keep it secret.
+/// The text of a keyring that holds only the key of `name`, to give to its owner. During a
+/// rotation it holds both of its keys. Keep it secret.
 MSGR_API Result<std::string> export_key(const std::string& path, std::string_view name);
 
 /// The names that have a key in the file, sorted.
 MSGR_API Result<std::vector<std::string>> key_names(const std::string& path);
+
+// A rotation has three steps. Finish each on every keyring that has the name before the next
+// begins; docs/security.md has the details. Each call replaces the file atomically, and keeps its
+// other text, its mode and its owner. A step out of order fails, and leaves the file alone.
+
+/// `unchanged` means that the step had been taken before.
+enum class KeyringEdit { unchanged, changed };
+
+/// Step 1, on one keyring: adds a random pending key, which is accepted but not dialled with.
+MSGR_API Result<KeyringEdit> add_pending_key(const std::string& path, std::string_view name);
+/// Step 1, on the others: takes the new key from the keyring at `source_path`, such as the text of
+/// export_key(). The key that it replaces must be the same in both.
+MSGR_API Result<KeyringEdit> import_pending_key(const std::string& path, std::string_view name,
+                                                const std::string& source_path);
+/// Step 2: makes the pending key the one to dial with. The old key is still accepted.
+MSGR_API Result<KeyringEdit> switch_to_pending_key(const std::string& path, std::string_view name);
+/// Step 3: removes the old key.
+MSGR_API Result<KeyringEdit> retire_old_key(const std::string& path, std::string_view name);
+/// Undoes step 1. It is safe as long as no keyring has taken step 2.
+MSGR_API Result<KeyringEdit> cancel_pending_key(const std::string& path, std::string_view name);
 
 }  // namespace msgr

@@ -115,10 +115,10 @@ void KeyringFile::log_outcome() {
   }
 }
 
-Result<Key> KeyringFile::find(std::string_view name) const {
+Result<KeyEntry> KeyringFile::find(std::string_view name) const {
   const std::lock_guard lock(mutex_);
   const auto found = keys_.find(name);
-  return found == keys_.end() ? Result<Key>(missing_key_error(path_, name)) : found->second;
+  return found == keys_.end() ? Result<KeyEntry>(missing_key_error(path_, name)) : found->second;
 }
 
 KeyringFile::FileStamp KeyringFile::FileStamp::of(const std::string& path) {

@@ -39,7 +39,7 @@ class KeyringFile : public std::enable_shared_from_this<KeyringFile> {
   void log_outcome();
 
   /// Looks at the keys in memory, and not at the file.
-  Result<Key> find(std::string_view name) const;
+  Result<KeyEntry> find(std::string_view name) const;
 
   const std::string& path() const { return path_; }
 

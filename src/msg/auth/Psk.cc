@@ -92,7 +92,7 @@ class PskDialler final : public PskExchange {
   }
 
   AuthStep first_request() {
-    Result<Key> key = shared_->keyring->find(context_.own_name);
+    Result<KeyEntry> key = shared_->keyring->find(context_.own_name);
     if (!key) {
       return {.error = key.error()};
     }
@@ -137,6 +137,15 @@ class PskAcceptor final : public PskExchange {
       return {.error = std::move(error)};
     }
     Result<std::string> flight = tls_.advance(payload);
+    // A request does not say which of a name's keys it proves, and OpenSSL tries only one. A name
+    // with no second key has the decoy, so that every refusal takes the same time.
+    if (Secret second = std::exchange(second_key_, {}); !flight && !second.empty()) {
+      if (Error error = tls_.start_server(
+              shared_->tls, [key = std::move(second)](std::string_view /*name*/) { return key; })) {
+        return {.error = std::move(error)};
+      }
+      flight = tls_.advance(payload);
+    }
     if (unknown_name_) {
       return {.error = unknown_name_};
     }
@@ -155,12 +164,16 @@ class PskAcceptor final : public PskExchange {
   Secret key_of(std::string_view name) {
     // One byte more than any known name has, so that cutting cannot make it match.
     claimed_name_ = name.substr(0, kMaxAuthNameBytes + 1);
-    Result<Key> key = shared_->keyring->find(claimed_name_);
-    unknown_name_ = key.error();
-    return key ? key->secret : shared_->decoy;
+    // Both keys come from one look, since a switch between two looks would hide one of them.
+    const Result<KeyEntry> keys = shared_->keyring->find(claimed_name_);
+    unknown_name_ = keys.error();
+    const std::optional<Key> second = keys ? keys->second() : std::nullopt;
+    second_key_ = second ? second->secret : shared_->decoy;
+    return keys ? keys->secret : shared_->decoy;
   }
 
   std::string claimed_name_;
+  Secret second_key_;
   Error unknown_name_;
   bool request_accepted_ = false;
 };
