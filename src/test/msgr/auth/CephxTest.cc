@@ -71,5 +71,30 @@ TEST(RealMonitor, CephsToolReadsOurKeys) {
   EXPECT_EQ("[client.a]\n\tkey = " + printed.out, *export_key(keyring, "client.a")) << printed;
 }
 
+TEST(RealMonitor, CephsToolReadsAKeyringAfterARotation) {
+  const Keyrings files;
+  const std::string keyring = files.path("k");
+  ASSERT_EQ(
+      run({"ceph-authtool", keyring, "-C", "-g", "-n", "osd.1", "--cap", "mon", "allow r"}).status,
+      0);
+  const std::string before = read_file(keyring);
+  must(add_pending_key(keyring, "osd.1").error());
+  must(switch_to_pending_key(keyring, "osd.1").error());
+  must(retire_old_key(keyring, "osd.1").error());
+  const Finished listed = run({"ceph-authtool", keyring, "--list"});
+  EXPECT_EQ(listed.out, *export_key(keyring, "osd.1") + "\tcaps mon = \"allow r\"\n") << listed;
+  EXPECT_NE(listed.out, before);
+}
+
+TEST(RealMonitor, IsNotDialledWithAKeyThatIsStillPending) {
+  const CephMonitor monitor({.cephx = true});
+  const Keyrings files;
+  const std::string keyring = files.copy(monitor.keyring_path(), "k", {"client.test"});
+  must(add_pending_key(keyring, "client.test").error());
+  const Node node(ceph_client("client.test", "keyring=" + keyring));
+  must(node->start());
+  await_state(node->connect_to(EntityType::mon, monitor.address()), ConnectionState::ready);
+}
+
 }  // namespace
 }  // namespace msgr::test

@@ -27,7 +27,7 @@ unsigned mode_of(const std::string& path) {
 }
 
 /// Looks as a handshake does.
-Result<Key> find_current(KeyringFile& file, std::string_view name) {
+Result<KeyEntry> find_current(KeyringFile& file, std::string_view name) {
   if (!file.is_current()) {
     std::promise<void> reloaded;
     const std::future<void> done = reloaded.get_future();
@@ -41,7 +41,7 @@ Result<Key> find_current(KeyringFile& file, std::string_view name) {
 }
 
 std::string secret_in(KeyringFile& file, std::string_view name) {
-  const Result<Key> key = find_current(file, name);
+  const Result<KeyEntry> key = find_current(file, name);
   return key ? std::string(as_text(key->secret.bytes())) : "none";
 }
 
@@ -59,6 +59,17 @@ TEST(Keyring, ReadsCephsFormatAsPeopleSaveIt) {
   }
 }
 
+TEST(Keyring, ReadsASecondKeyButNeverAlone) {
+  for (const char* label : {"pending key", "pending_key", "Pending  Key", "old key"}) {
+    const std::string second = "[mon.]\n" + (label + (" = " + kOtherKey)) + "\n";
+    const KeyEntry keys = parse_keyring(second + kCephKeyring, "k")->at("mon.");
+    EXPECT_EQ(as_text(keys.secret.bytes()), kCephSecret);
+    EXPECT_TRUE(keys.second() && keys.second() != keys.current());
+    EXPECT_EQ(keys.old.has_value(), label[0] == 'o');
+    EXPECT_TRUE(parse_keyring(second, "k")->empty());
+  }
+}
+
 TEST(Keyring, ErrorsNameTheLineAndNeverQuoteAKey) {
   const std::vector<std::pair<std::string, std::string>> cases = {
       {kCephKey, "k:1: a keyring starts with a name"},
@@ -70,6 +81,10 @@ TEST(Keyring, ErrorsNameTheLineAndNeverQuoteAKey) {
       {"[mon.]\nkey = AAAAAAAAAAAAAAAA", "k:2: the key of mon. is damaged"},  // An empty secret.
       {"[admin]\nkey = " + kCephKey, "k:2: 'admin' is not a name"},
       {kCephKeyring + "key = " + kOtherKey, "k:4: mon. has two different keys"},
+      {kCephKeyring + "pending key = " + kOtherKey.substr(1), "k:4: the pending key of mon. is"},
+      {kCephKeyring + "old key = " + kOtherKey + "\nold key = " + kCephKey, "different old keys"},
+      {kCephKeyring + "old key = " + kOtherKey + "\npending key = " + kOtherKey,
+       "k:5: mon. has both"},
   };
   for (const auto& [text, reason] : cases) {
     const std::string message = parse_keyring(text, "k").error().message();

@@ -1,4 +1,4 @@
-// The manual's recipe: a daemon returns at its address under a new name.
+// A daemon returns at its address under a new name.
 
 #include <filesystem>
 #include <optional>

@@ -3,6 +3,7 @@
 #include "msg/Address.h"
 #include "msg/Config.h"
 #include "msg/auth/KeyTable.h"
+#include "msg/auth/KeyringText.h"
 #include "test/msgr/fuzz/Fuzz.h"
 
 namespace msgr::fuzz {
@@ -79,13 +80,28 @@ void fuzz_keyring(std::string_view input) {
   for (const auto& [name, key] : *keys) {
     const KeyTable again = *parse_keyring(as_text(format_key(name, key).bytes()), "written");
     MSGR_ASSERT(key.secret.size() >= kAesKeyBytes);
-    MSGR_ASSERT(as_text(again.at(name).secret.bytes()) == as_text(key.secret.bytes()));
+    MSGR_ASSERT(again.at(name) == key);
   }
+  if (keys->empty()) {
+    return;
+  }
+  // An edit that begins or ends a rotation is refused, or changes that name's keys and no others.
+  KeyTable expected = *keys;
+  auto& [name, entry] = *expected.begin();
+  entry = entry.second() ? KeyEntry{*entry.second()}
+                         : KeyEntry{entry.current(), Key{.secret = Secret(kAesKeyBytes)}};
+  const Result<Secret> edited = with_keys_replaced(input, name, entry);
+  check_printable(edited.error());
+  MSGR_ASSERT(!edited || *parse_keyring(as_text(edited->bytes()), "edited") == expected);
 }
 
 Seeds keyring_seeds() {
-  return {std::string(kKeyring),
-          std::string(kKeyring) + "[mon.]\r\nkey=\"AQDH4y1rjflVOBAAAAAAiekWvmfhjkKmVxxsDg==\""};
+  return {
+      std::string(kKeyring),
+      std::string(kKeyring) + "\tpending key = AQDH4y1rjflVOBAAAAAAiekWvmfhjkKmVxxsDg== # new\n",
+      "[a.]\rold_key=AQDH4y1rjflVOBAAAAAAiekWvmfhjkKmVxxsDg==\r"
+      "key='AQDH4y1rjflVOBAABBBBiekWvmfhjkKmVxxsDg==';x",
+      std::string(kKeyring) + "[mon.]\r\nkey=\"AQDH4y1rjflVOBAAAAAAiekWvmfhjkKmVxxsDg==\""};
 }
 
 }  // namespace

@@ -50,5 +50,38 @@ TEST(Keys, OnlyAClientWithTheRightKeyGetsIn) {
   EXPECT_TRUE(failed_with(run(ping + Words{"--keyring", folder.path("absent")}), "absent"));
 }
 
+TEST(Keys, ARotationLetsTheClientInAtEveryStepAndEndsTheOldKey) {
+  const TempFolder folder;
+  const std::string servers = folder.path("servers");
+  ASSERT_EQ(run_keygen(servers, {"client.a"}).status, 0);
+  const std::string clients = folder.write("clients", read_file(servers));
+  const std::string stale = folder.write("stale", read_file(servers));
+  const Server server({"--keyring", servers});
+  const Words ping = client_command("ping", server.address, {"--name", "client.a", "--count", "1"});
+  const auto step = [&](const std::string& keyring, const Words& flags) {
+    const Finished first = run_keygen(keyring, Words{"client.a"} + flags);
+    EXPECT_EQ(first.status, 0) << first;
+    EXPECT_FALSE(contains(first.out, "nothing changed"));
+    const Finished again = run_keygen(keyring, Words{"client.a"} + flags);
+    EXPECT_EQ(again.status, 0) << again;
+    EXPECT_TRUE(contains(again.out, "nothing changed"));
+    const Finished admitted = run(ping + Words{"--keyring", clients});
+    EXPECT_EQ(admitted.status, 0) << admitted;
+  };
+
+  step(servers, {"--rotate"});
+  step(servers, {"--cancel"});
+  step(servers, {"--rotate"});
+  EXPECT_TRUE(failed_with(run_keygen(servers, {"client.a", "--retire"}), "switch"));
+  EXPECT_EQ(run_keygen(servers, {"client.a", "--switch", "--retire"}).status, 2);
+  step(clients,
+       {"--import", folder.write("new", run_keygen(servers, {"client.a", "--export"}).out)});
+  step(servers, {"--switch"});
+  step(clients, {"--switch"});
+  step(servers, {"--retire"});
+  step(clients, {"--retire"});
+  EXPECT_TRUE(failed_with(run(ping + Words{"--keyring", stale}), "key is wrong"));
+}
+
 }  // namespace
 }  // namespace msgr::test
