@@ -112,7 +112,7 @@ TEST_F(LiveRotation, ALoadedClusterWithBreakingSocketsLosesNothingAndResetsNoSes
   for (size_t host = 0; host < kDaemons; ++host) {
     EXPECT_FALSE(nodes[host].logged("wrong key")) << nodes[host].log();
     EXPECT_GE(nodes[host].counters().faults, 9U);
-    Node stale(daemon(names[(host + 1) % kDaemons]));
+    Node stale(daemon(names[(host + 1) % kDaemons], "", Policy::lossless_peer()));
     EXPECT_TRUE(mentions(refusal_of(stale, nodes[host]), "the key is wrong"));
   }
 }
