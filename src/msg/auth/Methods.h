@@ -25,6 +25,14 @@ std::shared_ptr<AuthMethod> make_cephx_method(std::shared_ptr<KeyringFile> keyri
 std::unique_ptr<AuthExchange> with_current_keys(std::shared_ptr<KeyringFile> keyring,
                                                 std::shared_ptr<AuthExchange> exchange);
 
+/// A dialler's exchange that can begin again on the same socket after its key has been refused.
+class RetriableExchange : public AuthExchange {
+ public:
+  /// The next attempt, or null after the last. Its first step fails with `refusal` if the keyring,
+  /// as it is by then, has no other key to try.
+  virtual std::unique_ptr<AuthExchange> retry(Error refusal) const = 0;
+};
+
 /// An exchange that answers each step before the call returns.
 class ImmediateExchange : public AuthExchange {
  public:

@@ -23,6 +23,9 @@ constexpr std::string_view kConnectionSecretLabel = "EXPERIMENTAL msgr psk conne
 constexpr size_t kPskSessionKeyBytes = 32;
 constexpr size_t kPskConnectionSecretBytes = 64;
 
+/// Each of a name's two keys, and the first again, since the peer may have switched meanwhile.
+constexpr unsigned kMaxPskAttempts = 3;
+
 struct PskShared {
   std::shared_ptr<KeyringFile> keyring;
   PskTls::Context tls;
@@ -70,9 +73,25 @@ class PskExchange : public ImmediateExchange {
   unsigned turn_ = 0;
 };
 
+/// What a dialler's earlier attempts on this socket came to.
+struct PskRefusals {
+  unsigned count = 0;
+  Key last_key{};
+  Error last_reason{};
+};
+
 class PskDialler final : public PskExchange {
  public:
-  using PskExchange::PskExchange;
+  PskDialler(std::shared_ptr<const PskShared> shared, AuthContext context, PskRefusals refusals)
+      : PskExchange(std::move(shared), std::move(context)), refusals_(std::move(refusals)) {}
+
+  /// Null after the last attempt.
+  std::shared_ptr<PskDialler> next_attempt(Error refusal) const {
+    PskRefusals refusals{refusals_.count + 1, key_, std::move(refusal)};
+    return refusals.count < kMaxPskAttempts
+               ? std::make_shared<PskDialler>(shared_, context_, std::move(refusals))
+               : nullptr;
+  }
 
  private:
   AuthStep take_turn(unsigned turn, Bytes payload, bool peer_done) override {
@@ -92,11 +111,19 @@ class PskDialler final : public PskExchange {
   }
 
   AuthStep first_request() {
-    Result<KeyEntry> key = shared_->keyring->find(context_.own_name);
-    if (!key) {
-      return {.error = key.error()};
+    const Result<KeyEntry> keys = shared_->keyring->find(context_.own_name);
+    if (!keys) {
+      return {.error = keys.error()};
     }
-    if (Error error = tls_.start_client(shared_->tls, context_.own_name, std::move(key->secret))) {
+    // A refused key may have been retired while our request was on its way. Or the peer is of
+    // release 0.1, which accepts only one key of the two.
+    const std::optional<Key> key =
+        keys->current() == refusals_.last_key ? keys->second() : keys->current();
+    if (!key) {
+      return {.error = refusals_.last_reason};
+    }
+    key_ = *key;
+    if (Error error = tls_.start_client(shared_->tls, context_.own_name, key_.secret)) {
       return {.error = std::move(error)};
     }
     Result<std::string> flight = tls_.advance({});
@@ -109,6 +136,31 @@ class PskDialler final : public PskExchange {
                     "that the address is the right daemon's",
                     context_.own_name, reason));
   }
+
+  const PskRefusals refusals_;
+  Key key_;
+};
+
+class PskAttempt final : public RetriableExchange {
+ public:
+  PskAttempt(std::shared_ptr<KeyringFile> keyring, std::shared_ptr<PskDialler> dialler)
+      : keyring_(std::move(keyring)),
+        dialler_(std::move(dialler)),
+        exchange_(with_current_keys(keyring_, dialler_)) {}
+
+  void step(Bytes payload, bool peer_done, Reply reply) override {
+    exchange_->step(payload, peer_done, std::move(reply));
+  }
+
+  std::unique_ptr<AuthExchange> retry(Error refusal) const override {
+    std::shared_ptr<PskDialler> next = dialler_->next_attempt(std::move(refusal));
+    return next ? std::make_unique<PskAttempt>(keyring_, std::move(next)) : nullptr;
+  }
+
+ private:
+  std::shared_ptr<KeyringFile> keyring_;
+  std::shared_ptr<PskDialler> dialler_;
+  std::unique_ptr<AuthExchange> exchange_;
 };
 
 class PskAcceptor final : public PskExchange {
@@ -187,7 +239,8 @@ class PskMethod final : public AuthMethod {
   bool supports_secure_mode() const override { return true; }
 
   std::unique_ptr<AuthExchange> dial(const AuthContext& context) override {
-    return with_current_keys(shared_->keyring, std::make_shared<PskDialler>(shared_, context));
+    return std::make_unique<PskAttempt>(
+        shared_->keyring, std::make_shared<PskDialler>(shared_, context, PskRefusals{}));
   }
   std::unique_ptr<AuthExchange> accept(const AuthContext& context) override {
     return with_current_keys(shared_->keyring, std::make_shared<PskAcceptor>(shared_, context));

@@ -152,10 +152,20 @@ Error AuthNegotiation::on_bad_method(const AuthBadMethod& refusal) {
   // on would let a wrong key end in a weaker method. A Ceph monitor answers EACCES in both cases,
   // so we also look whether the method is on its list.
   if (refusal.negative_errno != -EOPNOTSUPP && is_listed(refusal.methods, method_->id())) {
-    return {Errc::permission_denied,
-            fmt::format("the peer refused {} under method {}: the key is wrong, or the name is "
-                        "unknown there; check the keyring",
-                        auth_.own_name(), method_->name())};
+    Error reason{
+        Errc::permission_denied,
+        fmt::format("the peer refused {} under method {}: the key is wrong, or the name is "
+                    "unknown there; check the keyring",
+                    auth_.own_name(), method_->name())};
+    const auto* refused = dynamic_cast<const RetriableExchange*>(exchange_.get());
+    std::unique_ptr<AuthExchange> next = refused != nullptr ? refused->retry(reason) : nullptr;
+    if (!next) {
+      return reason;
+    }
+    exchange_ = std::move(next);
+    request_sent_ = false;
+    call({}, false);
+    return {};
   }
   const std::string offer =
       fmt::format("method {} in modes {}", method_->name(), names_of(modes_for(*method_)));

@@ -4,6 +4,8 @@
 #include <atomic>
 
 #include "msg/auth/Keyring.h"
+#include "msg/auth/KeyringFile.h"
+#include "msg/auth/Methods.h"
 #include "test/msgr/auth/KeyedCluster.h"
 
 namespace msgr::test {
@@ -11,7 +13,44 @@ namespace {
 
 using LiveRotation = KeyedCluster;
 
-TEST_F(LiveRotation, KeyringsThatAreAStepApartAdmitEachOtherAndARetiredKeyIsRefused) {
+/// Method psk, which runs `interlude` between making a request and sending it.
+class PskWithInterlude final : public AuthMethod {
+ public:
+  PskWithInterlude(const std::string& keyring, std::function<void()> interlude)
+      : psk_(*make_psk_method(*KeyringFile::open(keyring, Logger()))),
+        interlude_(std::move(interlude)) {}
+
+  uint32_t id() const override { return kAuthPsk; }
+  std::string name() const override { return "psk"; }
+  bool supports_secure_mode() const override { return true; }
+  std::unique_ptr<AuthExchange> accept(const AuthContext& /*context*/) override { return nullptr; }
+  std::unique_ptr<AuthExchange> dial(const AuthContext& context) override {
+    auto exchange = std::make_unique<Exchange>();
+    exchange->inner = psk_->dial(context);
+    exchange->interlude = interlude_;
+    return exchange;
+  }
+
+ private:
+  struct Exchange final : RetriableExchange {
+    void step(Bytes payload, bool /*peer_done*/, Reply reply) override {
+      AuthStep request = step_now(*inner, as_text(payload));
+      interlude();
+      reply(std::move(request));
+    }
+    std::unique_ptr<AuthExchange> retry(Error refusal) const override {
+      return dynamic_cast<const RetriableExchange&>(*inner).retry(std::move(refusal));
+    }
+
+    std::unique_ptr<AuthExchange> inner;
+    std::function<void()> interlude;
+  };
+
+  std::shared_ptr<AuthMethod> psk_;
+  std::function<void()> interlude_;
+};
+
+TEST_F(LiveRotation, KeyringsThatShareAKeyAdmitEachOtherAndARetiredKeyIsRefused) {
   Words stages;
   const auto keep_stage = [&] { stages.push_back(*export_key(all_keys_, "client.alice")); };
   keep_stage();
@@ -25,13 +64,29 @@ TEST_F(LiveRotation, KeyringsThatAreAStepApartAdmitEachOtherAndARetiredKeyIsRefu
     for (size_t dialling = 0; dialling < stages.size(); ++dialling) {
       SCOPED_TRACE(testing::Message() << "step " << dialling << " dials step " << accepting);
       Node alice(client("client.alice", "keyring=" + files_.write("alice", stages[dialling])));
-      if ((accepting == 0 && dialling >= 2) || (accepting == 3 && dialling <= 1)) {
+      if ((accepting == 0 && dialling == 3) || (accepting == 3 && dialling == 0)) {
         EXPECT_EQ(refusal_of(alice, server).code(), Errc::permission_denied);
       } else {
         alice.round_trip(alice.connect_to(server));
       }
     }
   }
+}
+
+TEST_F(LiveRotation, ARequestWhoseKeyIsRetiredOnItsWayIsMadeAgain) {
+  const std::string own_keys = files_.copy(all_keys_, "alice", {"client.alice"});
+  const Node server(daemon("osd.0", "", Policy::stateful_server()));
+  NodeOptions options = client("client.alice", "", Policy::lossless_client());
+  options.messenger.auth_methods = {std::make_shared<PskWithInterlude>(own_keys, [&] {
+    for (const auto step : {add_pending_key, switch_to_pending_key, retire_old_key}) {
+      must(step(all_keys_, "client.alice").error());
+    }
+    files_.copy(all_keys_, "alice", {"client.alice"});
+  })};
+  Node alice(options);
+  alice.round_trip(alice.connect_to(server));
+  EXPECT_TRUE(server.logged("wrong key"));
+  EXPECT_EQ(alice.counters().faults, 0U);
 }
 
 TEST_F(LiveRotation, ALoadedClusterWithBreakingSocketsLosesNothingAndResetsNoSession) {
