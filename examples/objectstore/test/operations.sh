@@ -151,9 +151,6 @@ for name in "${names[@]}"; do
 done
 on_every_keyring --import
 on_every_keyring --switch
-# In place of waiting for ms_connection_ready_timeout: no put is left that began with the old key.
-stop_load
-start_load
 on_every_keyring --retire
 ! client get node1:6800 first out --keyring old.keyring 2>refusal || fail "a retired key still works"
 [[ $(admin 0 status) == *' reconnects=0 replica_restarts=0 '* ]] || fail "a session was disturbed"

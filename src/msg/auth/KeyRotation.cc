@@ -33,7 +33,7 @@ Result<KeyringEdit> take_rotation_step(const std::string& path, std::string_view
   if (!text) {
     return text.error();
   }
-  Result<KeyTable> table = parse_keyring(as_text(text->bytes()), path);
+  Result<KeyTable> table = parse_keyring(as_text(text->bytes()), path, BadSecondKey::refused);
   if (!table) {
     return table.error();
   }
@@ -57,7 +57,7 @@ Result<KeyringEdit> take_rotation_step(const std::string& path, std::string_view
   if (new_text->size() > kMaxKeyringBytes) {
     return file.refusal("it is full; remove the keys that are out of use");
   }
-  if (const auto reread = parse_keyring(as_text(new_text->bytes()), path);
+  if (const auto reread = parse_keyring(as_text(new_text->bytes()), path, BadSecondKey::refused);
       !reread || *reread != *table) {
     return file.refusal("write each of its keys on a plain line of its own");
   }
@@ -85,7 +85,7 @@ Result<KeyringEdit> add_pending_key(const std::string& path, std::string_view na
 
 Result<KeyringEdit> import_pending_key(const std::string& path, std::string_view name,
                                        const std::string& source_path) {
-  const Result<KeyTable> source = read_keyring(source_path);
+  const Result<KeyTable> source = read_keyring(source_path, BadSecondKey::refused);
   if (!source) {
     return source.error();
   }

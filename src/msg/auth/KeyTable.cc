@@ -38,19 +38,29 @@ std::optional<Key> key_from_base64(std::string_view text) {
 }
 
 std::string_view label_of(KeyRole role) {
-  return role == KeyRole::current ? "key" : role == KeyRole::pending ? "pending key" : "old key";
+  return role == KeyRole::current   ? "key"
+         : role == KeyRole::pending ? "pending key"
+                                    : "retiring key";
 }
 
-/// Fails if there is another key in that role.
-bool set_key(KeyEntry& keys, KeyRole role, const Key& key) {
-  if (role != KeyRole::current) {
-    std::optional<Key>& second = role == KeyRole::pending ? keys.pending : keys.old;
-    return (second ? *second : second.emplace(key)) == key;
+Error add_second_key(const IniEntry& entry, KeyRole role, KeyTable& keys) {
+  const std::optional<Key> key = key_from_base64(entry.value);
+  if (!key) {
+    return {Errc::invalid_argument,
+            fmt::format("the {} of {} is damaged; copy it again whole, or remove its line",
+                        label_of(role), entry.section)};
   }
-  if (keys.secret.empty()) {
-    static_cast<Key&>(keys) = key;
+  KeyEntry& known = keys[std::string(entry.section)];
+  if (role == KeyRole::pending ? known.old : known.pending) {
+    return {Errc::invalid_argument,
+            fmt::format("{} has both a pending key and a retiring key; remove one", entry.section)};
   }
-  return keys.current() == key;
+  std::optional<Key>& second = role == KeyRole::pending ? known.pending : known.old;
+  if ((second ? *second : second.emplace(*key)) != *key) {
+    return {Errc::invalid_argument,
+            fmt::format("{} has two different {}s; remove one", entry.section, label_of(role))};
+  }
+  return {};
 }
 
 /// A name whose `key` has been removed is not let in by a second key that was left behind.
@@ -59,7 +69,7 @@ KeyTable without_keyless_names(KeyTable keys) {
   return keys;
 }
 
-Error add_entry(const IniEntry& entry, KeyTable& keys) {
+Error add_entry(const IniEntry& entry, BadSecondKey bad, KeyTable& keys) {
   if (entry.section.empty()) {
     return {Errc::invalid_argument, "a keyring starts with a name, as in [client.admin]"};
   }
@@ -70,12 +80,11 @@ Error add_entry(const IniEntry& entry, KeyTable& keys) {
   if (!role) {
     return {};
   }
-  const std::optional<Key> key = key_from_base64(entry.value);
-  if (!key && role != KeyRole::current) {
-    return {Errc::invalid_argument,
-            fmt::format("the {} of {} is damaged; copy it again whole, or remove its line",
-                        label_of(*role), entry.section)};
+  if (role != KeyRole::current) {
+    const Error error = add_second_key(entry, *role, keys);
+    return bad == BadSecondKey::refused ? error : Error();
   }
+  const std::optional<Key> key = key_from_base64(entry.value);
   if (!key) {
     return {Errc::invalid_argument,
             fmt::format("the key of {} is damaged; copy it again whole, or remove its section and "
@@ -83,13 +92,12 @@ Error add_entry(const IniEntry& entry, KeyTable& keys) {
                         entry.section, entry.section)};
   }
   KeyEntry& known = keys[std::string(entry.section)];
-  if (!set_key(known, *role, *key)) {
-    return {Errc::invalid_argument,
-            fmt::format("{} has two different {}s; remove one", entry.section, label_of(*role))};
+  if (known.secret.empty()) {
+    static_cast<Key&>(known) = *key;
   }
-  if (known.pending && known.old) {
+  if (known.current() != *key) {
     return {Errc::invalid_argument,
-            fmt::format("{} has both a pending key and an old key; remove one", entry.section)};
+            fmt::format("{} has two different keys; remove one", entry.section)};
   }
   return {};
 }
@@ -122,20 +130,21 @@ std::optional<KeyRole> key_role(std::string_view entry_name) {
   std::erase_if(name, [](char letter) {
     return std::string_view(" \t_-").find(letter) != std::string_view::npos;
   });
-  if (name == "pendingkey" || name == "oldkey") {
-    return name == "oldkey" ? KeyRole::old : KeyRole::pending;
+  // Not `old key`, under which someone may have kept a key that must no longer work.
+  if (name == "pendingkey" || name == "retiringkey") {
+    return name == "retiringkey" ? KeyRole::old : KeyRole::pending;
   }
   return lower_case(entry_name) == "key" ? std::optional(KeyRole::current) : std::nullopt;
 }
 
-Result<KeyTable> parse_keyring(std::string_view text, std::string_view origin) {
+Result<KeyTable> parse_keyring(std::string_view text, std::string_view origin, BadSecondKey bad) {
   KeyTable keys;
   const Error error =
-      parse_ini(text, origin, [&](const IniEntry& entry) { return add_entry(entry, keys); });
+      parse_ini(text, origin, [&](const IniEntry& entry) { return add_entry(entry, bad, keys); });
   return error ? Result<KeyTable>(error) : without_keyless_names(std::move(keys));
 }
 
-Result<KeyTable> read_keyring(const std::string& path) {
+Result<KeyTable> read_keyring(const std::string& path, BadSecondKey bad) {
   struct stat status{};
   if (::stat(path.c_str(), &status) == 0 && std::cmp_greater(status.st_size, kMaxKeyringBytes)) {
     return Error(Errc::too_large,
@@ -146,7 +155,7 @@ Result<KeyTable> read_keyring(const std::string& path) {
   try {
     KeyTable keys;
     const Error error = read_ini_file(
-        path, [&](const IniEntry& entry) { return add_entry(entry, keys); }, kMaxKeyringBytes);
+        path, [&](const IniEntry& entry) { return add_entry(entry, bad, keys); }, kMaxKeyringBytes);
     return error ? Result<KeyTable>(error) : without_keyless_names(std::move(keys));
   } catch (const std::bad_alloc&) {
     return Error(Errc::no_resources, "there is not enough memory to read " + printable(path));

@@ -4,7 +4,7 @@
 //
 //   [client.admin]
 //       key = AQDH4y1rjflVOBAA6XTWiekWvmfhjkKmVxxsDg==
-//       pending key = ...         (or `old key`; only during a rotation)
+//       pending key = ...         (or `retiring key`; only during a rotation)
 //       caps mon = "allow *"      (read past, like every other entry)
 
 #include <map>
@@ -54,9 +54,14 @@ enum class KeyRole { current, pending, old };
 /// The role of the key in the entry with that name. None for other entries, such as `caps`.
 std::optional<KeyRole> key_role(std::string_view entry_name);
 
+/// What becomes of a rotation's line that is damaged or contradicts another. Release 0.1 read such
+/// a file, so only a step of a rotation may refuse it.
+enum class BadSecondKey { ignored, refused };
+
 /// `origin` names the text in errors, which never quote a key.
-Result<KeyTable> parse_keyring(std::string_view text, std::string_view origin);
-Result<KeyTable> read_keyring(const std::string& path);
+Result<KeyTable> parse_keyring(std::string_view text, std::string_view origin,
+                               BadSecondKey bad = BadSecondKey::ignored);
+Result<KeyTable> read_keyring(const std::string& path, BadSecondKey bad = BadSecondKey::ignored);
 
 /// The text of one section.
 Secret format_key(std::string_view name, const KeyEntry& keys);

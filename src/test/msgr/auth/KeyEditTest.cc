@@ -22,7 +22,7 @@ const std::string kStrange = "AQDH4y1rjflVOBAABBBBiekWvmfhjkKmVxxsDg==";
 const std::string kAtRest = "[osd.1]\n\tkey = " + kOld + "\n";
 const std::string kPending = kAtRest + "\tpending key = " + kNew + "\n";
 const std::string kRetired = "[osd.1]\n\tkey = " + kNew + "\n";
-const std::string kSwitched = kRetired + "\told key = " + kOld + "\n";
+const std::string kSwitched = kRetired + "\tretiring key = " + kOld + "\n";
 
 class KeyEdit : public testing::Test {
  protected:
@@ -105,7 +105,7 @@ TEST_F(KeyEdit, AFileThatCannotBeEditedSafelyIsLeftAlone) {
     utf16 += {letter, '\0'};
   }
   EXPECT_TRUE(mentions(refusal(utf16, add_pending_key), "UTF-8"));
-  EXPECT_TRUE(mentions(refusal(kRetired + "old key = \\\n" + kOld, retire_old_key), "line 3"));
+  EXPECT_TRUE(mentions(refusal(kRetired + "retiring key = \\\n" + kOld, retire_old_key), "line 3"));
   EXPECT_TRUE(mentions(refusal(kAtRest + "[osd.2]\nkey = x", add_pending_key), "damaged"));
   EXPECT_TRUE(mentions(refusal("[osd.2]\nkey = " + kOld, add_pending_key), "no key for osd.1"));
   std::filesystem::create_hard_link(path_, files_.path("twin"));

@@ -60,13 +60,21 @@ TEST(Keyring, ReadsCephsFormatAsPeopleSaveIt) {
 }
 
 TEST(Keyring, ReadsASecondKeyButNeverAlone) {
-  for (const char* label : {"pending key", "pending_key", "Pending  Key", "old key"}) {
+  for (const char* label : {"pending key", "pending_key", "Pending  Key", "retiring key"}) {
     const std::string second = "[mon.]\n" + (label + (" = " + kOtherKey)) + "\n";
     const KeyEntry keys = parse_keyring(second + kCephKeyring, "k")->at("mon.");
     EXPECT_EQ(as_text(keys.secret.bytes()), kCephSecret);
     EXPECT_TRUE(keys.second() && keys.second() != keys.current());
     EXPECT_EQ(keys.old.has_value(), label[0] == 'o');
     EXPECT_TRUE(parse_keyring(second, "k")->empty());
+  }
+}
+
+TEST(Keyring, LinesThatTheFirstReleaseIgnoredStopNoDaemonAndLetNobodyIn) {
+  for (const std::string& line :
+       {"old key = " + kOtherKey, std::string("pending key = ask Monday")}) {
+    const KeyEntry keys = parse_keyring(kCephKeyring + line, "k")->at("mon.");
+    EXPECT_FALSE(keys.second()) << line;
   }
 }
 
@@ -82,12 +90,13 @@ TEST(Keyring, ErrorsNameTheLineAndNeverQuoteAKey) {
       {"[admin]\nkey = " + kCephKey, "k:2: 'admin' is not a name"},
       {kCephKeyring + "key = " + kOtherKey, "k:4: mon. has two different keys"},
       {kCephKeyring + "pending key = " + kOtherKey.substr(1), "k:4: the pending key of mon. is"},
-      {kCephKeyring + "old key = " + kOtherKey + "\nold key = " + kCephKey, "different old keys"},
-      {kCephKeyring + "old key = " + kOtherKey + "\npending key = " + kOtherKey,
+      {kCephKeyring + "retiring key = " + kOtherKey + "\nretiring key = " + kCephKey,
+       "different retiring keys"},
+      {kCephKeyring + "retiring key = " + kOtherKey + "\npending key = " + kOtherKey,
        "k:5: mon. has both"},
   };
   for (const auto& [text, reason] : cases) {
-    const std::string message = parse_keyring(text, "k").error().message();
+    const std::string message = parse_keyring(text, "k", BadSecondKey::refused).error().message();
     EXPECT_TRUE(mentions(message, reason));
     EXPECT_FALSE(mentions(message, "kWvmfh"));
   }

@@ -72,7 +72,7 @@ Seeds config_seeds() {
 }
 
 void fuzz_keyring(std::string_view input) {
-  const Result<KeyTable> keys = parse_keyring(input, "keyring");
+  const Result<KeyTable> keys = parse_keyring(input, "keyring", BadSecondKey::refused);
   check_printable(keys.error());
   if (!keys) {
     return;
@@ -99,7 +99,7 @@ Seeds keyring_seeds() {
   return {
       std::string(kKeyring),
       std::string(kKeyring) + "\tpending key = AQDH4y1rjflVOBAAAAAAiekWvmfhjkKmVxxsDg== # new\n",
-      "[a.]\rold_key=AQDH4y1rjflVOBAAAAAAiekWvmfhjkKmVxxsDg==\r"
+      "[a.]\rretiring_key=AQDH4y1rjflVOBAAAAAAiekWvmfhjkKmVxxsDg==\r"
       "key='AQDH4y1rjflVOBAABBBBiekWvmfhjkKmVxxsDg==';x",
       std::string(kKeyring) + "[mon.]\r\nkey=\"AQDH4y1rjflVOBAAAAAAiekWvmfhjkKmVxxsDg==\""};
 }
