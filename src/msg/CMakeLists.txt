@@ -45,10 +45,11 @@ endforeach()
 set_source_files_properties(async/BuiltinStacks.cc PROPERTIES COMPILE_DEFINITIONS
   "MSGR_WITH_RDMA=$<BOOL:${WITH_RDMA}>;MSGR_WITH_URING=$<BOOL:${WITH_URING}>")
 # Keeps Asio's macros and templates away from the other sources.
-set_source_files_properties(async/loop/Reactor.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+set(asio_users async/admin/MetricsHttp.cc async/loop/Reactor.cc)
+set_source_files_properties(${asio_users} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 # TSan cannot follow the fences around Asio's handlers. Nothing here relies on them.
 if(MSGR_SANITIZE MATCHES "thread" AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
-  set_source_files_properties(async/loop/Reactor.cc PROPERTIES COMPILE_OPTIONS -Wno-tsan)
+  set_source_files_properties(${asio_users} PROPERTIES COMPILE_OPTIONS -Wno-tsan)
 endif()
 
 add_library(msgr $<TARGET_OBJECTS:msgr_objects>)

@@ -9,6 +9,7 @@
 #include <sstream>
 
 #include "tools/Commands.h"
+#include "tools/admin/Admin.h"
 #include "tools/bench/Bench.h"
 #include "tools/common/AdminClient.h"
 #include "tools/common/Json.h"
@@ -65,6 +66,7 @@ class CommandLine {
     add_bench();
     add_selftest();
     add_stats();
+    add_admin();
     add_devices();
     add_config();
     add_keygen();
@@ -74,6 +76,7 @@ class CommandLine {
 
   int run(std::vector<const char*> arguments) {
     try {
+      admin_.words = take_admin_words(arguments);
       take_library_options(std::move(arguments));
       std::vector<std::string> words = common_.library.rest;
       std::ranges::reverse(words);  // As CLI11 wants them.
@@ -169,7 +172,7 @@ class CommandLine {
             [this](const std::string& path) {
               common_.library.options.emplace_back("ms_admin_socket", path);
             },
-            "Make a socket for msgr stats; the same as --ms_admin_socket")
+            "Make a socket for msgr stats and admin; the same as --ms_admin_socket")
         ->type_name("PATH");
     add_common(command, "osd.0");
   }
@@ -233,6 +236,20 @@ class CommandLine {
         "awaits dispatch. SEND, RECV and HANDLER are 99th percentiles. RECON counts reconnects.");
   }
 
+  void add_admin() {
+    CLI::App& command = add_command("admin", "Give a command to a running daemon",
+                                    [this] { return admin(admin_); });
+    add_value(command, "path", admin_.path, "PATH", "The daemon's admin socket")->required();
+    add_value(command, "--messenger", admin_.messenger, "N",
+              "Only this one of the daemon's messengers (default: all)");
+    add_value(command, "--timeout", admin_.timeout, "SECONDS", "How long to wait for each answer");
+    command.add_flag("--json", admin_.json, "Print the answer as JSON");
+    command.footer(
+        "After PATH comes the command, and its arguments:\n"
+        "  get [NAME], set NAME VALUE, connections, mark-down ID|ADDRESS, dial-now ID|ADDRESS\n"
+        "msgr admin PATH help also lists the daemon's own commands.");
+  }
+
   void add_devices() {
     add_command("devices", "Show the RDMA devices, and what keeps any from being used", [this] {
       return show_devices(json_);
@@ -261,6 +278,7 @@ class CommandLine {
   CLI::App app_{"Serves, pings and measures the msgr messenger, over TCP and RDMA.", "msgr"};
   std::function<Error()> action_;
   CommonArguments common_;
+  AdminArguments admin_;
   ServeArguments serve_;
   PingArguments ping_;
   BenchArguments bench_;

@@ -96,11 +96,22 @@ class JsonWriter {
     text("peer_name", info.peer_name.to_string());
     text("peer_addresses", to_string(info.peer_addresses));
     text("peer_socket", info.peer_socket.port() == 0 ? "" : info.peer_socket.to_string());
+    text("peer_host", info.peer_host);
+    value("peer_leaving", info.peer_leaving);
     text("authenticated_name", info.authenticated_name);
     value("lossy", info.lossy);
     value("secure", info.secure);
+    value("calls", info.calls);
     text("stack", info.stack);
     text("stack_reason", info.stack_reason);
+    open("skipped_stacks", '[');
+    for (const SkippedStack& skipped : info.skipped_stacks) {
+      open({}, '{');
+      text("stack", skipped.stack);
+      text("reason", skipped.reason);
+      out_ += '}';
+    }
+    out_ += ']';
     text("last_error", last_error.message());
     text("waiting_for", stats.waiting_for);
     value("send_stalled", stats.send_stalled);
@@ -117,6 +128,9 @@ class JsonWriter {
     text("network", stats.network);
     text("addresses", to_string(snapshot.addresses));
     text("stack_type", stats.stack_type);
+    if (!snapshot.metrics_address.empty()) {
+      text("metrics_address", snapshot.metrics_address);
+    }
     values(kMessengerFields, stats);
     value("omitted_connections", snapshot.omitted_connections);
     traffic(stats.counters, stats.latencies);
@@ -158,9 +172,11 @@ std::string options_json(const OptionTable& table, std::span<const std::string> 
   std::vector<std::string> options;
   for (const Option& option : table.options()) {
     options.push_back(fmt::format(
-        R"({{"name":"{}","type":"{}","default":{},"help":{},"min":{},"max":{},"choices":{}}})",
+        R"({{"name":"{}","type":"{}","default":{},"help":{},"min":{},"max":{},"choices":{},)"
+        R"("reconfigurable":{}}})",
         option.name, kTypes.at(static_cast<size_t>(option.type)), whole(option.default_value),
-        whole(option.help), bound(option.min), bound(option.max), whole(option.choices)));
+        whole(option.help), bound(option.min), bound(option.max), whole(option.choices),
+        option.reconfigurable));
   }
   std::vector<std::string> stacks(stack_types.size());
   std::ranges::transform(stack_types, stacks.begin(), whole);

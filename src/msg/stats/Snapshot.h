@@ -8,6 +8,9 @@
 
 namespace msgr::monitoring {
 
+/// Each connection has some 70 series.
+inline constexpr size_t kMaxPrometheusConnections = 1000;
+
 struct ConnectionSnapshot {
   ConnectionState state;
   ConnectionInfo info;
@@ -22,8 +25,10 @@ struct Snapshot {
   MessengerStats stats;
   std::vector<ConnectionSnapshot> connections{};
   size_t omitted_connections = 0;
-  /// For each worker, how long the admin socket's probe has waited for it. Otherwise empty.
+  /// For each worker, how long a probe has waited for it. Empty if there are no probes.
   std::vector<Duration> unresponsive{};
+  /// Where /metrics is served. Only the admin socket knows it.
+  std::string metrics_address{};
 };
 
 Snapshot take_snapshot(const Messenger& messenger, size_t number, const MonitoringOptions& options);

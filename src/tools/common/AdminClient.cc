@@ -18,12 +18,15 @@ namespace {
 constexpr size_t kMaxSocketsOfOnePath = 64;
 constexpr std::chrono::seconds kAnswerTime{10};
 constexpr size_t kMaxAnswerBytes = size_t{256} << 20U;
+constexpr std::string_view kCommandSubject = "an answer";
 
 class AdminCall {
  public:
-  explicit AdminCall(std::string path, std::string_view subject = "stats")
+  explicit AdminCall(std::string path, std::string_view subject = "stats",
+                     std::chrono::seconds patience = kAnswerTime)
       : path_(std::move(path)),
         subject_(subject),
+        patience_(patience),
         socket_(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0)) {}
   AdminCall(const AdminCall&) = delete;
   AdminCall& operator=(const AdminCall&) = delete;
@@ -38,7 +41,7 @@ class AdminCall {
           fmt::format("a socket's path has from 1 to {} bytes", sizeof address.sun_path - 1));
     }
     path_.copy(address.sun_path, path_.size());
-    const timeval patience{kAnswerTime.count(), 0};
+    const timeval patience{patience_.count(), 0};
     ucred peer{};
     socklen_t length = sizeof peer;
     if (socket_ < 0 ||
@@ -51,10 +54,12 @@ class AdminCall {
     return peer.pid;
   }
 
-  std::string ask(const std::string& request) const {
-    const auto deadline = std::chrono::steady_clock::now() + kAnswerTime;
+  std::string exchange(const std::string& request) const {
+    const auto deadline = std::chrono::steady_clock::now() + patience_;
     const std::string line = request + "\n";
-    if (send(socket_, line.data(), line.size(), MSG_NOSIGNAL) < 0) {
+    // A daemon that refuses a long request hangs up without reading it all, but says why.
+    if (send(socket_, line.data(), line.size(), MSG_NOSIGNAL) < 0 && errno != EPIPE &&
+        errno != ECONNRESET) {
       explain(errno).check();
     }
     std::string reply;
@@ -64,6 +69,8 @@ class AdminCall {
         reply.append(bytes.data(), static_cast<size_t>(count));
       } else if (errno == EINTR) {
         continue;  // This process was stopped and continued.
+      } else if (errno == ECONNRESET && !reply.empty()) {
+        break;
       } else {
         explain(errno).check();
       }
@@ -71,6 +78,11 @@ class AdminCall {
         failure("its answer does not end; is it a msgr admin socket?").check();
       }
     }
+    return reply;
+  }
+
+  std::string ask(const std::string& request) const {
+    std::string reply = exchange(request);
     if (constexpr std::string_view kRefusal = "error: "; reply.starts_with(kRefusal)) {
       failure(reply.substr(0, reply.find('\n')).substr(kRefusal.size(), 200)).check();
     }
@@ -97,7 +109,8 @@ class AdminCall {
         return failure("permission denied; only the daemon's own user and root may ask");
       case EAGAIN:
         return failure(
-            fmt::format("no answer in {} s; is the daemon stopped?", kAnswerTime.count()));
+            fmt::format("no answer in {} s; is the daemon stopped{}?", patience_.count(),
+                        subject_ == kCommandSubject ? ", or the command still running" : ""));
       default:
         return failure(std::generic_category().message(number));
     }
@@ -105,6 +118,7 @@ class AdminCall {
 
   const std::string path_;
   const std::string subject_;
+  const std::chrono::seconds patience_;
   const int socket_;
 };
 
@@ -126,6 +140,27 @@ std::vector<std::string> ask_admin_sockets(const std::string& path, const std::s
     const AdminCall call(fmt::format("{}.{}", path, number));
     if (const Result<pid_t> process = call.dial(); process && *process == daemon) {
       replies.push_back(call.ask(request));
+    }
+  }
+  return replies;
+}
+
+std::vector<AdminReply> command_admin_sockets(const std::string& path, const std::string& request,
+                                              std::optional<size_t> only,
+                                              std::chrono::seconds patience) {
+  std::vector<AdminReply> replies;
+  pid_t daemon = 0;
+  for (size_t number = 0; number < kMaxSocketsOfOnePath; ++number) {
+    const AdminCall call(number == 0 ? path : fmt::format("{}.{}", path, number), kCommandSubject,
+                         patience);
+    const Result<pid_t> process = call.dial();
+    daemon = number == 0 ? *process : daemon;
+    if (process && *process == daemon && only.value_or(number) == number) {
+      try {
+        replies.push_back({number, call.exchange(request)});
+      } catch (const ErrorException& problem) {
+        replies.push_back({number, {}, problem.error()});
+      }
     }
   }
   return replies;

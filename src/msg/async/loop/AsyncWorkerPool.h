@@ -30,6 +30,15 @@ class AsyncWorkerPool final : public WorkerPool {
   Result<std::shared_ptr<NetworkStack>> stack(const Config& config, std::string_view option);
   /// The counter by which all the pool's messengers deal new connections to the workers in turn.
   const std::shared_ptr<std::atomic<size_t>>& next_worker() const { return next_worker_; }
+  /// What the messengers share to serve metrics. A higher layer knows its type.
+  template <typename Servers>
+  std::shared_ptr<Servers> metrics_servers() {
+    const std::lock_guard lock(mutex_);
+    if (!metrics_servers_) {
+      metrics_servers_ = std::make_shared<Servers>();
+    }
+    return std::static_pointer_cast<Servers>(metrics_servers_);
+  }
   /// Starts the threads that are not running yet.
   Error start();
 
@@ -47,6 +56,7 @@ class AsyncWorkerPool final : public WorkerPool {
 
   std::mutex mutex_;
   std::map<std::string, std::shared_ptr<NetworkStack>> stacks_;
+  std::shared_ptr<void> metrics_servers_;
   size_t running_ = 0;  // How many workers have been started, in order.
   bool armed_ = false;
   std::list<ExitHalt> exit_halts_;

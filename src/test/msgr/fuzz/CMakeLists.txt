@@ -14,7 +14,7 @@ if(MSGR_FUZZ)
     async/protocol/ControlFrames.cc async/protocol/Frame*.cc async/protocol/Handshake.cc
     async/protocol/AuthNegotiation.cc internal/*.cc async/rdma/wire/FlowControl.cc
     async/rdma/wire/PiecesStep.cc async/rdma/wire/RdmaWire.cc async/shm/Ring*.cc os/*.cc
-    Connection.cc Message.cc TypedMessage.cc rpc/*.cc)
+    Connection.cc Message.cc TypedMessage.cc rpc/*.cc async/admin/CommandWire.cc)
   list(TRANSFORM patterns PREPEND ${PROJECT_SOURCE_DIR}/src/msg/)
   file(GLOB parsers CONFIGURE_DEPENDS ${patterns})
   target_sources(msgr_fuzz PRIVATE ${parsers})

@@ -1,7 +1,8 @@
-// What people write: addresses, configuration and keyrings.
+// What people write: addresses, configuration, keyrings and admin commands.
 
 #include "msg/Address.h"
 #include "msg/Config.h"
+#include "msg/async/admin/CommandWire.h"
 #include "msg/auth/KeyTable.h"
 #include "test/msgr/fuzz/Fuzz.h"
 
@@ -29,6 +30,14 @@ Seeds address_seeds() {
   return {"v2:192.0.2.1:3300/7", "[v2:[2001:db8::1]:3300/1,v1:192.0.2.1:6789,any:[::1]:0]",
           "[fe80::1%lo]:1", "-", "osd.3"};
 }
+
+void fuzz_admin_command(std::string_view input) {
+  const Result<monitoring::CommandRequest> request = monitoring::parse_command(input);
+  check_printable(request.error());
+  MSGR_ASSERT(!request || request->name.size() + request->arguments.size() < input.size());
+}
+
+Seeds admin_command_seeds() { return {"command text get", "command json set a%20b%0A  %ff\r"}; }
 
 void fuzz_config(std::string_view input) {
   const Result<Config> config = Config::load(
@@ -92,6 +101,7 @@ Seeds keyring_seeds() {
 
 std::vector<Target> text_targets() {
   return {{"addresses", fuzz_addresses, address_seeds},
+          {"admin_command", fuzz_admin_command, admin_command_seeds},
           {"config", fuzz_config, config_seeds},
           {"keyring", fuzz_keyring, keyring_seeds}};
 }

@@ -46,7 +46,7 @@ LIBRARY_LAYERS = [
 # The command sees only the installed headers of the library, like any other program.
 TOOL_LAYERS = [
     ["tools/common"],
-    ["tools/bench", "tools/selftest", "tools/serve", "tools/stats"],
+    ["tools/admin", "tools/bench", "tools/selftest", "tools/serve", "tools/stats"],
     ["tools"],
 ]
 

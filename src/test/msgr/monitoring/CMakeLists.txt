@@ -1,8 +1,8 @@
 find_package(nlohmann_json REQUIRED)
 
 msgr_test_program(msgr_monitoring_tests STANDIN
-  SOURCES AdminSocketTest.cc FormatsTest.cc OutsideStackTest.cc Scenes.cc
-    StatsCommandTest.cc StatsTest.cc
+  SOURCES AdminCommandTest.cc AdminSocketTest.cc FormatsTest.cc MetricsPageTest.cc
+    OutsideStackTest.cc Scenes.cc StatsCommandTest.cc StatsTest.cc
   LIBRARIES msgr_test_command msgr_test_fixture nlohmann_json::nlohmann_json)
 # scripts/test puts promtool there.
 target_compile_definitions(msgr_monitoring_tests_objects PRIVATE

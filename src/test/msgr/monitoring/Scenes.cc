@@ -108,7 +108,7 @@ size_t occurrences(std::string_view text, std::string_view part) {
   return count;
 }
 
-UnixEnd::UnixEnd(int type) : socket_(socket(AF_UNIX, type | SOCK_CLOEXEC, 0)) {
+UnixEnd::UnixEnd(int type, int family) : socket_(socket(family, type | SOCK_CLOEXEC, 0)) {
   const timeval patience{kPatience.count(), 0};
   setsockopt(socket_.get(), SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
 }
@@ -116,6 +116,14 @@ UnixEnd::UnixEnd(int type) : socket_(socket(AF_UNIX, type | SOCK_CLOEXEC, 0)) {
 UnixEnd UnixEnd::dial(const std::string& path) {
   UnixEnd end(SOCK_STREAM);
   call_at(::connect, end.descriptor(), path);
+  return end;
+}
+
+UnixEnd UnixEnd::dial(const SocketAddress& address) {
+  UnixEnd end(SOCK_STREAM, address.family());
+  if (::connect(end.descriptor(), address.native(), address.native_length()) != 0) {
+    Error::from_errno(errno, address.to_string()).check();
+  }
   return end;
 }
 

@@ -29,10 +29,11 @@ testing::AssertionResult promtool_accepts(const std::string& page);
 double metric(const std::string& page, const std::string& prefix, std::string_view labels = {});
 size_t occurrences(std::string_view text, std::string_view part);
 
-/// One end of a Unix socket. Failures throw.
+/// One end of a Unix or TCP socket. Failures throw.
 class UnixEnd {
  public:
   static UnixEnd dial(const std::string& path);
+  static UnixEnd dial(const SocketAddress& address);
   /// It does not listen. The file stays when it is destroyed, as a killed daemon's does.
   static UnixEnd bound_to(const std::string& path, int type = SOCK_STREAM);
 
@@ -43,7 +44,7 @@ class UnixEnd {
   bool hung_up() const;
 
  private:
-  explicit UnixEnd(int type);
+  explicit UnixEnd(int type, int family = AF_UNIX);
   SocketHandle socket_;
 };
 
