@@ -114,7 +114,7 @@ TEST_F(AdminCommands, TheApplicationsGetTheirWordsUnchanged) {
   const Node node(osd_at(path));
   must(node->add_admin_command({"echo", "Says things", [=](const Words& words) -> Text {
                                   calls(words);
-                                  return "a\tb\n\"\x1b\xff";
+                                  return std::string("a\tb\n\"\x1b\xff");
                                 }}));
   const Words words = {"",
                        "a b",
@@ -212,8 +212,21 @@ TEST_F(AdminCommands, OneThatEndsTheMessengerIsStillAnswered) {
   destroyed.await();
 }
 
+TEST_F(AdminCommands, OneMayCallExitThoughTheMessengerIsAGlobal) {
+  EXPECT_TRUE(holds_in_child([&] {
+    static const auto global =
+        *Messenger::create({.config = node_config("ms_admin_socket=" + path)});
+    must(global->add_admin_command(
+        {"exit", "", [](const Words& /*words*/) -> Text { std::exit(0); }}));
+    must(global->start());
+    ask(path, "command text exit\n");
+    return false;
+  }));
+  EXPECT_NE(access(path.c_str(), F_OK), 0);
+}
+
 TEST_F(AdminCommands, AnotherUserMayReadStatsIfLetInButGiveNone) {
-  if (geteuid() != 0) {
+  if (geteuid() != 0 || !holds_in_child([] { return setuid(65534) == 0; })) {
     return;  // Only root can be two users.
   }
   Server server({"--admin-socket", path});
