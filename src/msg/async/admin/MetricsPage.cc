@@ -20,7 +20,7 @@ namespace {
 constexpr std::chrono::seconds kScrapeTime{10};
 
 Result<SocketAddress> parse_metrics_address(std::string_view text) {
-  const Result<SocketAddress> address = SocketAddress::parse(text);
+  Result<SocketAddress> address = SocketAddress::parse(text);
   // A port that was left out reads as 0 too.
   if (address && (address->port() != 0 ||
                   trimmed(text).ends_with(address->family() == AF_INET ? ":0" : "]:0"))) {

@@ -20,10 +20,11 @@ constexpr std::chrono::milliseconds kServerRest{50};
 
 Error RequestServer::start(const char* thread_name) {
   Result<std::thread> thread = start_quiet_thread(thread_name, [this] { run(); });
-  if (thread) {
-    thread_ = *std::move(thread);
+  if (!thread) {
+    return thread.error();
   }
-  return thread.error();
+  thread_ = *std::move(thread);
+  return {};
 }
 
 RequestServer::~RequestServer() {
