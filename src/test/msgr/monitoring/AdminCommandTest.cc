@@ -109,6 +109,20 @@ TEST_F(AdminCommands, ConnectionsAreListedAndMarkedDownByIdOrAddress) {
   }
 }
 
+TEST_F(AdminCommands, DialNowEndsTheBackoffOfAConnectionNamedByItsHost) {
+  const Node node(
+      osd_at(path, Policy::lossless_client(), "ms_initial_backoff=1h ms_max_backoff=1h"));
+  const ReservedPort port;
+  const std::string host = "localhost:" + std::to_string(port.address().socket.port());
+  const ConnectionRef connection = node->connect_to(EntityType::osd, host);
+  await([&] { return connection->stats().counters.faults > 0; });
+  EXPECT_EQ(json_of({"connections"})["connections"][0]["peer_host"], host);
+  await([&] {
+    EXPECT_TRUE(contains(text_of({"dial-now", host}), "told to dial"));
+    return connection->stats().counters.faults > 4;
+  });
+}
+
 TEST_F(AdminCommands, TheApplicationsGetTheirWordsUnchanged) {
   const Recorder<Words> calls;
   const Node node(osd_at(path));
