@@ -242,6 +242,7 @@ class AsyncMessenger final : public Messenger {
     }
     stage_ = Stage::running;
     core_->started = true;
+    parts_->admin->start_commands(parts_->activity);
     return {};
   }
 
@@ -445,7 +446,7 @@ class AsyncMessenger final : public Messenger {
     if (ExitHalt::forbids_waiting() || core_->dispatch_queue->reached_end()) {
       return false;
     }
-    return core_->dispatch_queue->on_own_thread() ||
+    return core_->dispatch_queue->on_own_thread() || parts_->admin->in_command() ||
            std::ranges::any_of(core_->slots, [](const WorkerSlot& slot) {
              return is_in_callback_of(*slot.worker);
            });
