@@ -86,6 +86,9 @@ msgr::Error Daemon::reconfigure(const msgr::Config& config) {
 
 void Daemon::ms_handle_config(const msgr::Config& config) {
   public_->set_throttles(msgr::EntityType::any, server_policy(config));
+  if (options_.cluster_address) {
+    cluster_->set_throttles(msgr::EntityType::any, server_policy(config));
+  }
 }
 
 /// The clients first, since their updates need the replicas.

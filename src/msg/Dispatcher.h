@@ -96,9 +96,11 @@ class MSGR_API Dispatcher {
   /// On the worker: the peer has begun Messenger::drain(). Finish what is under way, and begin
   /// nothing new on this socket.
   virtual void ms_handle_peer_leaving(const ConnectionRef& /*connection*/) {}
-  /// On the worker, again and again while we drain. Return true while a request that came on this
-  /// connection is unanswered, or one that was sent on it is; the connection then stays open.
-  virtual bool ms_has_work_on(const ConnectionRef& /*connection*/) { return false; }
+  /// On the worker, again and again while we drain. Return true while you owe an answer on this
+  /// connection, or await one. Once `receiving` is false, no answer can come any more.
+  virtual bool ms_has_work_on(const ConnectionRef& /*connection*/, bool /*receiving*/) {
+    return false;
+  }
 
   /// In the caller of Messenger::reconfigure(), one call at a time. An error from the first refuses
   /// the whole change. The second comes once `config` is in force.

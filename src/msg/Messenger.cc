@@ -42,7 +42,8 @@ Error Messenger::add_admin_command(
 
 ConnectionRef Messenger::connect_to_host(EntityType type, std::string_view host_and_port,
                                          const ConnectOptions& options) {
-  return connect_to(type, *Address::parse(host_and_port), options);
+  const Result<AddressList> numeric = parse_address_list(host_and_port);
+  return connect_to(type, numeric ? *numeric : AddressList(), options);
 }
 
 void Messenger::shutdown_then(Task done) {

@@ -103,7 +103,8 @@ class MSGR_API Messenger {
   void shutdown(Task done) { shutdown_then(std::move(done)); }
   /// Shuts down in good order: stops accepting, tells peers that we are leaving, and waits for the
   /// calls, streams and messages that are under way. What is left after `timeout` is cut off, and
-  /// `done` then gets `Errc::timed_out`. It returns at once, and `done` runs as for shutdown().
+  /// `done` then gets `Errc::timed_out`; or `connection_lost`, if a peer went away before it had
+  /// our messages. It returns at once, and `done` runs as for shutdown().
   virtual void drain(Duration timeout, Completion done = {});
   /// Blocks until shutdown() has been called and has finished. No callback runs after that.
   /// Called from a callback, where it would wait for itself, it throws std::logic_error. After
@@ -123,7 +124,7 @@ class MSGR_API Messenger {
     return connect_to(type, AddressList{address}, options);
   }
   /// The same for `HOST:PORT`, where the host is a name or an IP address. A name is looked up off
-  /// the workers, and again whenever all its addresses have failed; see docs/addresses.md.
+  /// the workers, for each round of dials; see docs/addresses.md.
   ConnectionRef connect_to(EntityType type, std::string_view host_and_port,
                            const ConnectOptions& options = {}) {
     return connect_to_host(type, host_and_port, options);

@@ -37,6 +37,8 @@ void Drain::run(Duration timeout) {
 
 void Drain::set_deadline(TimePoint now, Duration timeout) {
   ends_at_ = std::min(ends_at_, now + timeout);
+  // Or a peer that never pauses would have messages acknowledged that there is no time to dispatch.
+  stop_taking_at_ = std::min(stop_taking_at_, now + timeout - timeout / 5);
   cut_off_at_ = std::min(cut_off_at_, now + timeout - std::min(timeout / 10, kLastWords));
 }
 
@@ -58,7 +60,7 @@ bool Drain::is_over(TimePoint now) {
     all_closed_ = true;
     ends_at_ = std::min(ends_at_, now + kLinger);
     if (stage_ == Stage::flush) {
-      result_ = {};
+      result_ = result_of_flush();
     }
   }
   if (all_closed_) {
@@ -72,15 +74,33 @@ bool Drain::is_over(TimePoint now) {
                                             "connection{}; the log names those that had work",
                                             left, left == 1 ? "" : "s"));
     begin_round(Stage::cut_off);
-  } else if (stage_ < Stage::flush && round_.expired()) {
-    // In one round, work may pass from a connection that is yet to be visited to one that has been.
-    constexpr int kQuietRounds = 2;
-    quiet_rounds_ = busy_->exchange(false) ? 0 : quiet_rounds_ + 1;
-    begin_round(quiet_rounds_ < kQuietRounds ? stage_
-                : stage_ == Stage::announce  ? Stage::stop_taking
-                                             : Stage::flush);
+  } else if (stage_ == Stage::announce && now >= stop_taking_at_) {
+    begin_round(Stage::stop_taking);
+  } else if (stage_ != Stage::cut_off && round_.expired()) {
+    begin_round(next_stage());
   }
   return now >= ends_at_;
+}
+
+Drain::Stage Drain::next_stage() {
+  // In one round, work may pass from a connection that is yet to be visited to one that has been.
+  constexpr int kQuietRounds = 2;
+  quiet_rounds_ = findings_->busy.exchange(false) ? 0 : quiet_rounds_ + 1;
+  if (quiet_rounds_ < kQuietRounds) {
+    return stage_;
+  }
+  ended_in_time_ = ended_in_time_ || stage_ == Stage::announce;
+  return stage_ == Stage::announce ? Stage::stop_taking : Stage::flush;
+}
+
+Error Drain::result_of_flush() const {
+  if (!ended_in_time_ && findings_->abandoned) {
+    return {Errc::timed_out, "the drain ran out of time for calls or streams that were under way"};
+  }
+  if (findings_->undelivered) {
+    return {Errc::connection_lost, "the drain could not deliver all messages, as a peer was away"};
+  }
+  return {};
 }
 
 void Drain::begin_round(Stage stage) {
@@ -90,7 +110,7 @@ void Drain::begin_round(Stage stage) {
   if (stage >= Stage::stop_taking) {
     core_.connections.close();
   }
-  const auto round = std::make_shared<DrainRound>(DrainRound{stage, busy_});
+  const auto round = std::make_shared<DrainRound>(DrainRound{stage, findings_});
   round_ = round;
   for (const AsyncConnection::Ref& connection : core_.connections.all()) {
     connection->drain(round);

@@ -24,6 +24,8 @@ class Drain : public std::enable_shared_from_this<Drain> {
   void set_deadline(TimePoint now, Duration timeout);
   void tick();
   bool is_over(TimePoint now);
+  Stage next_stage();
+  Error result_of_flush() const;
   void begin_round(Stage stage);
 
   MessengerCore& core_;
@@ -32,12 +34,14 @@ class Drain : public std::enable_shared_from_this<Drain> {
   Task shut_down_;
   std::unique_ptr<Timer> timer_;  // Keeps us alive.
   TimePoint began_;
+  TimePoint stop_taking_at_ = TimePoint::max();
   TimePoint cut_off_at_ = TimePoint::max();
   TimePoint ends_at_ = TimePoint::max();
   Stage stage_ = Stage::announce;
   std::weak_ptr<DrainRound> round_;
-  const std::shared_ptr<std::atomic<bool>> busy_ = std::make_shared<std::atomic<bool>>(true);
+  const std::shared_ptr<DrainRound::Findings> findings_ = std::make_shared<DrainRound::Findings>();
   int quiet_rounds_ = 0;
+  bool ended_in_time_ = false;  // The first stage.
   bool all_closed_ = false;
   Error result_{Errc::closed, "shutdown() cut the drain short"};
 };

@@ -188,12 +188,12 @@ void Rpc::ms_handle_peer_leaving(const ConnectionRef& connection) {
   tell_callers(*connection, &Caller::on_ready);  // They find that no request may go out.
 }
 
-bool Rpc::ms_has_work_on(const ConnectionRef& connection) {
+bool Rpc::ms_has_work_on(const ConnectionRef& connection, bool receiving) {
   const auto is_busy = [](auto* part) { return part != nullptr && part->has_work(); };
-  return until_claimed(*connection, std::mem_fn(&Caller::has_work)) ||
-         is_busy(find_part<Callee>(*connection)) ||
+  return is_busy(find_part<Callee>(*connection)) ||
          is_busy(find_part<detail::Outbox>(*connection)) ||
-         is_busy(find_part<StreamTable>(*connection));
+         (receiving && (until_claimed(*connection, std::mem_fn(&Caller::has_work)) ||
+                        is_busy(find_part<StreamTable>(*connection))));
 }
 
 void Rpc::ms_handle_refused(const ConnectionRef& connection, const Error& /*reason*/) {

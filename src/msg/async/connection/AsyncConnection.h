@@ -154,7 +154,8 @@ class AsyncConnection final : public Connection,
 
   // Closing.
   void take_part_in(const std::shared_ptr<DrainRound>& round);
-  bool has_unfinished_work();
+  void flush_for_drain(const std::shared_ptr<DrainRound::Findings>& findings);
+  bool has_unfinished_work(bool receiving);
   void check_flushed();
   void on_probe_answered() override;
   void reset(const Error& reason) override;

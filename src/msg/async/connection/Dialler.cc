@@ -96,12 +96,17 @@ void Dialler::on_link_failed(const Error& reason, bool hopeless) {
     hopeless =
         !parties_.peer_name && after_failure_ && status_.last_error().message() == reason.message();
   }
-  // The name may lead elsewhere later, and its address may have passed to another daemon already.
-  if (named_ &&
-      (has_untried_address() || (parties_.peer_name && reason.code() == Errc::wrong_peer))) {
-    hopeless = false;
+  if (!named_) {
+    return owner_.on_link_lost(reason, hopeless);
   }
-  owner_.on_link_lost(reason, hopeless);
+  // The name may lead elsewhere later, and its address may have passed to another daemon already.
+  hopeless = hopeless && !(parties_.peer_name && reason.code() == Errc::wrong_peer);
+  const NamedPeer::Failure telling = named_->on_failure({reason, hopeless});
+  if (has_untried_address()) {
+    return owner_.on_link_lost(reason, false);
+  }
+  // A session that exists does not end because of an address that may never have been its peer's.
+  owner_.on_link_lost(telling.reason, parties_.peer_name ? hopeless : telling.hopeless);
 }
 
 void Dialler::on_authenticated() {

@@ -13,6 +13,11 @@ class NamedPeer {
  public:
   using Found = Callback<void(const Result<Address>&)>;
 
+  struct Failure {
+    Error reason{};
+    bool hopeless = false;
+  };
+
   NamedPeer(HostName host, Resolver& resolver, Status& status)
       : host_(std::move(host)), resolver_(resolver), status_(status) {}
 
@@ -45,6 +50,14 @@ class NamedPeer {
     found_ = {};
     patience_.reset();
   }
+  /// Returns the round's most telling failure so far. An address where nothing listens says least.
+  Failure on_failure(Failure failure) {
+    const Errc code = telling_.reason.code();
+    if (code == Errc::ok || code == Errc::refused || code == Errc::unreachable) {
+      telling_ = std::move(failure);
+    }
+    return telling_;
+  }
   /// The latest address has worked, so it goes first in the next round.
   void on_connected() {
     working_ = round_.at(tried_ - 1);
@@ -75,6 +88,7 @@ class NamedPeer {
     }
     std::ranges::stable_partition(round_, [this](const Address& one) { return one == working_; });
     tried_ = 0;
+    telling_ = {};
     const Found found = std::exchange(found_, {});
     if (patience_) {
       patience_->cancel();
@@ -93,6 +107,7 @@ class NamedPeer {
   size_t tried_ = 0;
   std::optional<AddressList> known_;  // An answer that no round has used yet.
   Address working_;
+  Failure telling_;
   bool asking_ = false;  // At most one lookup, however long it takes.
   Found found_;
   std::unique_ptr<Timer> patience_;

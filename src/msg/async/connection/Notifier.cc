@@ -91,10 +91,10 @@ void Notifier::report_peer_leaving() {
   call_each([](Dispatcher& to, const ConnectionRef& from) { to.ms_handle_peer_leaving(from); });
 }
 
-bool Notifier::dispatchers_have_work() {
+bool Notifier::dispatchers_have_work(bool receiving) {
   bool found = false;
-  call_each([&found](Dispatcher& to, const ConnectionRef& on) {
-    found = found || to.ms_has_work_on(on);
+  call_each([&](Dispatcher& to, const ConnectionRef& on) {
+    found = found || to.ms_has_work_on(on, receiving);
   });
   return found;
 }

@@ -29,7 +29,7 @@ class Notifier {
   void tell_peer_restarted();
   void tell_closed(const Error& reason);
   void report_peer_leaving();
-  bool dispatchers_have_work();
+  bool dispatchers_have_work(bool receiving);
 
   // On the dispatch thread.
 

@@ -79,14 +79,28 @@ void ReadyLink::pace_heartbeats_to_ceph() {
 }
 
 void ReadyLink::take_settings() {
-  if (liveness_.set_limits(liveness_limits(), status_.now())) {
-    pace_heartbeats_to_ceph();
-    traffic_.heartbeat_due |= link_->agreed(protocol::kHeartbeats);
+  Liveness::Limits limits = liveness_limits();
+  const Duration old_silence = liveness_.limits().silence;
+  if ((limits.silence != old_silence || traffic_.pace_changes != 0) &&
+      link_->agreed(protocol::kHeartbeats)) {
+    traffic_.heartbeat_due = true;
     link_->flush_soon();
+    // A peer that is not reading keeps its old pace, so a shorter timeout waits for its echo.
+    if (limits.silence != Duration::zero() && limits.silence < old_silence) {
+      limits.silence = old_silence;
+      traffic_.pace_check_due = true;
+    }
+    ++traffic_.pace_changes;
   }
+  pace_heartbeats_to_ceph();
   if (!sender_.empty()) {
     watch_sending();
   }
+  set_liveness_limits(limits);
+}
+
+void ReadyLink::set_liveness_limits(const Liveness::Limits& limits) {
+  liveness_.set_limits(limits, status_.now());
   set_timer(std::min(liveness_.next_check(), room_.watch.next_look()));
 }
 
@@ -158,9 +172,18 @@ bool ReadyLink::peer_seems_frozen() const {
          status_.now() - std::max(traffic_.announced_at, liveness_.last_heard()) > kLongSilence;
 }
 
+bool ReadyLink::has_nothing_to_confirm() const {
+  if (traffic_.their_leaving != Notice::none) {
+    return !sender_.has_unsent() && !sender_.is_writing();  // It may be dropping our messages.
+  }
+  return peer_seems_frozen() && sender_.empty() && !(session_.lossy() && traffic_.wrote_message);
+}
+
 void ReadyLink::confirm_leaving() {
   if (traffic_.their_leaving == Notice::received) {
     traffic_.their_leaving = Notice::due;
+    // A message counts for more in its queue than on the wire.
+    traffic_.confirm_after_bytes = link_->writer().total_bytes() + room_.account.bytes();
     link_->flush_soon();
   }
 }
@@ -242,6 +265,9 @@ void ReadyLink::on_keepalive(const Stamp& stamp) {
     liveness_.send_heartbeats_every(std::chrono::milliseconds(stamp.nanoseconds));
     return;
   }
+  if (stamp.seconds == Stamp::kFlush && traffic_.dropped_message) {
+    return;  // The echo would say that we have taken it.
+  }
   liveness_.on_activity(link_->input_time());
   if (traffic_.echoes_due.size() == kMaxEchoes) {
     traffic_.echoes_due.pop_back();
@@ -251,7 +277,11 @@ void ReadyLink::on_keepalive(const Stamp& stamp) {
 }
 
 void ReadyLink::on_keepalive_ack(const Stamp& stamp) {
-  if (stamp.seconds == Stamp::kFlush && traffic_.probed) {
+  if (stamp.seconds == Stamp::kFlush && stamp.nanoseconds != 0) {
+    if (stamp.nanoseconds == traffic_.pace_changes) {
+      set_liveness_limits(liveness_limits());
+    }
+  } else if (stamp.seconds == Stamp::kFlush && traffic_.probed) {
     owner_.on_probe_answered();
   } else if (stamp.seconds > Stamp::kFlush) {
     liveness_.on_activity(link_->input_time());
@@ -299,6 +329,7 @@ Error ReadyLink::on_sections(protocol::Tag tag, bool complete) {
   if (tag == protocol::Tag::remote_access) {
     after_remote_step(remote_->on_sections(complete));
   } else if (!taking_messages_) {
+    traffic_.dropped_message = true;
     receiver_.abandon();
   } else if (complete && session_.receive(traffic_.incoming_seq)) {
     traffic_.useful = true;
@@ -356,8 +387,13 @@ void ReadyLink::fill() {
   if (traffic_.remote_first) {
     write_messages();
   }
-  if (traffic_.their_leaving == Notice::due && link_ && link_->has_room() &&
-      !sender_.has_unsent()) {
+  if (traffic_.their_leaving == Notice::due && link_ && link_->has_room()) {
+    write_leaving_seen();
+  }
+}
+
+void ReadyLink::write_leaving_seen() {
+  if (!sender_.has_unsent() || link_->writer().total_bytes() >= traffic_.confirm_after_bytes) {
     traffic_.their_leaving = Notice::sent;
     write(link_->writer(), protocol::LeavingSeen{});
   }
@@ -370,6 +406,7 @@ void ReadyLink::write_messages() {
   const bool dropped = sender_.may_expire() && drop_expired();
   if (session_.may_write() && sender_.has_unsent()) {
     traffic_.acked_seq = session_.last_received();
+    traffic_.wrote_message = true;
     sender_.fill(*link_, traffic_.acked_seq);
   } else if (!session_.lossy() && session_.last_received() != traffic_.acked_seq) {
     traffic_.acked_seq = session_.last_received();
@@ -412,6 +449,12 @@ void ReadyLink::write_signals() {
       status_.keepalive_wanted.exchange(false)) {
     liveness_.on_activity(status_.now());
     write(writer, Keepalive{stamp_of(link_->worker().wall_clock())});
+  }
+  if (std::exchange(traffic_.pace_check_due, false)) {
+    write(writer, Keepalive{{Stamp::kFlush, traffic_.pace_changes}});
+  }
+  if (traffic_.their_leaving == Notice::due) {
+    write_leaving_seen();  // Here too, since messages may fill every batch.
   }
   if (traffic_.our_leaving == Notice::due) {
     traffic_.our_leaving = Notice::sent;

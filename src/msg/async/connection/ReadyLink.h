@@ -30,8 +30,8 @@ class ReadyLink final : private Link::Owner {
   bool is_open() const { return link_ != nullptr; }
   /// Whether this socket has moved a message, or lasted until a timeout.
   bool was_useful() const { return traffic_.useful; }
-  /// From now on, on any socket, messages are dropped and not acknowledged.
-  void stop_taking_messages() { taking_messages_ = false; }
+  /// From now on, on any socket, messages are dropped and not acknowledged. True the first time.
+  bool stop_taking_messages() { return std::exchange(taking_messages_, false); }
   /// Drops the socket, if there is one.
   void close(const Error& reason);
 
@@ -49,11 +49,12 @@ class ReadyLink final : private Link::Owner {
   void announce_leaving();
   /// Whether messages may be on their way that the peer queued before it knew.
   bool awaits_earlier_messages() const;
-  /// The peer has not answered the announcement, and has long been silent.
-  bool peer_seems_frozen() const;
+  /// Whether a flush would wait in vain: for a peer that is leaving too, or for a frozen one that
+  /// is known to have all our messages.
+  bool has_nothing_to_confirm() const;
   /// Sends the reason, and lets go of the socket.
   void say_goodbye(const Error& reason);
-  /// Tells a peer that is leaving, once all our queued messages have been written.
+  /// Tells a peer that is leaving, once the messages that are queued now have been written.
   void confirm_leaving();
 
   Result<RemoteAccess*> remote_access();
@@ -73,11 +74,14 @@ class ReadyLink final : private Link::Owner {
 
   protocol::Liveness::Limits liveness_limits() const;
   void pace_heartbeats_to_ceph();
+  void set_liveness_limits(const protocol::Liveness::Limits& limits);
+  bool peer_seems_frozen() const;
   void on_peer_frame();
   Error on_leaving_frame(protocol::Tag tag);
   void on_keepalive(const protocol::Stamp& stamp);
   void on_keepalive_ack(const protocol::Stamp& stamp);
   void write_signals();
+  void write_leaving_seen();
   void write_messages();
   bool drop_expired();
   void after_remote_step(const Error& error);
@@ -113,6 +117,11 @@ class ReadyLink final : private Link::Owner {
     uint64_t acked_seq = 0;
     std::vector<protocol::Stamp> echoes_due;
     TimePoint announced_at;
+    uint64_t confirm_after_bytes = 0;  // In the writer's count.
+    uint32_t pace_changes = 0;
+    bool pace_check_due = false;
+    bool wrote_message = false;
+    bool dropped_message = false;
     Notice our_leaving = Notice::none;
     Notice their_leaving = Notice::none;
     bool heartbeat_due = false;

@@ -16,9 +16,15 @@ struct DrainRound {
     cut_off,      ///< Close now.
   };
 
+  /// What the connections report, from any thread.
+  struct Findings {
+    std::atomic<bool> busy = true;          ///< One has not finished the stage.
+    std::atomic<bool> undelivered = false;  ///< One has ended with messages in its queue.
+    std::atomic<bool> abandoned = false;    ///< One had work left when it stopped taking messages.
+  };
+
   const Stage stage;
-  const std::shared_ptr<std::atomic<bool>>
-      busy;  ///< Set by a connection that has not finished the stage.
+  const std::shared_ptr<Findings> findings;
 };
 
 }  // namespace msgr

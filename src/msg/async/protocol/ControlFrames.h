@@ -105,7 +105,8 @@ struct Goodbye {
 struct Stamp {
   /// A heartbeat. `nanoseconds` holds how often the sender wants heartbeats, in milliseconds.
   static constexpr uint32_t kHeartbeat = 0;
-  /// A flush. The echo proves that the peer has read everything sent before it.
+  /// A flush. The echo proves that the peer has read everything sent before it. With `nanoseconds`
+  /// other than 0, it numbers a change in the pace of heartbeats.
   static constexpr uint32_t kFlush = 1;
 
   uint32_t seconds = 0;

@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <utility>
 
 namespace msgr::protocol {
 namespace {
@@ -31,11 +30,11 @@ void Liveness::send_heartbeats_every(Duration interval) {
       interval == Duration::zero() ? interval : std::max(interval, kShortestHeartbeatInterval);
 }
 
-bool Liveness::set_limits(const Limits& limits, TimePoint now) {
+void Liveness::set_limits(const Limits& limits, TimePoint now) {
   if (limits.silence != limits_.silence) {
     last_heard_ = now;
   }
-  return std::exchange(limits_, limits) != limits;
+  limits_ = limits;
 }
 
 void Liveness::on_partial_message(TimePoint now, uint64_t total_bytes) {

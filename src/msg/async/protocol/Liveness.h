@@ -17,8 +17,6 @@ class Liveness {
     Duration silence{};
     Duration idle{};
     Duration stall{};
-
-    bool operator==(const Limits&) const = default;
   };
 
   /// We ask the peer for this many heartbeats within `Limits::silence`.
@@ -29,8 +27,9 @@ class Liveness {
       : limits_(limits), last_heard_(now), last_active_(now), last_heartbeat_(now) {}
 
   void send_heartbeats_every(Duration interval);
-  /// Returns whether they differ. The peer then gets the whole of `silence` to learn our pace.
-  bool set_limits(const Limits& limits, TimePoint now);
+  const Limits& limits() const { return limits_; }
+  /// A new `silence` counts from `now`.
+  void set_limits(const Limits& limits, TimePoint now);
   TimePoint last_heard() const { return last_heard_; }
 
   void on_bytes(TimePoint now) { last_heard_ = now; }

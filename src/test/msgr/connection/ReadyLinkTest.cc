@@ -157,6 +157,7 @@ class ReadyLinkTest : public testing::Test, public SessionOwner, public Sender::
   void on_race_won() override {}
   void on_race_lost() override {}
   void on_better_path() override {}
+  void on_peer_leaving() override {}
   void on_probe_answered() override { ++probes_answered; }
   void on_link_lost(const Error& reason, bool /*hopeless*/) override { reset(reason); }
   void reset(const Error& reason) override {

@@ -131,10 +131,92 @@ TEST(Drain, EndsByItsEarliestDeadlineAndNamesWhatItCutOff) {
   EXPECT_TRUE(pair.server.node.logged("cuts off work on this connection"));
 }
 
-TEST(Drain, DoesNotWaitOutItsDeadlineForAnIdlePeerThatIsFrozen) {
-  Pair pair = lossy_pair();
-  pair.client.cable().stall(Cable::Sockets::all);
+TEST(Drain, GivesUpOnASilentPeerOnlyIfThatHasEverything) {
+  Pair lossy = lossy_pair();
+  lossy.dialled->pause_delivery();
+  send_range(lossy.accepted, 0, 3, 64 * kKilobyte);
+  const Recorder<Error> patient = drain(lossy.server);
+
+  Pair idle = lossless_pair();
+  idle.client.cable().stall(Cable::Sockets::all);
+  EXPECT_FALSE(drain(idle.server, Duration::max()).first());
+
+  EXPECT_TRUE(patient.all().empty());
+  lossy.dialled->resume_delivery();
+  lossy.client.receive_range(0, 3, 64 * kKilobyte);
+  EXPECT_FALSE(patient.first());
+}
+
+TEST(Drain, EndsBesideAPeerWhoseQueueIsNeverEmpty) {
+  Pair pair = lossless_pair("ms_send_queue_bytes=8M ms_dispatch_throttle_bytes=256K");
+  pair.server.set_hooks({.message = [](MessagePtr& message) {
+    std::this_thread::sleep_for(1ms);
+    message.reset();
+  }});
+  const Buffer data = pattern(64 * kKilobyte, 1);
+  const std::jthread flood([&](const std::stop_token& stop) {
+    for (; !stop.stop_requested(); std::this_thread::sleep_for(1ms)) {
+      for (bool taken = true; taken;) {
+        MessagePtr message = make_message(kQueued);
+        message->data = data;
+        taken = static_cast<bool>(pair.dialled->send_message(std::move(message)));
+      }
+    }
+  });
+  pair.client.await(Event::send_room);
   EXPECT_FALSE(drain(pair.server, Duration::max()).first());
+}
+
+TEST(Drain, OfTwoPeersThatKeepSendingAndCallingEndsAtBoth) {
+  RpcNode one({osd({.policy = Policy::lossless_peer()}, 1)});
+  RpcNode two({osd({.policy = Policy::lossless_peer()}, 2)});
+  RpcNode third({osd()});
+  const Channel heartbeats = one.channel_to(third.node);
+  const std::array ways = {one.node.round_trip(one.node.connect_to(two.node)),
+                           two.node.connect_to(one.node)};
+  const Recorder<Error> first = drain(one.node, Duration::max());
+  const Recorder<Error> second = drain(two.node, Duration::max());
+  await([&] {
+    for (const ConnectionRef& way : ways) {
+      std::ignore = way->send_message(numbered(0, 0, kFast));
+    }
+    std::ignore = call(heartbeats, FastEcho{}, {}, {.timeout = Duration::max()});
+    std::this_thread::sleep_for(5ms);
+    return !first.all().empty() && !second.all().empty();
+  });
+}
+
+TEST(Drain, DoesNotConfirmAFlushOfMessagesThatItDropped) {
+  struct Slow : Dispatcher {
+    bool ms_has_work_on(const ConnectionRef& /*connection*/, bool receiving) override {
+      deaf = !receiving;
+      return deaf && !finished;
+    }
+    std::atomic<bool> deaf = false;
+    std::atomic<bool> finished = false;
+  } slow;
+  Node server(RpcNode::unstarted(osd()));
+  server->add_dispatcher_tail(slow);
+  must(server->bind(any_port()));
+  must(server->start());
+  Node client;
+  const ConnectionRef connection = client.round_trip(client.connect_to(server));
+  drain(server);
+  await([&] { return slow.deaf.load(); });
+  send(connection, numbered(1));
+  const Recorder<Error> flushed;
+  connection->close_after_flush(flushed);
+  std::this_thread::sleep_for(50ms);
+  slow.finished = true;
+  EXPECT_EQ(flushed.first().code(), Errc::peer_left);
+}
+
+TEST(Drain, SaysIfAPeerThatIsAwayHasNotHadItsMessages) {
+  Pair pair = lossless_pair();
+  pair.client.stop();
+  await_state(pair.accepted, ConnectionState::standby);
+  send(pair.accepted, numbered(0));
+  EXPECT_EQ(drain(pair.server).first().code(), Errc::connection_lost);
 }
 
 TEST(Drain, GivesWayToShutdownAndNeedsNoRunningMessenger) {

@@ -78,6 +78,19 @@ TEST(HostName, EachAddressIsTriedWithoutAPauseOrAFault) {
   }
 }
 
+TEST(HostName, ARefusalIsNotHiddenByAnAddressWhereNothingListens) {
+  write_hosts("127.0.0.11 node1\n127.0.0.12 node1");
+  for (const char* ip : {"127.0.0.11", "127.0.0.12"}) {
+    Node server(daemon_at(ip));
+    server.set_hooks({.authorize = [](const ConnectionInfo& /*peer*/) {
+      return Error(Errc::permission_denied, "not you");
+    }});
+    Node client;
+    client->connect_to(EntityType::osd, "node1:6800");
+    EXPECT_TRUE(mentions(client.await(Event::reset).reason, "not you"));
+  }
+}
+
 TEST(HostName, ThatIsUnknownIsReportedAndAskedForAgain) {
   write_hosts("");
   Node server(daemon_at("127.0.0.11"));

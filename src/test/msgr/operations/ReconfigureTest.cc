@@ -122,8 +122,15 @@ TEST(Reconfigure, ThrottlesReachAConnectionThatHadNone) {
 
 TEST(Reconfigure, AShorterHeartbeatTimeoutSparesALivePeerAndFindsAFrozenOne) {
   Pair pair = lossy_pair();
+  pair.accepted->pause_delivery();
+  send(pair.dialled, numbered(0));
+  await_waiting_for(pair.accepted, "paused");
   set(pair.client, "ms_heartbeat_timeout", "1");
-  std::this_thread::sleep_for(std::chrono::milliseconds(1500));
+  std::this_thread::sleep_for(std::chrono::milliseconds(1200));
+  ASSERT_EQ(pair.client.count(Event::reset), 0U) << "it has not read of the new pace";
+  pair.accepted->resume_delivery();
+  pair.client.round_trip(pair.dialled);
+  std::this_thread::sleep_for(std::chrono::milliseconds(1200));
   ASSERT_EQ(pair.client.count(Event::reset), 0U);
   pair.server.cable().black_hole();
   EXPECT_TRUE(mentions(pair.client.await(Event::reset).reason, "silent for 1 s"));
