@@ -13,7 +13,8 @@ readonly most_growth=$((${MEMORY_FACTOR:-1} * 4 * MiB))
 declare -a host_ip=(192.0.2.10 192.0.2.11 192.0.2.12) memory_at_start
 
 on_host() { nsenter "--net=/run/netns/node$1" "${@:2}"; }
-write_hosts() { for n in 0 1 2; do echo "${host_ip[n]} node$n"; done >/etc/hosts; }
+# In place, since a client that met an empty file would fail. Its length stays the same.
+write_hosts() { for n in 0 1 2; do echo "${host_ip[n]} node$n"; done 1<>/etc/hosts; }
 
 make_hosts() {
   local n

@@ -65,7 +65,7 @@ TEST(Keyring, ReadsASecondKeyButNeverAlone) {
     const KeyEntry keys = parse_keyring(second + kCephKeyring, "k")->at("mon.");
     EXPECT_EQ(as_text(keys.secret.bytes()), kCephSecret);
     EXPECT_TRUE(keys.second() && keys.second() != keys.current());
-    EXPECT_EQ(keys.old.has_value(), label[0] == 'o');
+    EXPECT_EQ(keys.old.has_value(), label[0] == 'r');
     EXPECT_TRUE(parse_keyring(second, "k")->empty());
   }
 }
