@@ -10,7 +10,9 @@ namespace msgr {
 
 /// A command of the application's, for `msgr admin`; see Messenger::add_admin_command().
 struct AdminCommand {
-  /// A letter, and then up to 63 of a-z, 0-9, `-` and `_`.
+  /// A letter, and then up to 63 of a-z, 0-9, `-` and `_`. Only `help`, `get`, `set`,
+  /// `connections`, `mark-down` and `dial-now` are taken; a command that msgr adds later will give
+  /// way to yours.
   std::string name{};
   /// One line, for `msgr admin PATH help`.
   std::string help{};

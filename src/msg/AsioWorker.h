@@ -38,6 +38,7 @@ class AsioDriver final : public LoopDriver, public std::enable_shared_from_this<
       return Error::from_errno(errno, kAction);
     }
     boost::system::error_code failure;
+    // NOLINTNEXTLINE(bugprone-unused-return-value): it returns `failure` too.
     link_->descriptor.assign(copy, failure);
     if (failure) {
       ::close(copy);

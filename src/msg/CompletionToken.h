@@ -29,7 +29,7 @@ auto start_with_token(Operation operation, Token&& token) {
   if constexpr (Adapter::kAdapts) {
     return Adapter::template start<Value>(std::move(operation), std::forward<Token>(token));
   } else {
-    operation(Callback<void(Value)>(std::forward<Token>(token)));
+    std::move(operation)(Callback<void(Value)>(std::forward<Token>(token)));
   }
 }
 

@@ -111,6 +111,9 @@ class MSGR_API Connection {
   /// `done` runs on the dispatch thread, and after it nothing more from this connection is
   /// dispatched. If the messenger has stopped, `done` runs in the caller.
   virtual void mark_down(Task done = {}) = 0;
+  /// Ends the connection and its session as a fault might: what is queued to send is discarded, and
+  /// ms_handle_reset() gets `reason`. It is for those who do not own the connection's state.
+  virtual void abort(Error /*reason*/) { mark_down(); }
   /// Refuses further messages, and closes once the peer has those that were accepted: when it has
   /// acknowledged them or, on a lossy connection, has read them. `done` runs as for mark_down(),
   /// with an error if the connection ended first. mark_down() cuts the wait short. Messages that

@@ -60,8 +60,9 @@ Error keygen(const CommonArguments& common, const KeygenArguments& arguments) {
                     who + " uses the new key; --retire once every keyring has switched",
                     who + " has switched already");
     case Action::retire:
-      return report(retire_old_key(path, name), "removed the old key of " + who,
-                    who + " has no old key");
+      return report(
+          retire_old_key(path, name), "removed the old key of " + who,
+          who + " has no old key: it is retired, or this keyring has missed the rotation");
     case Action::cancel:
       return report(cancel_pending_key(path, name), "removed the pending key of " + who,
                     who + " has no pending key");

@@ -66,6 +66,7 @@ Error check_shareable(EntityType peer, const Policy& policy) {
 void wait_for_loops(const MessengerCore& core) {
   using std::chrono::milliseconds;
   std::vector<std::shared_ptr<Worker>> workers;
+  workers.reserve(core.slots.size());
   for (const WorkerSlot& slot : core.slots) {
     workers.push_back(slot.worker);
   }

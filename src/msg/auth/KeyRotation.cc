@@ -101,7 +101,9 @@ Result<KeyringEdit> import_pending_key(const std::string& path, std::string_view
       return printable(source_path) + " has no pending key for it; export it after rotating it";
     }
     if (keys.current() == fresh) {
-      return {};
+      return keys.old ? ""
+                      : printable(source_path) +
+                            " is from a rotation that has finished here; export it anew";
     }
     if (keys.current() != outgoing) {
       return fmt::format(

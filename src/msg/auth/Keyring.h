@@ -38,7 +38,8 @@ MSGR_API Result<KeyringEdit> import_pending_key(const std::string& path, std::st
                                                 const std::string& source_path);
 /// Step 2: makes the pending key the one to dial with. The old key is still accepted.
 MSGR_API Result<KeyringEdit> switch_to_pending_key(const std::string& path, std::string_view name);
-/// Step 3: removes the old key.
+/// Step 3: removes the old key, which is the file's `retiring key`. It cannot tell a repeat from a
+/// keyring that has missed the whole rotation.
 MSGR_API Result<KeyringEdit> retire_old_key(const std::string& path, std::string_view name);
 /// Undoes step 1. It is safe as long as no keyring has taken step 2.
 MSGR_API Result<KeyringEdit> cancel_pending_key(const std::string& path, std::string_view name);

@@ -131,6 +131,8 @@ void Callee::watch(const Message& request, TimePoint deadline, Task on_cancel) {
   }
   // Under the lock: if it is no orphan yet, on_session_end() is still to come.
   if (call.cancelled || is_orphan(request)) {
+    // A copy, since the task may run at once, and free the request.
+    // NOLINTNEXTLINE(performance-unnecessary-copy-initialization)
     const ConnectionRef connection = request.connection();
     lock.unlock();
     return run_on(*connection, std::move(on_cancel));

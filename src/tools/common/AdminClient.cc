@@ -108,9 +108,9 @@ class AdminCall {
       case EACCES:
         return failure("permission denied; only the daemon's own user and root may ask");
       case EAGAIN:
-        return failure(
-            fmt::format("no answer in {} s; is the daemon stopped{}?", patience_.count(),
-                        subject_ == kCommandSubject ? ", or the command still running" : ""));
+        return failure(fmt::format(
+            "no answer in {} s; is the daemon stopped{}", patience_.count(),
+            subject_ == kCommandSubject ? ", or the command slow? It may still take effect" : "?"));
       default:
         return failure(std::generic_category().message(number));
     }

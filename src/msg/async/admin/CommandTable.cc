@@ -105,7 +105,8 @@ std::vector<ConnectionRef> connections_named(const Messenger& messenger, std::st
     }
     const ConnectionInfo info = connection->info();
     if (!addresses) {
-      return word.empty() || info.peer_host != word;
+      return word.empty() || (info.peer_host != word && info.authenticated_name != word &&
+                              info.peer_name.to_string() != word);
     }
     return std::ranges::none_of(*addresses,
                                 [&](const Address& each) { return is_at(info, each, with_nonce); });
@@ -114,14 +115,18 @@ std::vector<ConnectionRef> connections_named(const Messenger& messenger, std::st
 }
 
 std::string_view mark_one_down(Connection& connection) {
-  connection.mark_down();
+  // Not mark_down(), of which the application would never hear.
+  connection.abort({Errc::connection_lost, "it was marked down with msgr admin"});
   return "marked down";
 }
 
 std::string_view dial_one_now(Connection& connection) {
-  const bool connected = connection.is_connected();
+  const ConnectionState state = connection.state();
   connection.dial_now();
-  return connected ? "connected already" : "told to dial";
+  if (state == ConnectionState::standby) {
+    return "told to dial, if its policy and the peer's address allow that";
+  }
+  return state == ConnectionState::ready ? "connected already" : "told to dial";
 }
 
 std::string notes_on(const ConnectionSnapshot& connection) {
@@ -173,6 +178,7 @@ struct CommandTable::Call {
   const CommandRequest& request;
 };
 
+/// A further command must give way to an application's of the same name; see AdminCommand::name.
 CommandTable::CommandTable(Messenger& messenger) : messenger_(messenger) {
   entries_["help"] = {"help", "List the commands", [this](const Call& call) { return help(call); },
                       0, 0};
@@ -180,9 +186,9 @@ CommandTable::CommandTable(Messenger& messenger) : messenger_(messenger) {
   entries_["set"] = {"set NAME VALUE", "Change an option, until the daemon ends", set, 2, 2};
   entries_["connections"] = {"connections", "List the connections", connections, 0, 0};
   entries_["mark-down"] = {
-      "mark-down ID|ADDRESS", "Close a connection, and discard what it has queued",
+      "mark-down ID|ADDRESS|NAME", "Close a connection, and discard what it has queued",
       [](const Call& call) { return act_on_connections(call, mark_one_down); }, 1, 1};
-  entries_["dial-now"] = {"dial-now ID|ADDRESS", "End a connection's pause between dials",
+  entries_["dial-now"] = {"dial-now ID|ADDRESS|NAME", "End a connection's pause between dials",
                           [](const Call& call) { return act_on_connections(call, dial_one_now); },
                           1, 1};
 }
@@ -305,8 +311,8 @@ CommandReply CommandTable::act_on_connections(const Call& call,
                     in_quotes(peer), in_quotes(addresses), result));
   }
   if (elements.empty()) {
-    return absent(fmt::format("no connection has the id or address '{}'; connections lists them",
-                              printable(word)));
+    return absent(fmt::format(
+        "no connection has the id, address or name '{}'; connections lists them", printable(word)));
   }
   return call.reply(text, "connections", fmt::format("[{}]", fmt::join(elements, ",")));
 }

@@ -354,6 +354,15 @@ void AsyncConnection::mark_down(Task done) {
   });
 }
 
+void AsyncConnection::abort(Error reason) {
+  submit([this, reason = reason ? std::move(reason) : closed_here()] {
+    if (phase_ != Phase::closed) {
+      log(LogLevel::warning, reason.message());
+      reset(reason);
+    }
+  });
+}
+
 void AsyncConnection::close_after_flush(Completion done) {
   status_.refusing_sends = true;
   if (!done) {

@@ -100,7 +100,9 @@ void Dialler::on_link_failed(const Error& reason, bool hopeless) {
     return owner_.on_link_lost(reason, hopeless);
   }
   // The name may lead elsewhere later, and its address may have passed to another daemon already.
-  hopeless = hopeless && !(parties_.peer_name && reason.code() == Errc::wrong_peer);
+  if (parties_.peer_name && reason.code() == Errc::wrong_peer) {
+    hopeless = false;
+  }
   const NamedPeer::Failure telling = named_->on_failure({reason, hopeless});
   if (has_untried_address()) {
     return owner_.on_link_lost(reason, false);

@@ -86,7 +86,9 @@ class NamedPeer {
     if (known_) {
       round_ = *std::exchange(known_, std::nullopt);
     }
-    std::ranges::stable_partition(round_, [this](const Address& one) { return one == working_; });
+    if (const auto working = std::ranges::find(round_, working_); working != round_.end()) {
+      std::rotate(round_.begin(), working, working + 1);
+    }
     tried_ = 0;
     telling_ = {};
     const Found found = std::exchange(found_, {});

@@ -173,7 +173,7 @@ void EpollWorker::stop() {
 
 std::shared_ptr<void> EpollWorker::keep_in_use() {
   count_user(1);
-  return {this, [self = shared_from_this()](void* /*same*/) { self->count_user(-1); }};
+  return {this, [self = weak_from_this().lock()](void* /*same*/) { self->count_user(-1); }};
 }
 
 /// The loop looks at in_use() after run_once(), so one that is under way will see the change.

@@ -59,9 +59,10 @@ TEST_F(KeyEdit, EachStepLeadsToTheNextAndMayBeRepeated) {
   EXPECT_EQ(after(kPending, add_pending_key), kPending);
   for (const std::string& source : {kPending, kSwitched}) {
     EXPECT_EQ(after(kAtRest, importing(source)), kPending);
-    for (const std::string& later : {kPending, kSwitched, kRetired}) {
+    for (const std::string& later : {kPending, kSwitched}) {
       EXPECT_EQ(after(later, importing(source)), later);
     }
+    EXPECT_TRUE(mentions(refusal(kRetired, importing(source)), "has finished here"));
   }
   EXPECT_EQ(after(kPending, switch_to_pending_key), kSwitched);
   EXPECT_EQ(after(kSwitched, switch_to_pending_key), kSwitched);

@@ -138,7 +138,8 @@ class RpcScript {
     MessagePtr message = make_message(kFirstRpcType + byte() % 32);
     const uint8_t label = byte();
     const uint8_t id = byte();
-    message->tid = rpc_wire::make_tid(label, id < 128 ? ids_.rbegin()[id % ids_.size()] : id);
+    message->tid =
+        rpc_wire::make_tid(label, id < 128 ? ids_[ids_.size() - 1 - id % ids_.size()] : id);
     message->priority = byte() * 2;
     message->version = byte();
     message->compat_version = byte();

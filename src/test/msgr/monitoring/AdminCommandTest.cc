@@ -97,30 +97,18 @@ TEST_F(AdminCommands, ConnectionsAreListedAndMarkedDownByIdOrAddress) {
 
   const SocketAddress socket = peer.address().socket;
   for (const std::string& other : Words{"7", "", socket.host(), socket.to_string() + "/99"}) {
-    EXPECT_TRUE(failed_with(admin({"mark-down", other}), "no connection has the id or address"));
+    EXPECT_TRUE(
+        failed_with(admin({"mark-down", other}), "no connection has the id, address or name"));
   }
   EXPECT_TRUE(contains(text_of({"dial-now", id}), "connected already"));
   EXPECT_EQ(json_of({"mark-down", id})["connections"][0]["id"], id);
-  EXPECT_EQ(connection->state(), ConnectionState::closed);
-  for (const std::string& address : {socket.to_string(), "[" + peer.address().to_string() + "]"}) {
+  EXPECT_TRUE(mentions(node.await(Event::reset).reason, "msgr admin"));
+  for (const std::string& address :
+       {socket.to_string(), "[" + peer.address().to_string() + "]", peer->name().to_string()}) {
     connection = dial();
     EXPECT_TRUE(contains(text_of({"mark-down", address}), "marked down"));
-    EXPECT_EQ(connection->state(), ConnectionState::closed);
+    await_state(connection, ConnectionState::closed);
   }
-}
-
-TEST_F(AdminCommands, DialNowEndsTheBackoffOfAConnectionNamedByItsHost) {
-  const Node node(
-      osd_at(path, Policy::lossless_client(), "ms_initial_backoff=1h ms_max_backoff=1h"));
-  const ReservedPort port;
-  const std::string host = "localhost:" + std::to_string(port.address().socket.port());
-  const ConnectionRef connection = node->connect_to(EntityType::osd, host);
-  await([&] { return connection->stats().counters.faults > 0; });
-  EXPECT_EQ(json_of({"connections"})["connections"][0]["peer_host"], host);
-  await([&] {
-    EXPECT_TRUE(contains(text_of({"dial-now", host}), "told to dial"));
-    return connection->stats().counters.faults > 4;
-  });
 }
 
 TEST_F(AdminCommands, TheApplicationsGetTheirWordsUnchanged) {

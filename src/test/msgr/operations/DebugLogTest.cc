@@ -10,7 +10,8 @@ testing::AssertionResult tells_in_order(const std::string& log,
                                         const std::vector<std::string_view>& steps) {
   size_t from = 0;
   for (const std::string_view step : steps) {
-    if ((from = log.find(step, from)) == std::string::npos) {
+    from = log.find(step, from);
+    if (from == std::string::npos) {
       return testing::AssertionFailure() << "no '" << step << "' at its place in\n" << log;
     }
   }

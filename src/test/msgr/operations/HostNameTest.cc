@@ -162,6 +162,21 @@ TEST(HostName, ASilentNameServiceHoldsUpNoWorkerNoReconnectAndNoShutdown) {
   client.reset();
 }
 
+TEST(HostName, NamesAConnectionWhoseBackoffAnOperatorEnds) {
+  write_hosts("127.0.0.11 node1");
+  const TempFolder folder;
+  const std::string socket = folder.path("admin");
+  Node client({.options = "ms_initial_backoff=1h ms_max_backoff=1h ms_admin_socket=" + socket});
+  const ConnectionRef connection = client->connect_to(EntityType::osd, "node1:6800");
+  client.await(Event::refused);
+  const Node server(daemon_at("127.0.0.11"));
+  EXPECT_EQ(
+      json_field(run(bare_command({"admin", socket, "connections", "--json"})).out, "peer_host"),
+      R"("node1:6800")");
+  EXPECT_EQ(run(bare_command({"admin", socket, "dial-now", "node1:6800"})).status, 0);
+  client.round_trip(connection);
+}
+
 TEST(HostName, TheCommandTriesEveryAddressToo) {
   write_hosts("127.0.0.11 node1\n127.0.0.12 node1");
   for (const char* ip : {"127.0.0.11:6800", "127.0.0.12:6800"}) {

@@ -54,6 +54,21 @@ refuses_calls() {
   stop_server
 }
 
+# A release that knows no drain is told why its connection ends.
+hears_of_a_drain() {
+  local client
+  serve "$build/bin/msgr" "--ms_type=async+$stack" --admin-socket admin
+  "$1" bench "$address" "--ms_type=async+$stack" --count 1000000000 --depth 1 &>bench.out &
+  client=$!
+  until [[ $("$build/bin/msgr" admin admin connections) == *ready* ]]; do
+    kill -0 "$client" || fail "$(<bench.out)"
+  done
+  stop_server
+  ! wait "$client" || fail "the bench outlived its server"
+  result=$(<bench.out)
+  expect 'shut down in good order'
+}
+
 # talk SERVER CLIENT SECURE: a quick run tries only that mode, since a stack sees no difference.
 talk() {
   local secure options set_up
@@ -100,4 +115,7 @@ talk() {
 "$build/bin/msgr" keygen osd.0 --keyring keyring >/dev/null
 talk "$old/prefix/bin/msgr" "$build/bin/msgr" false
 talk "$build/bin/msgr" "$old/prefix/bin/msgr" true
-[[ $version != 0.1.* || $stack != posix ]] || refuses_calls "$old/prefix/bin/msgr"
+if [[ $version == 0.1.* && $stack == posix ]]; then
+  refuses_calls "$old/prefix/bin/msgr"
+  hears_of_a_drain "$old/prefix/bin/msgr"
+fi

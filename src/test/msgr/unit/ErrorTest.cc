@@ -38,8 +38,8 @@ Error thrown_by(const auto& work) {
 
 TEST(ErrorException, CarriesTheWholeErrorOutOfCheckAndValue) {
   const Error error(Errc::timed_out, "too late", Error::Ran::no);
-  for (const Error& thrown : {thrown_by([&] { error.check(); }),
-                              thrown_by([&] { return Result<int>(error).value(); })}) {
+  for (const Error& thrown :
+       {thrown_by([&] { error.check(); }), thrown_by([&] { return Result<int>(error).value(); })}) {
     EXPECT_EQ(thrown.code(), Errc::timed_out);
     EXPECT_EQ(thrown.message(), "too late");
     EXPECT_EQ(thrown.ran(), Error::Ran::no);

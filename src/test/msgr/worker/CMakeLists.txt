@@ -6,6 +6,11 @@ msgr_test_program(msgr_worker_tests STANDIN LIBRARIES msgr_stack_rig
 if(MSGR_SANITIZE MATCHES "thread" AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   target_compile_options(msgr_worker_tests_objects PRIVATE -Wno-tsan)
 endif()
+# Boost 1.74 does not know that clang has standard coroutines.
+if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
+  target_compile_definitions(msgr_worker_tests_objects PRIVATE
+    BOOST_ASIO_HAS_CO_AWAIT BOOST_ASIO_HAS_STD_COROUTINE)
+endif()
 msgr_test(worker_contract LABEL native COMMAND msgr_worker_tests)
 
 set(each_stack --gtest_filter=EachStack*)
@@ -26,6 +31,7 @@ if(NOT MSGR_SANITIZE)
   target_include_directories(msgr_newer_boost_tests SYSTEM BEFORE PRIVATE ${newer_boost})
   target_compile_definitions(msgr_newer_boost_tests PRIVATE MSGR_TEST_NEWER_BOOST)
   target_compile_options(msgr_newer_boost_tests PRIVATE -O0)
+  set_target_properties(msgr_newer_boost_tests PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
   target_link_libraries(msgr_newer_boost_tests PRIVATE
     msgr_test_support msgr_internal GTest::gtest GTest::gtest_main)
   if(WITH_RDMA)
