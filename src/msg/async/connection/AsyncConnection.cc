@@ -770,63 +770,10 @@ void AsyncConnection::drop_link(const Error& reason) {
 
 void AsyncConnection::drain(const std::shared_ptr<DrainRound>& round) {
   submit([this, round] {
-    if (phase_ != Phase::closed) {
-      take_part_in(round);
+    if (phase_ != Phase::closed && departure_.take_part_in(round, can_dial())) {
+      close(closed_here());
     }
   });
-}
-
-void AsyncConnection::take_part_in(const std::shared_ptr<DrainRound>& round) {
-  using Stage = DrainRound::Stage;
-  if (round->stage == Stage::cut_off) {
-    if (has_unfinished_work(true) || !sender_.empty() || notifier_.inbox().bytes() != 0) {
-      log(LogLevel::warning, "the drain has run out of time, and cuts off work on this connection");
-    }
-    return close(closed_here());
-  }
-  if (round->stage == Stage::flush) {
-    return flush_for_drain(round->findings);
-  }
-  const bool receiving = round->stage == Stage::announce;
-  if (!receiving && ready_link_.stop_taking_messages() && has_unfinished_work(true)) {
-    round->findings->abandoned = true;
-  } else if (receiving && phase_ == Phase::ready) {
-    ready_link_.announce_leaving();
-    if (ready_link_.awaits_earlier_messages()) {
-      round->findings->busy = true;
-    }
-  }
-  // By way of the dispatch queue, so that the handlers have seen all that has arrived.
-  Task dispatched = [self = shared_from_this(), round, receiving] {
-    self->submit([connection = self.get(), round, receiving] {
-      if (connection->has_unfinished_work(receiving)) {
-        round->findings->busy = true;
-      }
-    });
-  };
-  core_->dispatch_queue->push_event(notifier_.inbox(), dispatched);
-}
-
-void AsyncConnection::flush_for_drain(const std::shared_ptr<DrainRound::Findings>& findings) {
-  const bool peer_is_gone = phase_ != Phase::ready && (last_error().code() == Errc::peer_left ||
-                                                       (phase_ == Phase::standby && !can_dial()));
-  if (peer_is_gone && !sender_.empty()) {
-    findings->undelivered = true;
-  }
-  if (peer_is_gone || (phase_ == Phase::ready && ready_link_.has_nothing_to_confirm())) {
-    close(closed_here());
-  } else if (!status_.refusing_sends) {
-    close_after_flush([findings, queued = !sender_.empty()](const Error& error) {
-      if (queued && error && error.code() != Errc::closed) {
-        findings->undelivered = true;
-      }
-    });
-  }
-}
-
-bool AsyncConnection::has_unfinished_work(bool receiving) {
-  return phase_ != Phase::closed &&
-         (one_sided_.has_transfers() || notifier_.dispatchers_have_work(receiving));
 }
 
 void AsyncConnection::check_flushed() {

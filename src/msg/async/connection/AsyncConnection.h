@@ -2,11 +2,12 @@
 
 #include "msg/async/connection/Acceptor.h"
 #include "msg/async/connection/Closer.h"
+#include "msg/async/connection/Departure.h"
 #include "msg/async/connection/Dialler.h"
 #include "msg/async/connection/OneSidedCalls.h"
 #include "msg/async/connection/ReadyLink.h"
 #include "msg/async/connection/Strand.h"
-#include "msg/async/core/DrainRound.h"
+
 #include "msg/async/protocol/Redial.h"
 
 namespace msgr {
@@ -154,9 +155,6 @@ class AsyncConnection final : public Connection,
   void drop_link(const Error& reason);
 
   // Closing.
-  void take_part_in(const std::shared_ptr<DrainRound>& round);
-  void flush_for_drain(const std::shared_ptr<DrainRound::Findings>& findings);
-  bool has_unfinished_work(bool receiving);
   void check_flushed();
   void on_probe_answered() override;
   void reset(const Error& reason) override;
@@ -184,6 +182,7 @@ class AsyncConnection final : public Connection,
   protocol::Redial redial_;
   std::unique_ptr<Timer> redial_timer_;
   OneSidedCalls one_sided_{status_, ready_link_};
+  Departure departure_{*core_, status_, notifier_, sender_, ready_link_, one_sided_};
   Closer closer_;
 };
 

@@ -2,8 +2,8 @@
 
 #include <map>
 
-#include "msg/async/connection/Mailbox.h"
 #include "msg/async/core/MessengerCore.h"
+#include "msg/async/dispatch/Mailbox.h"
 
 namespace msgr {
 

@@ -56,7 +56,8 @@ class OnLoop : public testing::TestWithParam<LoopKind> {
     EXPECT_EQ(loop->worker.use_count(), 1);
   }
 
-  static constexpr std::string_view kOptions = "ms_async_rdma_receive_buffers=256";
+  static constexpr std::string_view kOptions =
+      "ms_async_rdma_receive_buffers=256 auth_supported=none";
   std::unique_ptr<ApplicationLoop> loop;
   std::optional<LoopPeer> server;
   std::optional<LoopPeer> client;
@@ -113,6 +114,21 @@ TEST_P(EachStackOnLoop, AMessengerMayBeDestroyedInAHandlerOrInItsCompletion) {
   EXPECT_TRUE(server->messenger);
   loop->run();
   EXPECT_FALSE(server->messenger);
+  expect_nothing_left();
+}
+
+TEST_P(OnLoop, ADrainEndsOnTheLoopOrInWait) {
+  connect(true);
+  loop->in_handler([&] { LoopPeer::ask_echo(connection); });
+  (*server)->drain(kPatience, [&](const Error& error) {
+    EXPECT_FALSE(error) << error.message();
+    server->messenger.reset();
+  });
+  loop->run_until([&] { return !server->messenger; });
+  EXPECT_EQ(client->echoes, 2U);
+  (*client)->drain(kPatience);
+  (*client)->wait();
+  client->messenger.reset();
   expect_nothing_left();
 }
 
