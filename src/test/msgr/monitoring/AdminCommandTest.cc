@@ -221,7 +221,11 @@ TEST_F(AdminCommands, OneMayCallExitThoughTheMessengerIsAGlobal) {
     must(global->add_admin_command(
         {"exit", "", [](const Words& /*words*/) -> Text { std::exit(0); }}));
     must(global->start());
-    ask(path, "command text exit\n");
+    try {
+      ask(path, "command text exit\n");
+    } catch (const std::exception&) {
+      pause();  // LeakSanitizer interrupts the read when it stops all threads, within exit().
+    }
     return false;
   }));
   EXPECT_NE(access(path.c_str(), F_OK), 0);
