@@ -72,8 +72,7 @@ class Departure {
 
   bool flush(const std::shared_ptr<DrainRound::Findings>& findings, bool can_dial) {
     const bool peer_is_gone =
-        !link_.is_open() && (status_.last_error().code() == Errc::peer_left ||
-                             (status_.state() == ConnectionState::standby && !can_dial));
+        link_.peer_has_left() || (status_.state() == ConnectionState::standby && !can_dial);
     if (peer_is_gone && !sender_.empty()) {
       findings->undelivered = true;
     }

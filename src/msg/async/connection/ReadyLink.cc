@@ -47,6 +47,7 @@ void ReadyLink::open(LinkPtr link, uint64_t socket_id) {
   link_ = std::move(link);
   link_->set_owner(*this);
   socket_id_ = socket_id;
+  peer_has_left_ = false;
   if (link_->dialled() && !session_.lossy()) {
     link_->socket().watch_for_better_path();
   }
@@ -116,6 +117,7 @@ void ReadyLink::close(const Error& reason) {
   status_.send_stalled = false;
   if (traffic_.their_leaving != Notice::none) {
     status_.set_peer_leaving(false);
+    peer_has_left_ = true;
   }
   traffic_ = {};
 }

@@ -32,6 +32,8 @@ class ReadyLink final : private Link::Owner {
   bool was_useful() const { return traffic_.useful; }
   /// From now on, on any socket, messages are dropped and not acknowledged. True the first time.
   bool stop_taking_messages() { return std::exchange(taking_messages_, false); }
+  /// The last socket's peer had said that it was leaving, and there has been no socket since.
+  bool peer_has_left() const { return peer_has_left_; }
   /// Drops the socket, if there is one.
   void close(const Error& reason);
 
@@ -108,6 +110,7 @@ class ReadyLink final : private Link::Owner {
   std::unique_ptr<Timer> timer_;
   TimePoint timer_due_;
   bool taking_messages_ = true;
+  bool peer_has_left_ = false;
 
   /// Of a LEAVING frame, or of the answer to one.
   enum class Notice : uint8_t { none, received, due, sent, answered };

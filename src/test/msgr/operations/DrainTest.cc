@@ -119,6 +119,15 @@ TEST(Drain, AServerForgetsTheSessionOfAClientThatHasLeft) {
   EXPECT_EQ(pair.server.await(Event::reset).reason.code(), Errc::peer_left);
 }
 
+TEST(Drain, DoesNotWaitForTheReturnOfAPeerThatHasLeft) {
+  Pair pair(osd({.policy = Policy::stateful_server(), .address = unused_address()}),
+            {.policy = Policy::lossless_client()});
+  must(drain(pair.server).first());
+  pair.client.await(Event::refused);
+  send(pair.dialled, numbered(0));
+  EXPECT_EQ(drain(pair.client, Duration::max()).first().code(), Errc::connection_lost);
+}
+
 TEST(Drain, EndsByItsEarliestDeadlineAndNamesWhatItCutOff) {
   RpcPair pair;
   const Answers answers;
