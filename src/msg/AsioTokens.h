@@ -177,6 +177,7 @@ Callback<void(Value)> callback_for(Handler handler) {
 }
 
 template <typename Value, typename Operation, typename Handler>
+// NOLINTNEXTLINE(performance-unnecessary-value-param): most operations are mutable.
 void start_for_handler(Operation operation, Handler handler) {
   const std::shared_ptr<Canceller> canceller = connect_slot(handler);
   Task cancel = operation(Callback<void(Value)>(

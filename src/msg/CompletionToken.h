@@ -24,12 +24,13 @@ struct TokenAdapter {
 namespace detail {
 
 template <typename Value, typename Operation, typename Token>
+// NOLINTNEXTLINE(performance-unnecessary-value-param): most operations are mutable.
 auto start_with_token(Operation operation, Token&& token) {
   using Adapter = TokenAdapter<std::decay_t<Token>>;
   if constexpr (Adapter::kAdapts) {
     return Adapter::template start<Value>(std::move(operation), std::forward<Token>(token));
   } else {
-    std::move(operation)(Callback<void(Value)>(std::forward<Token>(token)));
+    operation(Callback<void(Value)>(std::forward<Token>(token)));
   }
 }
 

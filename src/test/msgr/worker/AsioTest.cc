@@ -248,8 +248,9 @@ struct SilentServer {
   asio::awaitable<void> call_from(const LoopPeer& client) {
     client->add_dispatcher_head(rpc);
     const Channel channel = rpc.channel(client.start_and_dial(peer));
-    co_await channel.call<Written>(Write{}, {}, {.timeout = Duration::max()}, asio::use_awaitable);
-    ADD_FAILURE() << "the call completed";
+    const auto reply = co_await channel.call<Written>(Write{}, {}, {.timeout = Duration::max()},
+                                                      asio::use_awaitable);
+    ADD_FAILURE() << "the call completed: " << reply.error().message();
   }
   void run_until_called(asio::io_context& io) const {
     ASSERT_TRUE(eventually([&] { return io.poll() == 0 && called; }));
