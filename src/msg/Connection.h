@@ -113,7 +113,7 @@ class MSGR_API Connection {
   virtual void mark_down(Task done = {}) = 0;
   /// Ends the connection and its session as a fault might: what is queued to send is discarded, and
   /// ms_handle_reset() gets `reason`. It is for those who do not own the connection's state.
-  virtual void abort(Error /*reason*/) { mark_down(); }
+  virtual void force_reset(Error /*reason*/) { mark_down(); }
   /// Refuses further messages, and closes once the peer has those that were accepted: when it has
   /// acknowledged them or, on a lossy connection, has read them. `done` runs as for mark_down(),
   /// with an error if the connection ended first. mark_down() cuts the wait short. Messages that

@@ -116,7 +116,7 @@ std::vector<ConnectionRef> connections_named(const Messenger& messenger, std::st
 
 std::string_view mark_one_down(Connection& connection) {
   // Not mark_down(), of which the application would never hear.
-  connection.abort({Errc::connection_lost, "it was marked down with msgr admin"});
+  connection.force_reset({Errc::connection_lost, "it was marked down with msgr admin"});
   return "marked down";
 }
 

@@ -354,7 +354,7 @@ void AsyncConnection::mark_down(Task done) {
   });
 }
 
-void AsyncConnection::abort(Error reason) {
+void AsyncConnection::force_reset(Error reason) {
   submit([this, reason = reason ? std::move(reason) : closed_here()] {
     if (phase_ != Phase::closed) {
       log(LogLevel::warning, reason.message());

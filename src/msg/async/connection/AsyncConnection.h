@@ -57,7 +57,7 @@ class AsyncConnection final : public Connection,
   void send_keepalive() override;
   TimePoint last_keepalive_ack() const override { return status_.last_keepalive_ack; }
   void mark_down(Task done) override;
-  void abort(Error reason) override;
+  void force_reset(Error reason) override;
   void close_after_flush(Completion done) override;
   void mark_disposable() override;
   ConnectionRef dial_again() override;  // In async/Connect.cc, with the rest of connect_to().
