@@ -52,3 +52,9 @@ on_every_disk() {
 }
 
 no_uploads() { [[ -z $(find osd.?/uploads -type f 2>/dev/null) ]]; }
+
+# The number of puts that the writers have listed in the file of that name.
+acknowledged() { wc -l <acknowledged; }
+
+# at_least NUMBER COMMAND...
+at_least() { (($("${@:2}") >= $1)); }

@@ -10,8 +10,6 @@ readonly flood_clients=12 most_growth=$((${MEMORY_FACTOR:-1} * 112 * MiB))
 readonly sizes=(4096 70001 $((MiB)) $((4 * MiB)))
 
 peak_memory() { echo $(($(awk '/^VmHWM/ { print $2 }' "/proc/${pid[0]}/status") * 1024)); }
-acknowledged() { wc -l <acknowledged; }
-at_least() { (($("${@:2}") >= $1)); }
 await_more_puts() { await "puts to go on" at_least $(($(acknowledged) + 8)) acknowledged; }
 
 # write_until_stopped SIZE: each object has contents of its own, and is checked when acknowledged.

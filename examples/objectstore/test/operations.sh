@@ -47,8 +47,6 @@ drain() {
 }
 
 admin() { "$msgr" admin "osd.$1.asok" "${@:2}"; }
-acknowledged() { wc -l <acknowledged; }
-at_least() { (($("${@:2}") >= $1)); }
 has_more_puts() { [[ ! -e writer-failed ]] || fail "a put failed" && at_least "$1" acknowledged; }
 await_more_puts() { await "puts to go on" has_more_puts $(($(acknowledged) + 6)); }
 client() { "$objectstore" "$@" -c ceph.conf; }

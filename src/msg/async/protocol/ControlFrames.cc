@@ -41,7 +41,7 @@ std::string name_of(Tag tag) {
   constexpr auto kNames = std::to_array<std::string_view>(
       {"HELLO", "AUTH_REQUEST", "AUTH_BAD_METHOD", "AUTH_REPLY_MORE", "AUTH_REQUEST_MORE",
        "AUTH_DONE", "AUTH_SIGNATURE", "CLIENT_IDENT", "SERVER_IDENT", "IDENT_MISSING_FEATURES",
-       "RECONNECT", "RESET_SESSION", "RETRY", "RETRY_GLOBAL", "RECONNECT_OK", "WAIT"});
+       "RECONNECT", "RESET", "RETRY", "RETRY_GLOBAL", "RECONNECT_OK", "WAIT"});
   const size_t index = static_cast<size_t>(tag) - 1;
   return index < kNames.size() ? std::string(kNames[index])
                                : fmt::format("a frame with tag {}", static_cast<int>(tag));
