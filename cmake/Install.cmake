@@ -36,7 +36,7 @@ set(headers
   Log Message Messenger Monitoring Policy RemoteKey Stats Time TypedMessage Version WorkerPool
   AdminCommand AsioTokens AsioWorker CompletionToken Future
   auth/Auth auth/Keyring
-  rpc/Call rpc/Channel rpc/Quorum rpc/Responder rpc/Rpc rpc/Stream
+  ceph/MonitorClient rpc/Call rpc/Channel rpc/Quorum rpc/Responder rpc/Rpc rpc/Stream
   async/Candidate async/Registration async/RemoteMemory async/SocketDelivery async/Stack async/ThreadWorker
   async/LoopWorker async/Worker)
 list(TRANSFORM headers REPLACE ".+" "msg/\\0.h")

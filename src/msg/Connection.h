@@ -80,6 +80,11 @@ struct ConnectionInfo {
   std::string peer_host{};
   /// The peer is in Messenger::drain(). Begin no new work on this socket.
   bool peer_leaving = false;
+  /// Set if the peer has shown a cephx ticket, which it does when it dials. The monitors vouch for
+  /// both: its global id, and its caps for our type of daemon, such as `allow rw pool=data`. A name
+  /// with no caps still authenticates; msgr does not interpret them.
+  uint64_t peer_global_id = 0;
+  std::string peer_caps{};
 };
 
 /// The handle to a session with one peer, which may outlast many sockets. Any thread may call any

@@ -40,6 +40,10 @@ Error Messenger::add_admin_command(
   return lacks("add_admin_command()");
 }
 
+Result<std::shared_ptr<MonitorClient>> Messenger::monitor_client() {
+  return lacks("monitor_client()");
+}
+
 ConnectionRef Messenger::connect_to_host(EntityType type, std::string_view host_and_port,
                                          const ConnectOptions& options) {
   const Result<AddressList> numeric = parse_address_list(host_and_port);

@@ -14,6 +14,7 @@
 namespace msgr {
 
 class AuthMethod;
+class MonitorClient;
 
 /// The network that a messenger serves. It selects whether `ms_public_type` or `ms_cluster_type`
 /// applies, and which of the `ms_*_mode` options.
@@ -171,6 +172,11 @@ class MSGR_API Messenger {
   virtual void set_throttles(EntityType peer, const Policy& limits);
   /// For `msgr admin`, at any time. Fails if the name is malformed or taken.
   virtual Error add_admin_command(AdminCommand command);
+
+  /// The session with a Ceph cluster's monitors; include <msg/ceph/MonitorClient.h> to use it.
+  /// There is one if the options allow cephx and set `mon_host`. Otherwise the error says what is
+  /// missing.
+  virtual Result<std::shared_ptr<MonitorClient>> monitor_client();
 
  protected:
   Messenger() = default;

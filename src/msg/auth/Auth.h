@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -58,10 +59,14 @@ struct AuthStep {
   bool done = false;
 
   // Once done:
-  std::string peer_name{};     ///< The name that the peer has proved; empty if none.
-  uint64_t global_id = 0;      ///< The accepting end passes it to the dialler.
-  Secret session_key{};        ///< Signs the handshake; empty for no signature.
-  Secret connection_secret{};  ///< At least 40 bytes, for secure mode.
+  std::string peer_name{};      ///< The name that the peer has proved; empty if none.
+  uint64_t global_id = 0;       ///< The accepting end passes it to the dialler.
+  Secret session_key{};         ///< Signs the handshake; empty for no signature.
+  Secret connection_secret{};   ///< At least 40 bytes, for secure mode.
+  uint64_t peer_global_id = 0;  ///< See ConnectionInfo.
+  std::string peer_caps{};
+  /// A dialler that sets it goes by this number on the socket, and not by its messenger's.
+  std::optional<int64_t> own_number{};
 };
 
 /// One end of one socket's authentication. It is made, called and destroyed on that socket's
@@ -78,6 +83,8 @@ class MSGR_API AuthExchange {
   /// dialler's first step. `peer_done` tells a dialler that the acceptor has finished, so this step
   /// must set either `done` or `error`.
   virtual void step(Bytes payload, bool peer_done, Reply reply) = 0;
+  /// Gives a dialler the acceptor's AuthStep::global_id, just before the step with `peer_done`.
+  virtual void on_global_id(uint64_t /*global_id*/) {}
 };
 
 /// A way to authenticate. All workers share it, so it must be thread-safe, and it must not block.

@@ -18,7 +18,8 @@ constexpr uint32_t kAuthService = 0x20;
 Bytes read_cephx_blob(Decoder& in) { return in.get_raw(in.read<uint32_t>()); }
 
 std::optional<Secret> unseal_session_key(const Secret& key, Bytes sealed) {
-  const std::optional<Secret> ticket = cephx_unseal(key, sealed);
+  const std::optional<Secret> ticket =
+      cephx_unseal({.secret = key}, SealUsage::session_key, sealed);
   if (!ticket) {
     return std::nullopt;
   }
@@ -34,7 +35,8 @@ std::optional<Secret> unseal_connection_secret(const Secret& session_key, Bytes 
     return Secret();
   }
   Decoder outer(field);
-  const std::optional<Secret> blob = cephx_unseal(session_key, read_cephx_blob(outer));
+  const std::optional<Secret> blob =
+      cephx_unseal({.secret = session_key}, SealUsage::connection_secret, read_cephx_blob(outer));
   if (!blob) {
     return std::nullopt;
   }
@@ -88,7 +90,8 @@ class CephxDialler final : public ImmediateExchange {
       return {.error = random.error()};
     }
     const auto client_challenge = Decoder(random->bytes()).read<uint64_t>();
-    const Result<uint64_t> proof = cephx_proof(key_, server_challenge, client_challenge);
+    const Result<uint64_t> proof =
+        cephx_proof({.secret = key_}, server_challenge, client_challenge);
     if (!proof) {
       return {.error = proof.error()};
     }

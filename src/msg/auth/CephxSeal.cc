@@ -38,17 +38,21 @@ std::optional<Secret> run_cbc(CbcDirection direction, const Secret& key, Bytes i
 
 }  // namespace
 
-Result<std::string> cephx_seal(const Secret& key, Bytes contents) {
+bool suits_cephx(const Key& key) {
+  return key.type == kKeyTypeAes && key.secret.size() == kAesKeyBytes;
+}
+
+Result<std::string> cephx_seal(const Key& key, SealUsage /*usage*/, Bytes contents) {
   const Secret plain = join_secret({Encoder().put(kSealVersion, kSealMagic).bytes(), contents});
-  const std::optional<Secret> sealed = run_cbc(CbcDirection::encrypt, key, plain.bytes());
+  const std::optional<Secret> sealed = run_cbc(CbcDirection::encrypt, key.secret, plain.bytes());
   if (!sealed) {
     return openssl_error("cannot encrypt for cephx");
   }
   return std::string(as_text(sealed->bytes()));
 }
 
-std::optional<Secret> cephx_unseal(const Secret& key, Bytes sealed) {
-  const std::optional<Secret> plain = run_cbc(CbcDirection::decrypt, key, sealed);
+std::optional<Secret> cephx_unseal(const Key& key, SealUsage /*usage*/, Bytes sealed) {
+  const std::optional<Secret> plain = run_cbc(CbcDirection::decrypt, key.secret, sealed);
   if (!plain) {
     take_openssl_reason();
     return std::nullopt;
@@ -60,10 +64,9 @@ std::optional<Secret> cephx_unseal(const Secret& key, Bytes sealed) {
   return Secret(in.get_raw(in.remaining()));
 }
 
-Result<uint64_t> cephx_proof(const Secret& key, uint64_t server_challenge,
-                             uint64_t client_challenge) {
+Result<uint64_t> cephx_proof(const Key& key, uint64_t server_challenge, uint64_t client_challenge) {
   const Result<std::string> sealed =
-      cephx_seal(key, Encoder().put(server_challenge, client_challenge).bytes());
+      cephx_seal(key, SealUsage{}, Encoder().put(server_challenge, client_challenge).bytes());
   if (!sealed) {
     return sealed.error();
   }

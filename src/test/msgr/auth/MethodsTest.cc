@@ -152,10 +152,12 @@ class Cephx : public testing::Test {
   std::string ticket(const Secret& key) const {
     Encoder inner;
     inner.put(uint8_t{1}, kKeyTypeAes, uint64_t{0}, uint16_t{16}).put_raw(session_key_.bytes());
-    const std::string secret = *cephx_seal(session_key_, Encoder().put(secret_).bytes());
+    const std::string secret = *cephx_seal({.secret = session_key_}, SealUsage::connection_secret,
+                                           Encoder().put(secret_).bytes());
     Encoder out;
     out.put(uint16_t{0x100}, 0, uint8_t{1}, 1, 0x20, uint8_t{1});
-    out.put(*cephx_seal(key, inner.put(uint64_t{0}).bytes()), uint8_t{0}, "ticket");
+    out.put(*cephx_seal({.secret = key}, SealUsage::session_key, inner.put(uint64_t{0}).bytes()),
+            uint8_t{0}, "ticket");
     out.put(as_text(Encoder().put(secret).bytes()));
     return std::string(as_text(out.bytes()));
   }

@@ -138,9 +138,10 @@ void fuzz_cephx(std::string_view input) {
   }
   Encoder reply;
   reply.put_raw(as_bytes(take_piece(input)));
-  reply.put(*cephx_seal(key, as_bytes(take_piece(input))));
+  reply.put(*cephx_seal({.secret = key}, SealUsage::session_key, as_bytes(take_piece(input))));
   reply.put_raw(as_bytes(take_piece(input)));
-  const std::string secret = *cephx_seal(Secret(as_bytes(kSessionKey)), as_bytes(input));
+  const std::string secret = *cephx_seal({.secret = Secret(as_bytes(kSessionKey))},
+                                         SealUsage::connection_secret, as_bytes(input));
   reply.put(as_text(Encoder().put(secret).bytes()));
   const AuthStep step = step_of(*exchange, as_text(reply.bytes()), true);
   MSGR_ASSERT(step.error || step.session_key.size() >= kAesKeyBytes);
