@@ -35,8 +35,8 @@ set(headers
   Access Address Asio Buffer Callback Config Connection Devices Dispatcher Encoding Entity Error Export
   Log Message Messenger Monitoring Policy RemoteKey Stats Time TypedMessage Version WorkerPool
   AdminCommand AsioTokens AsioWorker CompletionToken Future
-  auth/Auth auth/Keyring
-  ceph/MonitorClient rpc/Call rpc/Channel rpc/Quorum rpc/Responder rpc/Rpc rpc/Stream
+  auth/Auth auth/Keyring ceph/MonitorClient
+  rpc/Call rpc/Channel rpc/Quorum rpc/Responder rpc/Rpc rpc/Stream
   async/Candidate async/Registration async/RemoteMemory async/SocketDelivery async/Stack async/ThreadWorker
   async/LoopWorker async/Worker)
 list(TRANSFORM headers REPLACE ".+" "msg/\\0.h")
