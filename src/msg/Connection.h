@@ -80,6 +80,10 @@ struct ConnectionInfo {
   std::string peer_host{};
   /// The peer is in Messenger::drain(). Begin no new work on this socket.
   bool peer_leaving = false;
+  /// The peer offers none of msgr's additions to msgr2.1, so it is taken for Ceph.
+  bool peer_is_ceph = false;
+  /// How the two ends authenticated: `psk`, `cephx`, `none`, or the name of an added method.
+  std::string auth_method{};
   /// Set if the peer has shown a cephx ticket, which it does when it dials. The monitors vouch for
   /// both: its global id, and its caps for our type of daemon, such as `allow rw pool=data`. A name
   /// with no caps still authenticates; msgr does not interpret them.

@@ -43,6 +43,7 @@ std::string_view to_string(Errc code) {
       "application",
       "peer_left",
       "unknown_host",
+      "no_ticket",
   });
   const auto index = static_cast<size_t>(code);
   return index < kNames.size() ? kNames[index] : "unknown";

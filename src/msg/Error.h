@@ -49,6 +49,7 @@ enum class Errc {
   application,          ///< The application's own, or a kind that only a newer peer knows.
   peer_left,            ///< The peer has shut down in good order, with Messenger::drain().
   unknown_host,         ///< A host name could not be resolved.
+  no_ticket,            ///< No monitor gave a cephx ticket, or the peer did not take it.
 };
 
 MSGR_API std::string_view to_string(Errc code);

@@ -5,6 +5,7 @@
 #include <cstdio>
 
 #include "msg/Encoding.h"
+#include "msg/ceph/MonitorClient.h"
 #include "tools/Commands.h"
 #include "tools/common/Client.h"
 #include "tools/common/HostNames.h"
@@ -35,7 +36,7 @@ std::string excerpt(const Message& reply) {
 class Pinger final : public Dispatcher {
  public:
   struct Pong {
-    MessagePtr message;
+    MessagePtr message;  ///< Null for a keepalive.
     Duration round_trip{};
   };
 
@@ -67,21 +68,51 @@ class Pinger final : public Dispatcher {
         client_.fail(sent.error);
       }
     });
+    return await_reply(goal);
+  }
+
+  /// For Ceph's daemons other than monitors, which ignore pings.
+  Result<Pong> exchange_keepalives() {
+    const uint64_t goal = answered_ + 1;
+    connection_->post([this] {
+      sent_at_ = std::chrono::steady_clock::now();
+      const TimePoint last_ack = connection_->last_keepalive_ack();
+      connection_->send_keepalive();
+      watch_for_ack_after(last_ack);
+    });
+    return await_reply(goal);
+  }
+
+ private:
+  Result<Pong> await_reply(uint64_t goal) {
     if (Error error = client_.await(goal, [this] { return answered_.load(); })) {
       return error;
     }
     return std::move(reply_);
   }
 
- private:
-  bool ms_can_fast_dispatch(const MessageHeader& /*header*/) const override { return true; }
+  /// No callback reports the answer, but the connection notes when it came.
+  void watch_for_ack_after(TimePoint last_ack) {
+    connection_->post_after(std::chrono::milliseconds(1), [this, last_ack] {
+      const TimePoint ack = connection_->last_keepalive_ack();
+      ack == last_ack ? watch_for_ack_after(last_ack) : on_reply(nullptr, ack);
+    });
+  }
 
-  void ms_fast_dispatch(MessagePtr message) override {
-    if (message->type == kPingType && sent_at_) {
-      reply_ = {std::move(message), std::chrono::steady_clock::now() - *sent_at_};
+  void on_reply(MessagePtr message, TimePoint arrival) {
+    if (sent_at_) {
+      reply_ = {std::move(message), arrival - *sent_at_};
       sent_at_.reset();
       ++answered_;
       client_.wake();
+    }
+  }
+
+  bool ms_can_fast_dispatch(const MessageHeader& /*header*/) const override { return true; }
+
+  void ms_fast_dispatch(MessagePtr message) override {
+    if (message->type == kPingType) {
+      on_reply(std::move(message), std::chrono::steady_clock::now());
     }
   }
 
@@ -105,17 +136,23 @@ Error ping_server(Pinger& pinger, uint64_t count) {
     fmt::print("fell back to TCP: {}\n", printable(peer->stack_reason));
   }
 
+  const bool by_keepalive = peer->peer_is_ceph && peer->peer_name.type != EntityType::mon;
+  if (by_keepalive) {
+    fmt::print("{} ignores pings, so these are keepalives\n", name);
+  }
+
   using Microseconds = std::chrono::duration<double, std::micro>;
   Microseconds fastest = Duration::max();
   Microseconds slowest{};
   Microseconds total{};
   for (uint64_t number = 1; number <= count; ++number) {
     std::fflush(stdout);
-    const Result<Pinger::Pong> reply = pinger.exchange();
+    const Result<Pinger::Pong> reply =
+        by_keepalive ? pinger.exchange_keepalives() : pinger.exchange();
     if (!reply) {
       return reply.error();
     }
-    if (number == 1) {
+    if (number == 1 && reply->message) {
       fmt::print("{} says: {}\n", name, excerpt(*reply->message));
     }
     const Microseconds time = reply->round_trip;
@@ -138,7 +175,7 @@ Error ping(const CommonArguments& common, const PingArguments& arguments) {
   const MessengerOptions options = parse_messenger_options(common, "client.admin");
   const std::string& given = arguments.client.address;
   const std::vector<std::string> servers =
-      split_servers(given.empty() ? options.config.get("mon_host") : given);
+      split_mon_host(given.empty() ? options.config.get("mon_host") : given);
   if (servers.empty()) {
     return {
         Errc::invalid_argument,

@@ -20,6 +20,7 @@
 #include "msg/async/connection/AsyncConnection.h"
 #include "msg/async/loop/AsyncWorkerPool.h"
 #include "msg/async/loop/LoopWait.h"
+#include "msg/ceph/MonitorService.h"
 #include "msg/internal/ConfiguredLogger.h"
 #include "msg/os/ExitHalt.h"
 #include "msg/stats/Snapshot.h"
@@ -98,6 +99,13 @@ class AsyncMessenger final : public Messenger {
         on_application_loops_(!pool->has_threads()),
         parts_(new Parts{std::move(pool), std::move(stack)}) {
     parts_->admin = std::make_unique<monitoring::AdminServices>(*this, *parts_->pool);
+    parts_->monitors = ceph::MonitorService::create(*core_->auth,
+                                                    {.name = core_->name,
+                                                     .config = core_->settings.at_creation,
+                                                     .network = network,
+                                                     .log = core_->log,
+                                                     .workers = parts_->pool},
+                                                    core_->fork_guard);
   }
 
   ~AsyncMessenger() override {
@@ -235,6 +243,9 @@ class AsyncMessenger final : public Messenger {
     Worker& worker = *core_->slots.front().worker;
     core_->ticks = static_cast<uint64_t>(Duration(worker.wall_clock().time_since_epoch()).count());
     core_->activity = parts_->activity = std::make_shared<Activity>(core_);
+    if (parts_->monitors) {
+      parts_->monitors->start(parts_->listeners && core_->auth->accepts_tickets());
+    }
     if (parts_->listeners) {
       core_->auth->review_listener(parts_->listeners->bound());
       parts_->listeners->start(parts_->activity);
@@ -270,6 +281,9 @@ class AsyncMessenger final : public Messenger {
     if (!activity) {
       core->dispatch_queue->finish();
       return;
+    }
+    if (parts_->monitors) {
+      parts_->monitors->shutdown([activity] {});
     }
     for (WorkerSlot& slot : core->slots) {
       slot.worker->post([activity, &slot] { Greeter::close_all(slot); });
@@ -388,6 +402,11 @@ class AsyncMessenger final : public Messenger {
     return parts_->admin->add_command(std::move(command));
   }
 
+  Result<std::shared_ptr<MonitorClient>> monitor_client() override {
+    return parts_->monitors ? Result(parts_->monitors->client())
+                            : core_->auth->monitor_keys().error();
+  }
+
   EntityName name() const override { return core_->name; }
   AddressList addresses() const override { return core_->addresses.get(); }
 
@@ -423,6 +442,7 @@ class AsyncMessenger final : public Messenger {
     std::shared_ptr<Activity> activity{};
     std::unique_ptr<Listeners> listeners{};
     std::unique_ptr<monitoring::AdminServices> admin{};
+    std::unique_ptr<ceph::MonitorService> monitors{};
     std::unique_ptr<ExitHalt> dispatch_halt{};
   };
 

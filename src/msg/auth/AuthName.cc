@@ -30,13 +30,13 @@ bool names_type(std::string_view name, EntityType type) {
   return name.starts_with(to_string(type) + ".");
 }
 
-std::string encode_name_request(RequestForm form, const AuthContext& context) {
+std::string encode_name_request(RequestForm form, const AuthContext& context, uint64_t global_id) {
   const std::string_view name = context.own_name;
   const size_t dot = name.find('.');
   const Result<EntityType> type = parse_entity_type(name.substr(0, dot));
   Encoder out;
   out.put(form, static_cast<uint32_t>(type ? *type : context.own_type), name.substr(dot + 1),
-          uint64_t{0});
+          global_id);
   return std::string(as_text(out.bytes()));
 }
 

@@ -20,7 +20,8 @@ bool names_type(std::string_view name, EntityType type);
 /// The first byte of a request with method none or cephx.
 enum class RequestForm : uint8_t { to_daemon = 1, to_monitor = 10 };
 
-/// A request that states the dialler's name and has no global id yet.
-std::string encode_name_request(RequestForm form, const AuthContext& context);
+/// A request that states the dialler's name, and the global id that it wants to keep.
+std::string encode_name_request(RequestForm form, const AuthContext& context,
+                                uint64_t global_id = 0);
 
 }  // namespace msgr

@@ -44,6 +44,9 @@ class ChoiceReader {
       : options_(options), log_(std::move(log)), keyring_paths_(options.config.get("keyring")) {
     if (keyring_paths_.empty() && options.auth_methods.empty() && asks_for_keys()) {
       keyring_paths_ = first_existing_path(searched_paths());
+    } else if (keyring_paths_.empty() && options.auth_methods.empty() && !asks_for("none") &&
+               has_monitors()) {
+      look_for_cluster_key();
     }
   }
 
@@ -75,6 +78,29 @@ class ChoiceReader {
   std::shared_ptr<AuthMethod> made(const std::string& name) { return made_[name]; }
   const std::shared_ptr<KeyringFile>& keyring() const { return keyring_; }
 
+  Result<std::shared_ptr<KeyringFile>> monitor_keys() {
+    const auto lacking = [](std::string_view what) {
+      return Error(Errc::not_supported, std::string(what));
+    };
+    if (options_.name.type == EntityType::mon) {
+      return lacking("a messenger of type mon cannot be a client of Ceph's monitors");
+    }
+    if (!options_.auth_methods.empty()) {
+      return lacking("MessengerOptions::auth_methods has replaced cephx");
+    }
+    if (!made("cephx") && (!keyring_paths_.empty() || asks_for("none"))) {
+      return lacking(fmt::format("{} leaves out cephx", option_towards(EntityType::mon)));
+    }
+    if (!made("cephx")) {
+      return lacking(fmt::format("cephx needs a readable keyring with the key of {}; set keyring",
+                                 name_to_prove(options_)));
+    }
+    if (!has_monitors()) {
+      return lacking("cephx gets its tickets from the cluster's monitors; set mon_host");
+    }
+    return keyring_;
+  }
+
   std::string option_towards(EntityType peer) const {
     return "auth_" + role_towards(peer) + "_required";
   }
@@ -87,6 +113,19 @@ class ChoiceReader {
   }
 
  private:
+  /// The ceph.conf of a default cluster names no method and no keyring. Method none stays first
+  /// then, and a keyring that cannot be used is no error, since no option has asked for one.
+  void look_for_cluster_key() {
+    keyring_paths_ = first_existing_path(searched_paths());
+    found_cluster_key_ =
+        !keyring_paths_.empty() && !open_keyring() && keyring_->find(name_to_prove(options_));
+    if (!found_cluster_key_) {
+      keyring_paths_.clear();
+      keyring_.reset();
+    }
+  }
+
+  bool has_monitors() const { return !list_words(options_.config.get("mon_host")).empty(); }
   bool asks_for_keys() const { return !option_that_needs_keys().empty(); }
   std::string searched_paths() const { return options_.config.get("auth_keyring_search"); }
 
@@ -131,7 +170,9 @@ class ChoiceReader {
     }
     std::vector<std::string> names = list_words(options_.config.get(option));
     if (names.empty()) {
-      names = list_words(keyring_paths_.empty() && !asks_for_keys() ? "none" : "psk cephx");
+      names = list_words(found_cluster_key_                           ? "none cephx"
+                         : keyring_paths_.empty() && !asks_for_keys() ? "none"
+                                                                      : "psk cephx");
     }
     // As in Ceph, "cephx none" means keys if there are any.
     if (keyring_paths_.empty() && !searched_paths().empty() &&
@@ -228,6 +269,7 @@ class ChoiceReader {
   const MessengerOptions& options_;
   Logger log_;
   std::string keyring_paths_;
+  bool found_cluster_key_ = false;
   bool warned_ = false;
   std::shared_ptr<KeyringFile> keyring_;
   std::map<std::string, std::shared_ptr<AuthMethod>> made_;
@@ -238,6 +280,7 @@ class ChoiceReader {
 Result<std::shared_ptr<AuthRegistry>> AuthRegistry::create(const MessengerOptions& options,
                                                            const Logger& log) {
   auto registry = std::make_shared<AuthRegistry>();
+  registry->own_type_ = options.name.type;
   registry->own_name_ = name_to_prove(options);
   ChoiceReader reader(options, log);
   for (const auto& [peer, choices] : {std::pair(EntityType::osd, &registry->with_daemons_),
@@ -259,6 +302,7 @@ Result<std::shared_ptr<AuthRegistry>> AuthRegistry::create(const MessengerOption
   }
   registry->cephx_ = reader.made("cephx");
   registry->psk_keys_ = reader.made("psk") ? reader.keyring() : nullptr;
+  registry->monitor_keys_ = reader.monitor_keys();
   registry->log_ = log;
   registry->open_by_default_ = reader.made("none") && !reader.asks_for("none");
   registry->clients_option_ = reader.option_towards(EntityType::client);
@@ -267,13 +311,35 @@ Result<std::shared_ptr<AuthRegistry>> AuthRegistry::create(const MessengerOption
 }
 
 AuthChoices AuthRegistry::for_dialling(EntityType peer) const {
-  return peer == EntityType::mon ? choices(peer) : for_accepting(peer);
+  return peer == EntityType::mon ? choices(peer) : with_tickets(peer, takes_tickets(peer));
 }
 
 AuthChoices AuthRegistry::for_accepting(EntityType peer) const {
+  return with_tickets(peer, takes_tickets(own_type_));
+}
+
+AuthChoices AuthRegistry::with_tickets(EntityType peer, bool usable) const {
   AuthChoices allowed = choices(peer);
-  std::erase(allowed.methods, cephx_);
+  MethodList& methods = allowed.methods;
+  const auto cephx = std::ranges::find(methods, cephx_);
+  if (cephx == methods.end() || !usable || !tickets_) {
+    std::erase(methods, cephx_);
+    return allowed;
+  }
+  *cephx = tickets_;
+  // psk goes first, so that peers which share a keyring never depend on a monitor.
+  if (const auto psk = std::ranges::find(cephx, methods.end(), kAuthPsk, &AuthMethod::id);
+      psk != methods.end()) {
+    std::rotate(cephx, psk, psk + 1);
+  }
   return allowed;
+}
+
+bool AuthRegistry::accepts_tickets() const {
+  return std::ranges::any_of(std::array{EntityType::client, EntityType::osd, EntityType::mon},
+                             [this](EntityType peer) {
+                               return std::ranges::count(for_accepting(peer).methods, tickets_) > 0;
+                             });
 }
 
 void AuthRegistry::review_listener(const AddressList& bound) const {
@@ -297,10 +363,14 @@ void AuthRegistry::review_listener(const AddressList& bound) const {
   const bool no_daemon = refuses(EntityType::osd) && refuses(EntityType::mon);
   if (no_client || no_daemon) {
     const std::string_view who = !no_daemon ? "no client" : no_client ? "nobody" : "no daemon";
-    log_.write(LogLevel::warning,
-               fmt::format("the listener on {} can admit {}, because msgr uses cephx only to dial "
-                           "Ceph's monitors; add psk, which takes the same keys, to {}",
-                           to_string(bound), who, options(no_client, no_daemon)));
+    log_.write(
+        LogLevel::warning,
+        fmt::format(
+            "the listener on {} can admit {}: {}. Or add psk, which takes the same keys, to {}",
+            to_string(bound), who,
+            takes_tickets(own_type_) ? monitor_keys_.error().message()
+                                     : "only an osd, mds or mgr can accept cephx",
+            options(no_client, no_daemon)));
   }
 }
 

@@ -29,6 +29,13 @@ class AuthRegistry {
   AuthChoices for_dialling(EntityType peer) const;
   AuthChoices for_accepting(EntityType peer) const;
 
+  /// The keys with which a monitor client would log in, or why this messenger has no such client.
+  const Result<std::shared_ptr<KeyringFile>>& monitor_keys() const { return monitor_keys_; }
+  /// Before the first handshake: gives method cephx its part towards peers other than monitors.
+  void use_tickets(std::shared_ptr<AuthMethod> method) { tickets_ = std::move(method); }
+  /// Whether some type of peer may dial in with a ticket.
+  bool accepts_tickets() const;
+
   /// Warns if a listener at `bound` lets other hosts in without authentication although no option
   /// asked for that, or if it has no method that could admit its peers. Only the first call warns.
   void review_listener(const AddressList& bound) const;
@@ -38,13 +45,18 @@ class AuthRegistry {
 
  private:
   const AuthChoices& choices(EntityType peer) const;
+  AuthChoices with_tickets(EntityType peer, bool usable) const;
 
+  EntityType own_type_ = EntityType::client;
   std::string own_name_;
   AuthChoices with_monitors_;  // And managers.
   AuthChoices with_daemons_;
   AuthChoices with_clients_;
-  /// Null unless method cephx is among the choices. It is used only to dial a monitor.
+  /// Null unless method cephx is among the choices. It can only dial a monitor, and otherwise
+  /// stands for `tickets_`, which is null without a monitor client.
   std::shared_ptr<AuthMethod> cephx_;
+  std::shared_ptr<AuthMethod> tickets_;
+  Result<std::shared_ptr<KeyringFile>> monitor_keys_ = Error();
   /// Null unless method psk is among the choices.
   std::shared_ptr<KeyringFile> psk_keys_;
 

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "msg/Address.h"
 #include "msg/Buffer.h"
@@ -90,5 +91,9 @@ class MSGR_API MonitorClient {
   virtual Task start_command(std::string json, MonitorCommandOptions options,
                              Callback<void(MonitorReply)> done) = 0;
 };
+
+/// The monitors in a value of the option `mon_host`, each as it is written. Blanks, commas and
+/// semicolons part them, except within brackets.
+MSGR_API std::vector<std::string> split_mon_host(std::string_view text);
 
 }  // namespace msgr

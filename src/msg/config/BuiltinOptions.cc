@@ -62,7 +62,13 @@ std::span<const Option> builtin_options() {
       {"ms_log_messages", boolean, "false",
        "While ms_log_level is debug, also log the header and the sizes of each message."},
       {"mon_host", text, "",
-       "The monitors' addresses, with spaces or commas between them, for msgr ping."},
+       "The addresses or host names of a Ceph cluster's monitors, with spaces or commas between them. "
+       "With cephx, tickets come from there."},
+      {"ms_mon_login_timeout", duration, "3",
+       "How long a monitor may take to log us in before the next is tried. While all of them time out, it "
+       "doubles, up to eight times this.", 0.01, 3600},
+      {"ms_mon_heartbeat_timeout", duration, "20",
+       "The monitor client leaves a monitor that is silent for this long.", 0.1, 500},
       {"ms_admin_socket", text, "",
        "The path of a Unix socket to make for msgr stats and msgr admin. $pid stands for the process id. "
        "Empty means none."},

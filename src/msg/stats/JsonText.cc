@@ -99,6 +99,7 @@ class JsonWriter {
     text("peer_host", info.peer_host);
     value("peer_leaving", info.peer_leaving);
     text("authenticated_name", info.authenticated_name);
+    text("auth_method", info.auth_method);
     value("lossy", info.lossy);
     value("secure", info.secure);
     value("calls", info.calls);

@@ -97,22 +97,4 @@ std::string lone_host_name(std::string_view text) {
   return alone && is_host_name(host) ? std::string(host) : "";
 }
 
-std::vector<std::string> split_servers(std::string_view text) {
-  std::vector<std::string> servers(1);
-  int depth = 0;
-  for (const char letter : text) {
-    const bool blank = std::isspace(static_cast<unsigned char>(letter)) != 0;
-    const bool separator = depth == 0 && (blank || letter == ',' || letter == ';');
-    if (separator || (depth == 0 && letter == '[' && servers.back().ends_with(']'))) {
-      servers.emplace_back();
-    }
-    if (!separator) {
-      servers.back() += letter;
-    }
-    depth += letter == '[' ? 1 : letter == ']' && depth > 0 ? -1 : 0;
-  }
-  std::erase(servers, "");
-  return servers;
-}
-
 }  // namespace msgr::tool

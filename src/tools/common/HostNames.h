@@ -2,7 +2,6 @@
 
 #include <string>
 #include <string_view>
-#include <vector>
 
 #include "msg/Address.h"
 
@@ -11,10 +10,6 @@ namespace msgr::tool {
 /// As parse_address_list(), but a host may be a name. Of a name's addresses the first IPv4 one is
 /// taken, or else the first IPv6 one.
 Result<AddressList> resolve_addresses(std::string_view text);
-
-/// The servers in a value of Ceph's `mon_host`, each for resolve_addresses(). Blanks, commas and
-/// semicolons part them, except within brackets.
-std::vector<std::string> split_servers(std::string_view text);
 
 /// The name in `[v2:]NAME[:PORT][/NONCE]`; empty for anything else.
 std::string lone_host_name(std::string_view text);

@@ -7,7 +7,7 @@ namespace msgr {
 /// A peer whose key has been removed cannot return, and must not lock out its successor.
 bool Acceptor::gives_way_to(const ConnectionInfo& peer) const {
   const std::optional<std::string>& name = parties_.peer_name;
-  return parties_.peer_had_key && name && *name != peer.authenticated_name &&
+  return parties_.peer_had_key && !parties_.by_cephx && name && !parties_.may_be(peer) &&
          status_.peer_type() == peer.peer_name.type && core_.auth->has_lost_key(*name);
 }
 
@@ -69,7 +69,7 @@ void Acceptor::judge(const IncomingDial& incoming, bool is_loopback) {
 
 Acceptor::Answer Acceptor::accept(const IncomingDial& incoming, uint64_t random) {
   using namespace protocol;
-  parties_.peer_name = incoming.info.authenticated_name;
+  parties_.set_peer(incoming.info);
   if (const auto* reconnect = std::get_if<Reconnect>(&incoming.request)) {
     session_.accept(*reconnect);
     return ReconnectOk{session_.last_received()};

@@ -629,7 +629,7 @@ void AsyncConnection::on_link_ready(LinkPtr&& link, const ConnectionInfo& peer,
   info.features = peer.features;
   info.lossy = session_.lossy();
   info.peer_host = status_.info().peer_host;
-  parties_.peer_name = info.authenticated_name;
+  parties_.set_peer(info);
   parties_.peer_had_key = !dialled || !core_->auth->has_lost_key(info.authenticated_name);
   link->socket().on_session_ready({info.peer_name.type, receiver_.limit_bytes()});
   status_.set_info(std::move(info));

@@ -89,7 +89,21 @@ bool Dialler::has_reached(const IncomingDial& incoming) const {
          socket_id_ == socket_id_of(incoming.request);
 }
 
-void Dialler::on_link_failed(const Error& reason, bool hopeless) {
+/// A Ceph daemon that is dialled by another address than its own hangs up without a word.
+Error Dialler::explained(const Error& reason) const {
+  const protocol::Greeting& peer = link_->greeting();
+  if (requests_ == 0 || !is_plain_hang_up(reason) || !link_->peer_is_ceph() ||
+      peer.auth_method != kCephxName || !takes_tickets(peer.peer_type)) {
+    return reason;
+  }
+  return {target_.nonce == 0 ? Errc::wrong_peer : reason.code(),
+          reason.message() +
+              "; Ceph does that if the address does not end in its present /NONCE, which "
+              "`ceph osd dump` and the like show"};
+}
+
+void Dialler::on_link_failed(const Error& cause, bool hopeless) {
+  const Error reason = explained(cause);
   // A banner has no checksum, so what it says may be an accident on the way. It cannot end a
   // session, and ends a lossless dial only by saying the same twice.
   if (hopeless && !session_.lossy() && !link_->has_read_a_frame()) {
@@ -117,7 +131,8 @@ void Dialler::on_authenticated() {
   }
   if (const Error error = parties_.check_peer(link_->info(), status_.peer_type())) {
     // Another name has the address. Our peer may yet return, unless its key has been removed.
-    owner_.on_link_lost(error, parties_.peer_name && core_.auth->has_lost_key(*parties_.peer_name));
+    owner_.on_link_lost(error, parties_.peer_name && !parties_.by_cephx &&
+                                   core_.auth->has_lost_key(*parties_.peer_name));
     return;
   }
   send_request();
@@ -146,6 +161,16 @@ AddressList Dialler::addresses_to_claim() {
   return own;
 }
 
+/// Once a CRUSH map has a multi-step retry rule, Ceph 19 and later turn away clients that lack this
+/// bit. It is not in kCephFeatures, which programs may require of peers that run an earlier
+/// release.
+uint64_t Dialler::features_to_offer() const {
+  constexpr uint64_t kCrushMultiStepRetry = uint64_t{1} << 38U;
+  const uint64_t features = session_.policy().features_supported;
+  const bool is_ceph = link_->greeting().peer_type == EntityType::mon || link_->peer_is_ceph();
+  return is_ceph && features == kCephFeatures ? features | kCrushMultiStepRetry : features;
+}
+
 void Dialler::hand_over(const ConnectionInfo& peer) {
   if (named_) {
     named_->on_connected();
@@ -164,9 +189,12 @@ void Dialler::send_request() {
     owner_.on_link_lost({Errc::protocol_error, "the peer keeps asking for another try"}, false);
     return;
   }
-  const protocol::Request request =
-      session_.make_request({addresses_to_claim(), target_, {.number = core_.name.number}},
-                            global_seq, link_->worker().random());
+  const int64_t number = link_->greeting().own_number.value_or(core_.name.number);
+  protocol::Request request = session_.make_request(
+      {addresses_to_claim(), target_, {.number = number}}, global_seq, link_->worker().random());
+  if (auto* ident = std::get_if<protocol::ClientIdent>(&request)) {
+    ident->identity.features_supported = features_to_offer();
+  }
   link_->debug([&] {
     return std::holds_alternative<protocol::Reconnect>(request) ? "asking to resume the session"
                                                                 : "asking for a new session";
@@ -238,7 +266,7 @@ Error Dialler::on_server_ident(const protocol::ServerIdent& ident) {
   peer.peer_name.number = ident.identity.number;
   peer.peer_addresses =
       addresses_of_acceptor(ident.addresses, target_, {socket.local, socket.peer});
-  peer.features = session_.policy().features_supported & ident.identity.features_supported;
+  peer.features = features_to_offer() & ident.identity.features_supported;
   core_.connections.add_session(status_.id(), peer.peer_addresses, session_.cookies());
   hand_over(peer);
   return {};

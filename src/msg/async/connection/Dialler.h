@@ -42,6 +42,8 @@ class Dialler final : private Link::Owner {
   void on_link_failed(const Error& reason, bool hopeless) override;
   void open_socket(std::shared_ptr<Activity> activity, WorkerSlot& slot);
   AddressList addresses_to_claim();
+  uint64_t features_to_offer() const;
+  Error explained(const Error& reason) const;
   void send_request();
   void hand_over(const ConnectionInfo& peer);
   Error on_server_ident(const protocol::ServerIdent& ident);

@@ -74,6 +74,10 @@ ConnectionInfo Link::info() const {
   ConnectionInfo info;
   info.peer_name.type = greeting_.peer_type;
   info.authenticated_name = greeting_.authenticated_name;
+  info.peer_is_ceph = peer_is_ceph();
+  info.auth_method = greeting_.auth_method;
+  info.peer_global_id = greeting_.peer_global_id;
+  info.peer_caps = greeting_.peer_caps;
   info.secure = greeting_.mode == ConnectionMode::secure;
   info.calls = agreed(protocol::kCalls);
   info.stack = std::move(socket.stack);
@@ -109,7 +113,10 @@ void Link::fail(const Error& reason, bool hopeless) {
   }
 }
 
-void Link::on_closed(Error reason) { fail(reason, reason.code() == Errc::stack_mismatch); }
+void Link::on_closed(Error reason) {
+  guarded([this] { log_rejection(true); });
+  fail(reason, reason.code() == Errc::stack_mismatch);
+}
 
 void Link::on_better_path() { owner_->on_better_path(); }
 
@@ -142,16 +149,20 @@ void Link::after_handshake_step(const Error& error) {
     return;
   }
   flush_soon();
-  if (const Error rejection = target_ ? Error() : handshake_->take_rejection()) {
-    core_.log.write(LogLevel::warning, socket_->info().peer.to_string() +
-                                           " failed to authenticate: " + rejection.message());
-  }
+  log_rejection(false);
   if (const auto call = handshake_->take_auth_call()) {
     ask_auth(*call);
   } else if (handshake_->done()) {
     greeting_ = std::exchange(handshake_, nullptr)->greeting();
     debug([&] { return summary_of(greeting_); });
     owner_->on_authenticated();
+  }
+}
+
+void Link::log_rejection(bool handshake_over) {
+  if (const Error rejection = handshake_ ? handshake_->take_rejection(handshake_over) : Error()) {
+    core_.log.write(LogLevel::warning, socket_->info().peer.to_string() +
+                                           " failed to authenticate: " + rejection.message());
   }
 }
 

@@ -76,6 +76,7 @@ class Link final : private SocketEvents {
   bool has_read_a_frame() const { return handshake_frames_ > 0; }
   unsigned handshake_frames() const { return handshake_frames_; }
   const protocol::Greeting& greeting() const { return greeting_; }
+  bool peer_is_ceph() const { return !agreed(protocol::kHeartbeats); }
   bool agreed(uint64_t banner_feature) const {
     return (greeting_.banner_features & banner_feature) != 0;
   }
@@ -152,6 +153,7 @@ class Link final : private SocketEvents {
   Error handle(protocol::FrameReader::Event event);
   Error on_goodbye();
   void after_handshake_step(const Error& error);
+  void log_rejection(bool handshake_over);
   void ask_auth(const protocol::Handshake::AuthCall& call);
   void steer_socket();
   void mark_sections(uint64_t frame_end, const protocol::Sections& sections);

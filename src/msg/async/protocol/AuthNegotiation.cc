@@ -47,11 +47,11 @@ Error AuthNegotiation::start(EntityType peer_type) {
   peer_type_ = peer_type;
   choices_ =
       role_ == Role::dialler ? auth_.for_dialling(peer_type) : auth_.for_accepting(peer_type);
-  if (role_ == Role::dialler && !try_next_method(nullptr)) {
+  if (role_ == Role::dialler && !try_next_method()) {
     return {Errc::permission_denied,
             fmt::format("no configured authentication method suits a peer of type {} in an "
-                        "allowed mode; check the keyring and the ms_*_mode options",
-                        to_string(peer_type))};
+                        "allowed mode; {}",
+                        to_string(peer_type), remedy())};
   }
   return {};
 }
@@ -81,6 +81,7 @@ Error AuthNegotiation::on_step(AuthStep step) {
 
 Error AuthNegotiation::finish(AuthStep step) {
   exchange_.reset();
+  rejection_ = {};
   result_ = std::move(step);
   awaiting_ = Awaiting::nothing;
   return {};
@@ -102,17 +103,16 @@ void AuthNegotiation::call(std::string payload, bool peer_done) {
 
 // The dialler.
 
-bool AuthNegotiation::try_next_method(const AuthBadMethod* refusal) {
+bool AuthNegotiation::try_next_method() {
   while (next_method_ < choices_.methods.size()) {
     const std::shared_ptr<AuthMethod>& method = choices_.methods[next_method_++];
-    if (modes_for(*method).empty() ||
-        (refusal != nullptr && !is_listed(refusal->methods, method->id()))) {
+    if (modes_for(*method).empty() || (peer_methods_ && !is_listed(*peer_methods_, method->id()))) {
       continue;
     }
     if (std::unique_ptr<AuthExchange> exchange = method->dial(context())) {
       exchange_ = std::move(exchange);
       method_ = method;
-      request_sent_ = false;
+      request_sent_ = key_refused_ = false;
       finished_early_.reset();
       call({}, false);
       return true;
@@ -142,17 +142,25 @@ Error AuthNegotiation::on_dialler_frame(Tag tag, Bytes payload) {
     if (finished_early_) {
       return finish(*std::exchange(finished_early_, std::nullopt));
     }
+    exchange_->on_global_id(done.global_id);
     call(std::move(done.payload), true);
     return {};
   });
 }
 
 Error AuthNegotiation::on_bad_method(const AuthBadMethod& refusal) {
-  // Try the next method only if the peer does not support this one. If it rejected our key, going
-  // on would let a wrong key end in a weaker method. A Ceph monitor answers EACCES in both cases,
-  // so we also look whether the method is on its list.
+  // After a refused key only cephx is left, so a peer must not add to the list.
+  if (!peer_methods_) {
+    peer_methods_ = refusal.methods;
+  }
+  std::erase_if(*peer_methods_,
+                [&](uint32_t method) { return !is_listed(refusal.methods, method); });
+
+  // A Ceph monitor answers EACCES both to a wrong key and to a method that it does not support, so
+  // we also look whether the method is on its list.
   if (refusal.negative_errno != -EOPNOTSUPP && is_listed(refusal.methods, method_->id())) {
-    Error reason{
+    key_refused_ = true;
+    const Error reason{
         Errc::permission_denied,
         fmt::format("the peer refused {} under method {}: the key is wrong, or the name is "
                     "unknown there; check the keyring",
@@ -160,7 +168,7 @@ Error AuthNegotiation::on_bad_method(const AuthBadMethod& refusal) {
     const auto* refused = dynamic_cast<const RetriableExchange*>(exchange_.get());
     std::unique_ptr<AuthExchange> next = refused != nullptr ? refused->retry(reason) : nullptr;
     if (!next) {
-      return reason;
+      return give_up_method(reason);
     }
     exchange_ = std::move(next);
     request_sent_ = false;
@@ -169,18 +177,45 @@ Error AuthNegotiation::on_bad_method(const AuthBadMethod& refusal) {
   }
   const std::string offer =
       fmt::format("method {} in modes {}", method_->name(), names_of(modes_for(*method_)));
-  if (try_next_method(&refusal)) {
+  if (try_next_method()) {
     return {};
   }
+  if (earlier_failure_) {
+    return earlier_failure_;
+  }
   return {Errc::permission_denied,
-          fmt::format("the peer does not accept {}; it takes methods {} in modes {}; check the "
-                      "keyring and the ms_*_mode options",
-                      offer, names_of(refusal.methods), names_of(refusal.modes))};
+          fmt::format("the peer does not accept {}; it takes methods {} in modes {}; {}", offer,
+                      names_of(refusal.methods), names_of(refusal.modes), remedy())};
+}
+
+/// A wrong key must never end in a weaker method, so only two cases go on to another.
+Error AuthNegotiation::give_up_method(const Error& reason) {
+  const bool built_in_tickets = auth_.monitor_keys() && takes_tickets(peer_type_);
+  // A daemon of a Ceph cluster has no key of ours, and takes a ticket instead.
+  const bool unknown_to_psk = method_->id() == kAuthPsk && key_refused_;
+  const bool no_ticket_to_show = method_->id() == kAuthCephx && !key_refused_;
+  if (unknown_to_psk) {
+    std::erase_if(*peer_methods_, [](uint32_t method) { return method != kAuthCephx; });
+  }
+  const Error earlier = std::exchange(earlier_failure_, reason);
+  if (built_in_tickets && (unknown_to_psk || no_ticket_to_show) && try_next_method()) {
+    return {};
+  }
+  return earlier ? Error(reason.code(),
+                         fmt::format("{}. Before that, {}", reason.message(), earlier.message()))
+                 : reason;
+}
+
+std::string AuthNegotiation::remedy() const {
+  const bool wants_ticket =
+      takes_tickets(peer_type_) && (!peer_methods_ || is_listed(*peer_methods_, kAuthCephx));
+  return wants_ticket && !auth_.monitor_keys() ? auth_.monitor_keys().error().message()
+                                               : "check the keyring and the ms_*_mode options";
 }
 
 Error AuthNegotiation::on_dialler_step(AuthStep step) {
   if (step.error) {
-    return step.error;
+    return request_sent_ ? step.error : give_up_method(step.error);
   }
   if (peer_done_) {
     return step.done ? finish(std::move(step))
@@ -244,6 +279,7 @@ Error AuthNegotiation::reject(Error reason, int error_number) {
   for (const std::shared_ptr<AuthMethod>& method : choices_.methods) {
     refusal.methods.push_back(method->id());
   }
+  expects_ticket_ = requested_method_ == kAuthPsk && is_listed(refusal.methods, kAuthCephx);
   write(writer_, std::move(refusal));
   awaiting_ = Awaiting::request;
   return {};

@@ -31,10 +31,15 @@ class AuthNegotiation {
   Error on_step(AuthStep step);
 
   std::optional<Call> take_call() { return std::exchange(call_, std::nullopt); }
-  Error take_rejection() { return std::exchange(rejection_, {}); }
+  /// Why the acceptor last turned the peer down. While the peer is likely to go on with cephx, as
+  /// it does at each dial, this is empty unless the handshake is `over`.
+  Error take_rejection(bool over) {
+    return over || !expects_ticket_ ? std::exchange(rejection_, {}) : Error();
+  }
   /// The exchange's last step, with the keys, once both ends have finished.
   std::optional<AuthStep> take_result() { return std::exchange(result_, std::nullopt); }
   ConnectionMode mode() const { return mode_; }
+  std::string method_name() const { return method_->name(); }
 
  private:
   enum class Awaiting { request, frame, step, nothing };
@@ -44,7 +49,9 @@ class AuthNegotiation {
   AuthContext context() const { return {own_type_, auth_.own_name(), peer_type_, mode_}; }
   std::vector<ConnectionMode> modes_for(const AuthMethod& method) const;
 
-  bool try_next_method(const AuthBadMethod* refusal);
+  bool try_next_method();
+  Error give_up_method(const Error& reason);
+  std::string remedy() const;
   Error on_dialler_frame(Tag tag, Bytes payload);
   Error on_bad_method(const AuthBadMethod& refusal);
   Error on_dialler_step(AuthStep step);
@@ -72,11 +79,16 @@ class AuthNegotiation {
   size_t next_method_ = 0;
   bool request_sent_ = false;
   bool peer_done_ = false;
+  bool key_refused_ = false;  // Under the present method.
+  /// The methods that are still worth a try, once the peer has listed its own.
+  std::optional<std::vector<uint32_t>> peer_methods_;
+  Error earlier_failure_;                   // Of a method that was given up for another.
   std::optional<AuthStep> finished_early_;  // Its last step, kept until AUTH_DONE comes.
 
   // The acceptor's.
   uint32_t requested_method_ = 0;
   Error rejection_;
+  bool expects_ticket_ = false;
 };
 
 }  // namespace msgr::protocol

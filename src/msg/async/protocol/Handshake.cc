@@ -132,6 +132,10 @@ Error Handshake::after_auth(Error error) {
 Error Handshake::send_signature(AuthStep step) {
   greeting_.mode = auth_.mode();
   greeting_.authenticated_name = std::move(step.peer_name);
+  greeting_.auth_method = auth_.method_name();
+  greeting_.peer_global_id = step.peer_global_id;
+  greeting_.peer_caps = std::move(step.peer_caps);
+  greeting_.own_number = step.own_number;
   const std::string signature = sign(step.session_key, std::exchange(received_, {}));
   expected_signature_ = sign(step.session_key, std::exchange(sent_, {}));
   if (signature.empty() || expected_signature_.empty()) {

@@ -15,6 +15,11 @@ struct Greeting {
   Address seen_as{};  ///< Our address, as the peer has it.
   std::string authenticated_name{};
   ConnectionMode mode = ConnectionMode::crc;
+  std::string auth_method{};
+  // As in AuthStep.
+  uint64_t peer_global_id = 0;
+  std::string peer_caps{};
+  std::optional<int64_t> own_number{};
 };
 
 /// A socket's first phase, in either role: banner, HELLO, authentication and signature. It writes
@@ -43,7 +48,7 @@ class Handshake {
 
   std::optional<AuthCall> take_auth_call() { return auth_.take_call(); }
   /// Why an acceptor last turned down the peer's credentials, for the log.
-  Error take_rejection() { return auth_.take_rejection(); }
+  Error take_rejection(bool over) { return auth_.take_rejection(over); }
 
   bool done() const { return stage_ == Stage::done; }
   const Greeting& greeting() const { return greeting_; }
