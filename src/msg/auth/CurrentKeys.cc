@@ -66,6 +66,8 @@ class ExchangeWithCurrentKeys final : public AuthExchange {
     keyring_->reload(held_step_);
   }
 
+  void on_global_id(uint64_t global_id) override { exchange_->on_global_id(global_id); }
+
  private:
   std::shared_ptr<KeyringFile> keyring_;
   std::shared_ptr<AuthExchange> exchange_;

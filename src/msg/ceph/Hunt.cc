@@ -43,10 +43,7 @@ std::optional<std::string> Hunt::next() {
 }
 
 void Hunt::on_failure(std::string_view monitor, const Error& reason) {
-  const bool names_it = reason.message().find(monitor) != std::string::npos;
-  failures_.emplace_back(reason.code(), names_it
-                                            ? reason.message()
-                                            : fmt::format("{}: {}", monitor, reason.message()));
+  failures_.emplace_back(reason.code(), fmt::format("{}: {}", monitor, reason.message()));
 }
 
 void Hunt::on_success() {
