@@ -1,10 +1,13 @@
 #include "msg/auth/CephxSeal.h"
 
+#include <fmt/core.h>
 #include <openssl/evp.h>
+#include <openssl/sha.h>
 
 #include "msg/Encoding.h"
 #include "msg/auth/KeyTable.h"
 #include "msg/auth/OpenSsl.h"
+#include "msg/auth/Rfc8009.h"
 
 namespace msgr {
 namespace {
@@ -26,7 +29,7 @@ std::optional<Secret> run_cbc(CbcDirection direction, const Secret& key, Bytes i
   unsigned char* out = octets(output.mutable_bytes());
   int body = 0;
   int tail = 0;
-  if (!cipher || key.size() != kAesKeyBytes ||
+  if (!cipher ||
       !EVP_CipherInit_ex(cipher.get(), EVP_aes_128_cbc(), nullptr, octets(key.bytes()),
                          octets(as_bytes(kCephxIv)), static_cast<int>(direction)) ||
       !EVP_CipherUpdate(cipher.get(), out, &body, octets(input), static_cast<int>(input.size())) ||
@@ -36,25 +39,79 @@ std::optional<Secret> run_cbc(CbcDirection direction, const Secret& key, Bytes i
   return Secret(output.bytes().first(static_cast<size_t>(body) + static_cast<size_t>(tail)));
 }
 
-}  // namespace
-
-bool suits_cephx(const Key& key) {
-  return key.type == kKeyTypeAes && key.secret.size() == kAesKeyBytes;
-}
-
-Result<std::string> cephx_seal(const Key& key, SealUsage /*usage*/, Bytes contents) {
-  const Secret plain = join_secret({Encoder().put(kSealVersion, kSealMagic).bytes(), contents});
-  const std::optional<Secret> sealed = run_cbc(CbcDirection::encrypt, key.secret, plain.bytes());
+Result<std::string> encrypt_envelope(const Key& key, SealUsage usage, Bytes plain) {
+  if (key.type == kKeyTypeAes256k) {
+    const Result<Secret> confounder = random_secret(kRfc8009ConfounderBytes);
+    if (!confounder) {
+      return confounder.error();
+    }
+    return rfc8009_encrypt(key.secret, static_cast<uint32_t>(usage), confounder->bytes(), plain);
+  }
+  const std::optional<Secret> sealed = run_cbc(CbcDirection::encrypt, key.secret, plain);
   if (!sealed) {
     return openssl_error("cannot encrypt for cephx");
   }
   return std::string(as_text(sealed->bytes()));
 }
 
-std::optional<Secret> cephx_unseal(const Key& key, SealUsage /*usage*/, Bytes sealed) {
-  const std::optional<Secret> plain = run_cbc(CbcDirection::decrypt, key.secret, sealed);
+std::optional<Secret> decrypt_envelope(const Key& key, SealUsage usage, Bytes sealed) {
+  if (key.type == kKeyTypeAes256k) {
+    return rfc8009_decrypt(key.secret, static_cast<uint32_t>(usage), sealed);
+  }
+  std::optional<Secret> plain = run_cbc(CbcDirection::decrypt, key.secret, sealed);
   if (!plain) {
     take_openssl_reason();
+  }
+  return plain;
+}
+
+Error unsuitable_key_error(const Key& key) {
+  return {Errc::invalid_argument,
+          fmt::format("cephx cannot use a key of type {} with {} bytes; it takes aes (type 1) with "
+                      "16 bytes, or aes256k (type 2) with at least 32",
+                      key.type, key.secret.size())};
+}
+
+/// Ceph's proof is the XOR of the whole words.
+uint64_t fold_words(Bytes bytes) {
+  Decoder words(bytes);
+  uint64_t folded = 0;
+  while (words.remaining() >= sizeof folded) {
+    folded ^= words.read<uint64_t>();
+  }
+  return folded;
+}
+
+Result<uint64_t> proof_by_hmac(const Secret& key, Bytes challenges) {
+  Secret mac(SHA256_DIGEST_LENGTH);
+  const OpenSslUse use;
+  if (!use || EVP_Q_mac(nullptr, "HMAC", nullptr, "SHA256", nullptr, key.bytes().data(), key.size(),
+                        octets(challenges), challenges.size(), octets(mac.mutable_bytes()),
+                        mac.size(), nullptr) == nullptr) {
+    return openssl_error("cannot answer the monitor's challenge");
+  }
+  return fold_words(mac.bytes());
+}
+
+}  // namespace
+
+bool suits_cephx(const Key& key) {
+  return (key.type == kKeyTypeAes && key.secret.size() == kAesKeyBytes) ||
+         (key.type == kKeyTypeAes256k && key.secret.size() >= kAes256kKeyBytes);
+}
+
+Result<std::string> cephx_seal(const Key& key, SealUsage usage, Bytes contents) {
+  if (!suits_cephx(key)) {
+    return unsuitable_key_error(key);
+  }
+  const Secret plain = join_secret({Encoder().put(kSealVersion, kSealMagic).bytes(), contents});
+  return encrypt_envelope(key, usage, plain.bytes());
+}
+
+std::optional<Secret> cephx_unseal(const Key& key, SealUsage usage, Bytes sealed) {
+  const std::optional<Secret> plain =
+      suits_cephx(key) ? decrypt_envelope(key, usage, sealed) : std::nullopt;
+  if (!plain) {
     return std::nullopt;
   }
   Decoder in(plain->bytes());
@@ -65,19 +122,19 @@ std::optional<Secret> cephx_unseal(const Key& key, SealUsage /*usage*/, Bytes se
 }
 
 Result<uint64_t> cephx_proof(const Key& key, uint64_t server_challenge, uint64_t client_challenge) {
-  const Result<std::string> sealed =
-      cephx_seal(key, SealUsage{}, Encoder().put(server_challenge, client_challenge).bytes());
+  if (!suits_cephx(key)) {
+    return unsuitable_key_error(key);
+  }
+  Encoder challenges;
+  challenges.put(server_challenge, client_challenge);
+  if (key.type == kKeyTypeAes256k) {
+    return proof_by_hmac(key.secret, challenges.bytes());
+  }
+  const Result<std::string> sealed = cephx_seal(key, SealUsage{}, challenges.bytes());
   if (!sealed) {
     return sealed.error();
   }
-  // Ceph folds the whole words of the blob, its length included.
-  Encoder blob;
-  Decoder words(blob.put(*sealed).bytes());
-  uint64_t proof = 0;
-  while (words.remaining() >= sizeof proof) {
-    proof ^= words.read<uint64_t>();
-  }
-  return proof;
+  return fold_words(Encoder().put(*sealed).bytes());  // With its length in front.
 }
 
 }  // namespace msgr

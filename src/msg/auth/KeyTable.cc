@@ -206,12 +206,17 @@ Result<Secret> random_secret(size_t size) {
   return secret;
 }
 
-Result<Key> random_key() {
-  Result<Secret> secret = random_secret(kAesKeyBytes);
+Result<Key> random_key(uint16_t type) {
+  if (type != kKeyTypeAes && type != kKeyTypeAes256k) {
+    return Error(Errc::invalid_argument,
+                 fmt::format("there is no key type {}; use aes or aes256k", type));
+  }
+  Result<Secret> secret = random_secret(type == kKeyTypeAes ? kAesKeyBytes : kAes256kKeyBytes);
   if (!secret) {
     return secret.error();
   }
-  return Key{.created_seconds = static_cast<uint32_t>(std::time(nullptr)),
+  return Key{.type = type,
+             .created_seconds = static_cast<uint32_t>(std::time(nullptr)),
              .secret = *std::move(secret)};
 }
 

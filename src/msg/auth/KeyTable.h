@@ -23,6 +23,9 @@ inline constexpr size_t kMaxKeyringBytes = 64 << 20;
 
 inline constexpr uint16_t kKeyTypeAes = 1;
 inline constexpr size_t kAesKeyBytes = 16;
+inline constexpr uint16_t kKeyTypeAes256k = 2;
+/// What a new key has, and the least that Ceph takes.
+inline constexpr size_t kAes256kKeyBytes = 32;
 
 struct Key {
   uint16_t type = kKeyTypeAes;
@@ -74,6 +77,6 @@ inline Secret join_secret(std::initializer_list<Bytes> pieces) {
   return join_secret(std::span(pieces.begin(), pieces.size()));
 }
 Result<Secret> random_secret(size_t size);
-Result<Key> random_key();
+Result<Key> random_key(uint16_t type = kKeyTypeAes);
 
 }  // namespace msgr

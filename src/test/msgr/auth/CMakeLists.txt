@@ -9,6 +9,7 @@ msgr_test_program(msgr_auth_tests STANDIN
     AccessTest.cc CephxTest.cc ExhaustionTest.cc Fixtures.cc KeyringTest.cc LimitsTest.cc
     MethodsTest.cc RawPeer.cc RegistryTest.cc ReloadTest.cc RotationTest.cc TamperTest.cc
     BareSocket.cc KeyEditTest.cc LiveRotationTest.cc
+    Aes256kTest.cc
   LIBRARIES msgr_test_ceph msgr_test_fixture)
 target_compile_definitions(msgr_auth_tests_objects PRIVATE
   MSGR_ECHO_SERVER="$<TARGET_FILE:msgr_echo_server>")

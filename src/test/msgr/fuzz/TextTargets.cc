@@ -1,10 +1,12 @@
-// What people write: addresses, configuration, keyrings and admin commands.
+// What people write: addresses, configuration, keyrings and admin commands. And what keys seal.
 
 #include "msg/Address.h"
 #include "msg/Config.h"
 #include "msg/async/admin/CommandWire.h"
+#include "msg/auth/CephxSeal.h"
 #include "msg/auth/KeyTable.h"
 #include "msg/auth/KeyringText.h"
+#include "msg/auth/Rfc8009.h"
 #include "test/msgr/fuzz/Fuzz.h"
 
 namespace msgr::fuzz {
@@ -113,11 +115,30 @@ Seeds keyring_seeds() {
       std::string(kKeyring) + "[mon.]\r\nkey=\"AQDH4y1rjflVOBAAAAAAiekWvmfhjkKmVxxsDg==\""};
 }
 
+constexpr std::string_view kEnvelopeStart{"\x01\x55\xaa\x26\x88\xad\x9c\x00\xff", 9};
+
+void fuzz_aes256k(std::string_view input) {
+  const Key key{.type = kKeyTypeAes256k, .secret = Secret(kAes256kKeyBytes)};
+  MSGR_ASSERT(!cephx_unseal(key, SealUsage::ticket, as_bytes(input)));
+  // No mutation gets past the checksum, so the input is also sent as by a holder of the key.
+  const std::string sealed =
+      *rfc8009_encrypt(key.secret, static_cast<uint32_t>(SealUsage::ticket),
+                       Secret(kRfc8009ConfounderBytes).bytes(), as_bytes(input));
+  const std::optional<Secret> opened = cephx_unseal(key, SealUsage::ticket, as_bytes(sealed));
+  MSGR_ASSERT(opened.has_value() == input.starts_with(kEnvelopeStart));
+  MSGR_ASSERT(!opened || as_text(opened->bytes()) == input.substr(kEnvelopeStart.size()));
+}
+
+Seeds aes256k_seeds() {
+  return {std::string(kEnvelopeStart), std::string(kEnvelopeStart) + std::string(55, 'x')};
+}
+
 }  // namespace
 
 std::vector<Target> text_targets() {
   return {{"addresses", fuzz_addresses, address_seeds},
           {"admin_command", fuzz_admin_command, admin_command_seeds},
+          {"aes256k", fuzz_aes256k, aes256k_seeds},
           {"config", fuzz_config, config_seeds},
           {"keyring", fuzz_keyring, keyring_seeds}};
 }
