@@ -292,6 +292,15 @@ class CommandLine {
     offer(Action::switch_over, flag("--switch", "Step 2: dial with the new key, and accept both"));
     offer(Action::retire, flag("--retire", "Step 3: remove the old key"));
     offer(Action::cancel, flag("--cancel", "Undo step 1: remove the pending key"));
+    CLI::Option* key_type =
+        add_value(command, "--key-type", keygen_.key_type, "TYPE",
+                  "Of the new key (default: aes, or with --rotate the type that NAME has)")
+            ->check(CLI::IsMember({"aes", "aes256k"}));
+    for (CLI::Option* action : actions) {
+      if (action != command.get_option("--rotate")) {  // The others make no key.
+        key_type->excludes(action);
+      }
+    }
     command.footer("The file is --keyring=FILE, or else ./keyring.");
   }
 

@@ -21,6 +21,7 @@ struct KeygenArguments {
   Action action = Action::add;
   bool export_only = false;
   std::string import_path;
+  std::string key_type;  ///< Empty if it was not given.
 };
 
 Error ping(const CommonArguments& common, const PingArguments& arguments);

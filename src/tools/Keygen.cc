@@ -43,12 +43,14 @@ Error keygen(const CommonArguments& common, const KeygenArguments& arguments) {
     return {};
   }
   const std::string who = fmt::format("{} in {}", printable(name), printable(path));
+  const KeyType type = arguments.key_type == "aes256k" ? KeyType::aes256k : KeyType::aes;
   using Action = KeygenArguments::Action;
   switch (arguments.action) {
     case Action::add:
       break;
     case Action::rotate:
-      return report(add_pending_key(path, name),
+      return report(arguments.key_type.empty() ? add_pending_key(path, name)
+                                               : add_pending_key_of_type(path, name, type),
                     who + " has a pending key; --import it wherever the name is, then --switch",
                     who + " has a pending key already");
     case Action::import:
@@ -67,7 +69,7 @@ Error keygen(const CommonArguments& common, const KeygenArguments& arguments) {
       return report(cancel_pending_key(path, name), "removed the pending key of " + who,
                     who + " has no pending key");
   }
-  if (Error error = add_key(path, name)) {
+  if (Error error = add_key_of_type(path, name, type)) {
     return error;
   }
   fmt::print("added a key for {} to {}\n", printable(name), printable(path));

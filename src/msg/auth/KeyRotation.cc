@@ -67,19 +67,39 @@ Result<KeyringEdit> take_rotation_step(const std::string& path, std::string_view
   return KeyringEdit::changed;
 }
 
+std::string make_pending(KeyEntry& keys, const Key& fresh) {
+  if (keys.old) {
+    return kRetireFirst;
+  }
+  keys.pending = keys.pending.value_or(fresh);  // The first may have been handed out.
+  return {};
+}
+
 }  // namespace
 
 Result<KeyringEdit> add_pending_key(const std::string& path, std::string_view name) {
-  const Result<Key> fresh = random_key();
+  // Which of the two is needed is known only once the file is locked.
+  const Result<Key> aes = random_key(kKeyTypeAes);
+  const Result<Key> aes256k = random_key(kKeyTypeAes256k);
+  if (!aes || !aes256k) {
+    return aes ? aes256k.error() : aes.error();
+  }
+  return take_rotation_step(path, name, [&](KeyEntry& keys) {
+    return make_pending(keys, keys.type == kKeyTypeAes256k ? *aes256k : *aes);
+  });
+}
+
+Result<KeyringEdit> add_pending_key_of_type(const std::string& path, std::string_view name,
+                                            KeyType type) {
+  const Result<Key> fresh = random_key(static_cast<uint16_t>(type));
   if (!fresh) {
     return fresh.error();
   }
   return take_rotation_step(path, name, [&](KeyEntry& keys) -> std::string {
-    if (keys.old) {
-      return kRetireFirst;
+    if (keys.pending && keys.pending->type != fresh->type) {
+      return "it has a pending key of another type; cancel that first, on every keyring";
     }
-    keys.pending = keys.pending.value_or(*fresh);  // The first may have been handed out.
-    return {};
+    return make_pending(keys, *fresh);
   });
 }
 

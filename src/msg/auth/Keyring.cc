@@ -12,11 +12,17 @@
 
 namespace msgr {
 
+static_assert(KeyType{kKeyTypeAes} == KeyType::aes && KeyType{kKeyTypeAes256k} == KeyType::aes256k);
+
 Error add_key(const std::string& path, std::string_view name) {
+  return add_key_of_type(path, name, KeyType::aes);
+}
+
+Error add_key_of_type(const std::string& path, std::string_view name, KeyType type) {
   if (Error error = check_auth_name(name)) {
     return error;
   }
-  Result<Key> key = random_key();
+  Result<Key> key = random_key(static_cast<uint16_t>(type));
   if (!key) {
     return key.error();
   }

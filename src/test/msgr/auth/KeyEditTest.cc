@@ -73,6 +73,27 @@ TEST_F(KeyEdit, EachStepLeadsToTheNextAndMayBeRepeated) {
   EXPECT_EQ(after(kAtRest, cancel_pending_key), kAtRest);
 }
 
+TEST_F(KeyEdit, ARotationKeepsTheTypeUnlessToldAnother) {
+  const auto rotating_to = [](KeyType type) -> Step {
+    return [type](const std::string& path, std::string_view name) {
+      return add_pending_key_of_type(path, name, type);
+    };
+  };
+  const std::string moving = after(kAtRest, rotating_to(KeyType::aes256k));
+  EXPECT_TRUE(moving.starts_with(kAtRest + "\tpending key = Ag"));
+  EXPECT_EQ(after(moving, rotating_to(KeyType::aes256k)), moving);
+  EXPECT_EQ(after(moving, add_pending_key), moving);
+  EXPECT_EQ(after(kAtRest, importing(moving)), moving);
+  EXPECT_TRUE(mentions(refusal(moving, rotating_to(KeyType::aes)), "another type"));
+  EXPECT_TRUE(mentions(refusal(kAtRest, rotating_to(KeyType{})), "no key type 0"));
+
+  const std::string moved = after(after(moving, switch_to_pending_key), retire_old_key);
+  EXPECT_TRUE(moved.starts_with("[osd.1]\n\tkey = Ag"));
+  EXPECT_EQ(parse_keyring(moved, "moved")->at("osd.1").secret.size(), 32U);
+  EXPECT_TRUE(after(moved, add_pending_key).starts_with(moved + "\tpending key = Ag"));
+  EXPECT_TRUE(after(moved, rotating_to(KeyType::aes)).starts_with(moved + "\tpending key = AQ"));
+}
+
 TEST_F(KeyEdit, AStepOutOfOrderIsRefused) {
   EXPECT_TRUE(mentions(refusal(kSwitched, add_pending_key), "retire that first"));
   EXPECT_TRUE(mentions(refusal(kAtRest, switch_to_pending_key), "no pending key"));

@@ -27,6 +27,27 @@ TEST(Keys, KeygenWritesAPrivateFileAndNeverReplacesAKey) {
   EXPECT_EQ(read_file(path), text);
 }
 
+TEST(Keys, KeygenMakesTheTypeThatItIsTold) {
+  const TempFolder folder;
+  const std::string path = folder.path("keyring");
+  const auto keys_after = [&](const Words& arguments) {
+    const Finished finished = run_keygen(path, arguments);
+    EXPECT_EQ(finished.status, 0) << finished;
+    return run_keygen(path, {arguments.at(0), "--export"}).out;
+  };
+  EXPECT_TRUE(contains(keys_after({"client.a"}), "key = AQ"));
+  EXPECT_TRUE(contains(keys_after({"client.b", "--key-type", "aes256k"}), "key = Ag"));
+  EXPECT_TRUE(contains(keys_after({"client.b", "--rotate"}), "pending key = Ag"));
+  EXPECT_TRUE(
+      contains(keys_after({"client.a", "--rotate", "--key-type=aes256k"}), "pending key = Ag"));
+
+  const std::string text = read_file(path);
+  EXPECT_TRUE(failed_with(run_keygen(path, {"client.c", "--key-type", "aes256"}), "aes256k"));
+  EXPECT_TRUE(
+      failed_with(run_keygen(path, {"client.a", "--switch", "--key-type", "aes"}), "--key-type"));
+  EXPECT_EQ(read_file(path), text);
+}
+
 TEST(Keys, OnlyAClientWithTheRightKeyGetsIn) {
   const TempFolder folder;
   const std::string servers = folder.path("servers");
