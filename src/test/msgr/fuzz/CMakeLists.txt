@@ -4,7 +4,7 @@ option(MSGR_FUZZ "Link the fuzz targets with libFuzzer; needs Clang" OFF)
 
 add_executable(msgr_fuzz EXCLUDE_FROM_ALL
   FakeConnection.cc FrameTargets.cc HandshakeTargets.cc FuzzMain.cc RdmaTargets.cc RpcTargets.cc
-  ShmTargets.cc TextTargets.cc)
+  ShmTargets.cc TextTargets.cc TicketTargets.cc)
 target_include_directories(msgr_fuzz PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(msgr_fuzz PRIVATE fmt::fmt OpenSSL::SSL Boost::headers)
 
@@ -14,7 +14,8 @@ if(MSGR_FUZZ)
     async/protocol/ControlFrames.cc async/protocol/Frame*.cc async/protocol/Handshake.cc
     async/protocol/AuthNegotiation.cc internal/*.cc async/rdma/wire/FlowControl.cc
     async/rdma/wire/PiecesStep.cc async/rdma/wire/RdmaWire.cc async/shm/Ring*.cc os/*.cc
-    Connection.cc Message.cc TypedMessage.cc rpc/*.cc async/admin/CommandWire.cc)
+    Connection.cc Message.cc TypedMessage.cc rpc/*.cc async/admin/CommandWire.cc
+    ceph/Authorizer.cc ceph/MonitorHost.cc ceph/MonitorWire.cc ceph/TicketMethod.cc)
   list(TRANSFORM patterns PREPEND ${PROJECT_SOURCE_DIR}/src/msg/)
   file(GLOB parsers CONFIGURE_DEPENDS ${patterns})
   target_sources(msgr_fuzz PRIVATE ${parsers})

@@ -29,6 +29,7 @@ std::vector<Target> handshake_targets();
 std::vector<Target> rdma_targets();
 std::vector<Target> shm_targets();
 std::vector<Target> rpc_targets();
+std::vector<Target> ticket_targets();
 
 inline constexpr std::string_view kKeyring =
     "[client.admin]\n\tkey = AQDH4y1rjflVOBAA6XTWiekWvmfhjkKmVxxsDg==\n\tcaps mon = \"allow *\"\n";

@@ -27,7 +27,7 @@ void write_seeds(const std::string& folder) {
 void choose_target() {
   const char* wanted = std::getenv("MSGR_FUZZ_TARGET");
   for (const auto& part : {text_targets(), frame_targets(), handshake_targets(), rdma_targets(),
-                           shm_targets(), rpc_targets()}) {
+                           shm_targets(), rpc_targets(), ticket_targets()}) {
     for (const Target& target : part) {
       if (wanted == nullptr) {
         std::puts(std::string(target.name).c_str());
