@@ -5,6 +5,9 @@
 //   AUTH_REQUEST_MORE  Finished
 //   AUTH_DONE          one record of application data: the acceptor's name
 //
+// An acceptor without X25519 first answers a key share of that group with a HelloRetryRequest, and
+// gets a second ClientHello, with one of P-256.
+//
 // docs/security.md says what each end may conclude.
 
 #include <fmt/core.h>
@@ -25,6 +28,13 @@ constexpr size_t kPskConnectionSecretBytes = 64;
 
 /// Each of a name's two keys, and the first again, since the peer may have switched meanwhile.
 constexpr unsigned kMaxPskAttempts = 3;
+
+/// The last turn on which the handshake may finish. It is the one before unless there is a
+/// HelloRetryRequest.
+constexpr unsigned kLastHandshakeTurn = 2;
+
+constexpr std::string_view kNoX25519Here =
+    "OpenSSL has no X25519 here, as in FIPS mode, and msgr 0.1 has nothing else";
 
 struct PskShared {
   std::shared_ptr<KeyringFile> keyring;
@@ -85,12 +95,14 @@ class PskDialler final : public PskExchange {
   PskDialler(std::shared_ptr<const PskShared> shared, AuthContext context, PskRefusals refusals)
       : PskExchange(std::move(shared), std::move(context)), refusals_(std::move(refusals)) {}
 
-  /// Null after the last attempt.
   std::shared_ptr<PskDialler> next_attempt(Error refusal) const {
-    PskRefusals refusals{refusals_.count + 1, key_, std::move(refusal)};
-    return refusals.count < kMaxPskAttempts
-               ? std::make_shared<PskDialler>(shared_, context_, std::move(refusals))
-               : nullptr;
+    // A refusal does not say why.
+    if (!shared_->tls.has_x25519) {
+      refusal = {refusal.code(), fmt::format("{}. Or the peer needs an upgrade: {}",
+                                             refusal.message(), kNoX25519Here)};
+    }
+    return std::make_shared<PskDialler>(shared_, context_,
+                                        PskRefusals{refusals_.count + 1, key_, std::move(refusal)});
   }
 
  private:
@@ -98,12 +110,13 @@ class PskDialler final : public PskExchange {
     if (turn == 0 && !peer_done) {
       return first_request();
     }
-    if (turn == 1 && !peer_done) {
+    if (turn <= kLastHandshakeTurn && !peer_done && !tls_.finished()) {
       Result<std::string> flight = tls_.advance(payload);
-      return flight && tls_.finished() ? AuthStep{.payload = *std::move(flight)}
-                                       : unproven(flight ? "it stalls" : flight.error().message());
+      return flight && (tls_.finished() || turn < kLastHandshakeTurn)
+                 ? AuthStep{.payload = *std::move(flight)}
+                 : unproven(flight ? "it stalls" : flight.error().message());
     }
-    if (turn == 2 && peer_done && tls_.finished()) {
+    if (peer_done && tls_.finished()) {
       Result<std::string> name = tls_.open(payload, kMaxAuthNameBytes);
       return name ? conclude(*std::move(name), {}) : unproven(name.error().message());
     }
@@ -111,6 +124,9 @@ class PskDialler final : public PskExchange {
   }
 
   AuthStep first_request() {
+    if (refusals_.count >= kMaxPskAttempts) {
+      return {.error = refusals_.last_reason};
+    }
     const Result<KeyEntry> keys = shared_->keyring->find(context_.own_name);
     if (!keys) {
       return {.error = keys.error()};
@@ -153,8 +169,7 @@ class PskAttempt final : public RetriableExchange {
   }
 
   std::unique_ptr<AuthExchange> retry(Error refusal) const override {
-    std::shared_ptr<PskDialler> next = dialler_->next_attempt(std::move(refusal));
-    return next ? std::make_unique<PskAttempt>(keyring_, std::move(next)) : nullptr;
+    return std::make_unique<PskAttempt>(keyring_, dialler_->next_attempt(std::move(refusal)));
   }
 
  private:
@@ -172,15 +187,24 @@ class PskAcceptor final : public PskExchange {
     if (turn == 0) {
       return check_first_request(payload);
     }
-    if (turn > 1 || !request_accepted_ || !tls_.advance(payload) || !tls_.finished()) {
-      return denied(
-          fmt::format("the peer began as {} but could not finish; it may be replaying "
-                      "another's handshake",
-                      printable(claimed_name_)));
+    if (turn > kLastHandshakeTurn || !request_accepted_ || tls_.finished()) {
+      return unfinished();
+    }
+    Result<std::string> flight = tls_.advance(payload);
+    if (!flight || !tls_.finished()) {
+      return flight && turn < kLastHandshakeTurn ? AuthStep{.payload = *std::move(flight)}
+                                                 : unfinished();
     }
     Result<std::string> own_name = tls_.seal(context_.own_name);
     return own_name ? conclude(claimed_name_, *std::move(own_name))
                     : AuthStep{.error = own_name.error()};
+  }
+
+  AuthStep unfinished() const {
+    return denied(
+        fmt::format("the peer began as {} but could not finish; it may be replaying "
+                    "another's handshake",
+                    printable(claimed_name_)));
   }
 
   AuthStep check_first_request(Bytes payload) {
@@ -191,7 +215,8 @@ class PskAcceptor final : public PskExchange {
     Result<std::string> flight = tls_.advance(payload);
     // A request does not say which of a name's keys it proves, and OpenSSL tries only one. A name
     // with no second key has the decoy, so that every refusal takes the same time.
-    if (Secret second = std::exchange(second_key_, {}); !flight && !second.empty()) {
+    if (Secret second = std::exchange(second_key_, {});
+        flight.error().code() == Errc::permission_denied && !second.empty()) {
       if (Error error = tls_.start_server(
               shared_->tls, [key = std::move(second)](std::string_view /*name*/) { return key; })) {
         return {.error = std::move(error)};
@@ -200,6 +225,13 @@ class PskAcceptor final : public PskExchange {
     }
     if (unknown_name_) {
       return {.error = unknown_name_};
+    }
+    if (flight.error().code() == Errc::not_supported) {
+      return denied(shared_->tls.has_x25519
+                        ? "the peer offers neither X25519 nor P-256 for method psk"
+                        : fmt::format("the peer does not offer P-256 for method psk, so upgrade "
+                                      "it: {}",
+                                      kNoX25519Here));
     }
     if (!flight && claimed_name_.empty()) {
       return denied("the peer's request for method psk is not valid: " + flight.error().message());

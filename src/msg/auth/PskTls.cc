@@ -23,7 +23,21 @@ SSL_SESSION* session_for_key(SSL* ssl, const Secret& key) {
   return made ? session.release() : nullptr;
 }
 
-Error tls_refusal() { return {Errc::permission_denied, take_openssl_reason()}; }
+Error tls_refusal() {
+  const unsigned long first = ERR_peek_error();
+  const bool no_group =
+      ERR_GET_LIB(first) == ERR_LIB_SSL && (ERR_GET_REASON(first) == SSL_R_NO_SUITABLE_KEY_SHARE ||
+                                            ERR_GET_REASON(first) == SSL_R_NO_SHARED_GROUPS);
+  return {no_group ? Errc::not_supported : Errc::permission_denied, take_openssl_reason()};
+}
+
+/// OpenSSL refuses the whole list if its providers lack one of the groups.
+bool try_groups(SSL_CTX* context, const char* list) {
+  ERR_set_mark();
+  const bool taken = SSL_CTX_set1_groups_list(context, list) == 1;
+  ERR_pop_to_mark();
+  return taken;
+}
 
 }  // namespace
 
@@ -32,13 +46,19 @@ Result<PskTls::Context> PskTls::make_context() {
   if (!use) {
     return OpenSslUse::refusal();
   }
-  Context context(SSL_CTX_new(TLS_method()), FreeWith<SSL_CTX_free>());
-  SSL_CTX* raw = context.get();
+  Context context{.ssl = {SSL_CTX_new(TLS_method()), FreeWith<SSL_CTX_free>()}};
+  SSL_CTX* raw = context.ssl.get();
   if (raw == nullptr || !SSL_CTX_set_min_proto_version(raw, TLS1_3_VERSION) ||
       !SSL_CTX_set_max_proto_version(raw, TLS1_3_VERSION) ||
-      !SSL_CTX_set_ciphersuites(raw, kCipherSuite) || !SSL_CTX_set1_groups_list(raw, "X25519") ||
-      !SSL_CTX_set_num_tickets(raw, 0)) {
+      !SSL_CTX_set_ciphersuites(raw, kCipherSuite) || !SSL_CTX_set_num_tickets(raw, 0)) {
     return openssl_error("cannot set up TLS 1.3 for method psk");
+  }
+  // A dialler sends a key share for the first group only, and release 0.1 takes only X25519.
+  context.has_x25519 = try_groups(raw, "X25519:P-256") || try_groups(raw, "X25519");
+  if (!context.has_x25519 && !try_groups(raw, "P-256")) {
+    return Error(Errc::not_supported,
+                 "method psk needs X25519 or P-256, and OpenSSL offers neither; check the "
+                 "providers in openssl.cnf");
   }
   // openssl.cnf may have allowed a handshake with no key exchange, and so no forward secrecy.
   SSL_CTX_clear_options(raw, SSL_OP_ALLOW_NO_DHE_KEX | SSL_OP_ENABLE_MIDDLEBOX_COMPAT);
@@ -49,7 +69,7 @@ Result<PskTls::Context> PskTls::make_context() {
 }
 
 Error PskTls::start(const Context& context) {
-  ssl_.reset(SSL_new(context.get()));
+  ssl_.reset(SSL_new(context.ssl.get()));
   if (ssl_) {
     SSL_set_bio(ssl_.get(), BIO_new(BIO_s_mem()), BIO_new(BIO_s_mem()));
   }
@@ -88,7 +108,7 @@ int PskTls::use_session(SSL* ssl, const EVP_MD* /*digest*/, const unsigned char*
   auto& self = *static_cast<PskTls*>(SSL_get_app_data(ssl));
   *identity = octets(as_bytes(self.identity_));
   *identity_size = self.identity_.size();
-  *session = session_for_key(ssl, std::exchange(self.key_, {}));
+  *session = session_for_key(ssl, self.key_);
   return *session != nullptr ? 1 : 0;
 }
 
@@ -96,10 +116,15 @@ int PskTls::find_session(SSL* ssl, const unsigned char* identity, size_t identit
                          SSL_SESSION** session) {
   auto& self = *static_cast<PskTls*>(SSL_get_app_data(ssl));
   *session = nullptr;
+  const std::string_view name(reinterpret_cast<const char*>(identity), identity_size);
   try {
     if (const KeyFinder find_key = std::exchange(self.find_key_, {})) {
-      *session =
-          session_for_key(ssl, find_key({reinterpret_cast<const char*>(identity), identity_size}));
+      self.identity_ = name;
+      self.key_ = find_key(name);
+    }
+    // The ClientHello that follows a HelloRetryRequest must not change the name.
+    if (name == self.identity_) {
+      *session = session_for_key(ssl, self.key_);
     }
   } catch (const std::bad_alloc&) {  // It must not unwind through C.
     return 0;
@@ -116,9 +141,10 @@ Result<std::string> PskTls::advance(Bytes flight) {
     return tls_refusal();
   }
   std::string output = take_output();
-  const bool key_accepted = SSL_session_reused(ssl_.get()) == 1;
-  const bool opening = flight.empty() && SSL_is_server(ssl_.get()) == 0;
-  if (has_unread_input() || !(key_accepted || opening) || (result != 1 && output.empty())) {
+  // Only the end tells whether the key was used: OpenSSL forgets that at a HelloRetryRequest,
+  // though it has checked the first ClientHello's proof by then.
+  const bool in_order = result == 1 ? finished() : !key_.empty() && !output.empty();
+  if (has_unread_input() || !in_order) {
     return tls_refusal();
   }
   return output;

@@ -10,12 +10,16 @@
 
 namespace msgr {
 
-/// One end of a TLS 1.3 handshake with an external pre-shared key and X25519, on bytes in memory.
-/// It has no certificates, tickets, early data or retries. Each flight (the records that one end
+/// One end of a TLS 1.3 handshake with an external pre-shared key and X25519 or P-256, on bytes in
+/// memory. It has no certificates, tickets or early data. Each flight (the records that one end
 /// sends in one go) must arrive whole. Hold an OpenSslUse around every call on an object.
 class PskTls {
  public:
-  using Context = std::shared_ptr<SSL_CTX>;
+  struct Context {
+    std::shared_ptr<SSL_CTX> ssl;
+    /// False if OpenSSL withholds it, as in FIPS mode. That leaves P-256.
+    bool has_x25519 = true;
+  };
   using KeyFinder = std::function<Secret(std::string_view identity)>;
 
   /// The settings, which any number of handshakes on any threads may share.
@@ -29,7 +33,8 @@ class PskTls {
   /// `find_key` is asked once, within the first advance().
   Error start_server(const Context& context, KeyFinder find_key);
 
-  /// Takes the peer's flight and returns ours. The error is OpenSSL's bare reason.
+  /// Takes the peer's flight and returns ours. The error is OpenSSL's bare reason. Its code is
+  /// Errc::not_supported if the ends have no group in common.
   Result<std::string> advance(Bytes flight);
   /// True once both ends have proved that they hold the key.
   bool finished() const;
@@ -52,7 +57,7 @@ class PskTls {
 
   OpenSslOwner<SSL, SSL_free> ssl_;
   std::string identity_;
-  Secret key_;
+  Secret key_;  ///< OpenSSL asks for it a second time after a HelloRetryRequest.
   KeyFinder find_key_;
 };
 

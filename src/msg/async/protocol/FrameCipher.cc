@@ -3,9 +3,11 @@
 #include <openssl/core_names.h>
 #include <openssl/evp.h>
 #include <openssl/modes.h>
+#include <openssl/provider.h>
 
 #include <algorithm>
 #include <array>
+#include <string_view>
 
 #include "msg/async/protocol/FrameLayout.h"
 #include "msg/os/Assert.h"
@@ -33,6 +35,14 @@ bool finish_block(EVP_CIPHER_CTX* context) {
   return EVP_CipherFinal_ex(context, none.data(), &length) == 1;
 }
 
+/// Whether GCM may be computed outside the provider that `gcm` came from. A host can be in FIPS
+/// mode by its default properties, or by loading no provider but a validated one, of any name.
+bool may_bypass_provider(const EVP_CIPHER_CTX* gcm) {
+  const OSSL_PROVIDER* provider = EVP_CIPHER_get0_provider(EVP_CIPHER_CTX_get0_cipher(gcm));
+  return EVP_default_properties_is_fips_enabled(nullptr) == 0 && provider != nullptr &&
+         std::string_view(OSSL_PROVIDER_get0_name(provider)) == "default";
+}
+
 }  // namespace
 
 Result<std::unique_ptr<FrameCipher>> FrameCipher::create(Direction direction, Bytes key,
@@ -51,11 +61,15 @@ Result<std::unique_ptr<FrameCipher>> FrameCipher::create(Direction direction, By
     return context != nullptr && EVP_CipherInit_ex(context, algorithm, nullptr, octets(key.data()),
                                                    nullptr, encrypt ? 1 : 0) == 1;
   };
-  if (set_up(cipher->long_gcm_, EVP_aes_128_gcm(), cipher->encrypting_) &&
-      set_up(cipher->aes_, EVP_aes_128_ecb(), true)) {
-    cipher->short_gcm_ = CRYPTO_gcm128_new(cipher.get(), aes_block);
+  bool ready = set_up(cipher->long_gcm_, EVP_aes_128_gcm(), cipher->encrypting_);
+  if (ready && may_bypass_provider(cipher->long_gcm_)) {
+    if (set_up(cipher->aes_, EVP_aes_128_ecb(), true)) {
+      cipher->short_gcm_ = CRYPTO_gcm128_new(cipher.get(), aes_block);
+    }
+    cipher->shortest_long_block_ = kShortBlockBytes + 1;
+    ready = cipher->short_gcm_ != nullptr;
   }
-  if (cipher->short_gcm_ == nullptr || cipher->failed_) {
+  if (!ready || cipher->failed_) {
     return Error(Errc::no_resources, "OpenSSL cannot set up AES-128-GCM; check its configuration");
   }
   return cipher;
@@ -104,7 +118,7 @@ void FrameCipher::begin_block(size_t size) {
   std::memcpy(nonce.data(), &nonce_prefix_, sizeof nonce_prefix_);
   std::memcpy(nonce.data() + sizeof nonce_prefix_, &counter, sizeof counter);
   failed_ |= blocks_ == 0;
-  short_block_ = size <= kShortBlockBytes;
+  short_block_ = size < shortest_long_block_;
   if (short_block_) {
     CRYPTO_gcm128_setiv(short_gcm_, nonce.data(), nonce.size());
   } else {

@@ -47,10 +47,12 @@ class FrameCipher {
   void aes(const unsigned char* in, unsigned char* out, size_t size) const;
 
   // EVP is the fastest way through a long block, but spends most of a short one on looking up its
-  // parameters by name. Short ones use OpenSSL's GCM mode directly, over its AES.
+  // parameters by name. Short ones use OpenSSL's GCM mode directly, over its AES, unless a
+  // provider other than OpenSSL's default one is to do the work. Then every block counts as long.
   evp_cipher_ctx_st* long_gcm_ = nullptr;
   gcm128_context* short_gcm_ = nullptr;
   evp_cipher_ctx_st* aes_ = nullptr;
+  size_t shortest_long_block_ = 0;
   bool encrypting_ = false;
   bool short_block_ = false;
 

@@ -4,16 +4,22 @@ if(WITH_RDMA)
   target_link_libraries(msgr_echo_server PRIVATE RDMA::verbs RDMA::cm)
 endif()
 
+add_library(msgr_fips_like_provider MODULE FipsLikeProvider.cc)
+target_compile_features(msgr_fips_like_provider PRIVATE cxx_std_20)
+target_link_libraries(msgr_fips_like_provider PRIVATE OpenSSL::Crypto)
+target_link_options(msgr_fips_like_provider PRIVATE LINKER:-z,nodelete)
+
 msgr_test_program(msgr_auth_tests STANDIN
   SOURCES
     AccessTest.cc CephxTest.cc ExhaustionTest.cc Fixtures.cc KeyringTest.cc LimitsTest.cc
     MethodsTest.cc RawPeer.cc RegistryTest.cc ReloadTest.cc RotationTest.cc TamperTest.cc
     BareSocket.cc KeyEditTest.cc LiveRotationTest.cc
-    Aes256kTest.cc
+    Aes256kTest.cc FipsTest.cc
   LIBRARIES msgr_test_ceph msgr_test_fixture)
 target_compile_definitions(msgr_auth_tests_objects PRIVATE
-  MSGR_ECHO_SERVER="$<TARGET_FILE:msgr_echo_server>")
-add_dependencies(msgr_auth_tests msgr_echo_server)
+  MSGR_ECHO_SERVER="$<TARGET_FILE:msgr_echo_server>"
+  MSGR_FIPS_LIKE_PROVIDER="$<TARGET_FILE:msgr_fips_like_provider>")
+add_dependencies(msgr_auth_tests msgr_echo_server msgr_fips_like_provider)
 
 msgr_test(auth LABEL native COMMAND msgr_auth_tests --gtest_filter=-Exhaustion.*)
 msgr_test(auth_exhaustion LABEL native COMMAND msgr_auth_tests --gtest_filter=Exhaustion.*)
