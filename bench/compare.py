@@ -123,7 +123,8 @@ def machine(stack: str) -> str:
     model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     cores = len(os.sched_getaffinity(0))
     words = (f"{cores} core{'s' * (cores > 1)} of "
-             f"{model[1] if model else platform.machine()}, Linux {platform.release()}")
+             f"{model[1] if model else platform.machine()}, "
+             f"Linux {platform.release().partition('-')[0]}")
     if stack == "tcp":
         words += f", {openssl_version()}"
     elif "MSGR_VM_HOST" in os.environ:

@@ -149,17 +149,17 @@ def against_write(stack: str, key: str, title: str, size: int, depth: int, *othe
 
 ROWS = [
     Row("tcp", "sleeping", "64 B round trip, sleeping", Work(64, 1),
-        [("msgr", "floor"), ("msgr", "ucx")], ("lossless", "zeromq")),
+        [("msgr", "floor"), ("msgr", "ucx"), ("msgr", "zeromq")], ("lossless",)),
     Row("tcp", "polling", "64 B round trip, polling", Work(64, 1, polling=True),
         [("msgr", "floor")], ("ucx", "libfabric")),
     Row("tcp", "64", "64 B, depth 64", Work(64, 64),
         [("msgr", "floor"), ("msgr", "zeromq"), LOSSLESS, QUEUED, SECURE], ("ucx",)),
     Row("tcp", "4K", "4 KiB, depth 64", Work(4 * KIB, 64),
-        [("msgr", "floor"), LOSSLESS, QUEUED], ("zeromq", "ucx")),
+        [("msgr", "floor"), ("msgr", "zeromq"), LOSSLESS, QUEUED], ("ucx",)),
     Row("tcp", "64K", "64 KiB, depth 16", Work(64 * KIB, 16),
-        [("msgr", "floor"), LOSSLESS], ("zeromq", "ucx")),
+        [("msgr", "floor"), ("msgr", "zeromq"), LOSSLESS], ("ucx",)),
     Row("tcp", "4M", "4 MiB, depth 4", Work(4 * MIB, 4),
-        [("msgr", "floor"), ("msgr", "ucx"), LOSSLESS, SECURE], ("zeromq",)),
+        [("msgr", "floor"), ("msgr", "ucx"), ("msgr", "zeromq"), LOSSLESS, SECURE]),
 
     Row("daemon", "mixed", "128 B, depth 64", Work(128, 64, spread=128), [("mixed", "msgr")]),
     Row("daemon", "throttled", "4 KiB, depth 64", Work(4 * KIB, 64), [("throttled", "msgr")]),

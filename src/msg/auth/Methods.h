@@ -62,8 +62,8 @@ std::unique_ptr<AuthExchange> with_current_keys(std::shared_ptr<KeyringFile> key
 /// A dialler's exchange that can begin again on the same socket after its key has been refused.
 class RetriableExchange : public AuthExchange {
  public:
-  /// The next attempt, or null after the last. Its first step fails with `refusal` if the keyring,
-  /// as it is by then, has no other key to try.
+  /// The next attempt. Its first step fails, with `refusal` or a better reason, if there is nothing
+  /// else to try by then.
   virtual std::unique_ptr<AuthExchange> retry(Error refusal) const = 0;
 };
 

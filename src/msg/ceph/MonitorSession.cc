@@ -162,7 +162,9 @@ void MonitorSession::dial_next() {
   round_wanted_ = false;
   publish(error);
   if (std::exchange(last_warning_, error.message()) != error.message()) {
-    log_.write(LogLevel::warning, error.message());
+    // Those who wait are told themselves.
+    log_.write(requests_.most_urgent() != nullptr ? LogLevel::info : LogLevel::warning,
+               error.message());
   }
   // A handshake has other things to try, while a command may as well wait for a monitor to return.
   requests_.complete_all(

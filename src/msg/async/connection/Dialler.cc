@@ -92,7 +92,7 @@ bool Dialler::has_reached(const IncomingDial& incoming) const {
 /// A Ceph daemon that is dialled by another address than its own hangs up without a word.
 Error Dialler::explained(const Error& reason) const {
   const protocol::Greeting& peer = link_->greeting();
-  if (requests_ == 0 || !is_plain_hang_up(reason) || !link_->peer_is_ceph() ||
+  if (requests_ == 0 || !is_plain_hang_up(reason) || !peer.peer_is_ceph ||
       peer.auth_method != kCephxName || !takes_tickets(peer.peer_type)) {
     return reason;
   }
@@ -167,7 +167,8 @@ AddressList Dialler::addresses_to_claim() {
 uint64_t Dialler::features_to_offer() const {
   constexpr uint64_t kCrushMultiStepRetry = uint64_t{1} << 38U;
   const uint64_t features = session_.policy().features_supported;
-  const bool is_ceph = link_->greeting().peer_type == EntityType::mon || link_->peer_is_ceph();
+  const bool is_ceph =
+      link_->greeting().peer_type == EntityType::mon || link_->greeting().peer_is_ceph;
   return is_ceph && features == kCephFeatures ? features | kCrushMultiStepRetry : features;
 }
 

@@ -74,7 +74,7 @@ ConnectionInfo Link::info() const {
   ConnectionInfo info;
   info.peer_name.type = greeting_.peer_type;
   info.authenticated_name = greeting_.authenticated_name;
-  info.peer_is_ceph = peer_is_ceph();
+  info.peer_is_ceph = greeting_.peer_is_ceph;
   info.auth_method = greeting_.auth_method;
   info.peer_global_id = greeting_.peer_global_id;
   info.peer_caps = greeting_.peer_caps;

@@ -76,7 +76,6 @@ class Link final : private SocketEvents {
   bool has_read_a_frame() const { return handshake_frames_ > 0; }
   unsigned handshake_frames() const { return handshake_frames_; }
   const protocol::Greeting& greeting() const { return greeting_; }
-  bool peer_is_ceph() const { return !agreed(protocol::kHeartbeats); }
   bool agreed(uint64_t banner_feature) const {
     return (greeting_.banner_features & banner_feature) != 0;
   }

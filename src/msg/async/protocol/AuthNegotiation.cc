@@ -43,10 +43,15 @@ std::string names_of(const std::vector<Item>& list) {
 
 }  // namespace
 
-Error AuthNegotiation::start(EntityType peer_type) {
+Error AuthNegotiation::start(EntityType peer_type, bool peer_is_ceph) {
   peer_type_ = peer_type;
   choices_ =
       role_ == Role::dialler ? auth_.for_dialling(peer_type) : auth_.for_accepting(peer_type);
+  // Ceph has no psk, and logs an error each time that it is offered.
+  if (role_ == Role::dialler && peer_is_ceph &&
+      std::ranges::count(choices_.methods, kAuthCephx, &AuthMethod::id) > 0) {
+    std::erase_if(choices_.methods, [](const auto& method) { return method->id() == kAuthPsk; });
+  }
   if (role_ == Role::dialler && !try_next_method()) {
     return {Errc::permission_denied,
             fmt::format("no configured authentication method suits a peer of type {} in an "
@@ -160,11 +165,11 @@ Error AuthNegotiation::on_bad_method(const AuthBadMethod& refusal) {
   // we also look whether the method is on its list.
   if (refusal.negative_errno != -EOPNOTSUPP && is_listed(refusal.methods, method_->id())) {
     key_refused_ = true;
-    const Error reason{
-        Errc::permission_denied,
-        fmt::format("the peer refused {} under method {}: the key is wrong, or the name is "
-                    "unknown there; check the keyring",
-                    auth_.own_name(), method_->name())};
+    const Error reason{Errc::permission_denied,
+                       fmt::format("the peer refused {} under method {}: the key is wrong, or the "
+                                   "name is unknown there{}; check the keyring",
+                                   auth_.own_name(), method_->name(),
+                                   method_->id() == kAuthCephx ? " or has no mon caps" : "")};
     const auto* refused = dynamic_cast<const RetriableExchange*>(exchange_.get());
     std::unique_ptr<AuthExchange> next = refused != nullptr ? refused->retry(reason) : nullptr;
     if (!next) {

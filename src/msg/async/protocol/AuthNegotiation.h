@@ -26,7 +26,7 @@ class AuthNegotiation {
   AuthNegotiation(Role role, EntityType own_type, const AuthRegistry& auth, FrameWriter& writer)
       : role_(role), auth_(auth), writer_(writer), own_type_(own_type) {}
 
-  Error start(EntityType peer_type);
+  Error start(EntityType peer_type, bool peer_is_ceph);
   Error on_frame(Tag tag, Bytes payload);
   Error on_step(AuthStep step);
 

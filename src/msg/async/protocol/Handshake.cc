@@ -89,6 +89,7 @@ Error Handshake::on_banner(const Banner& banner) {
         fmt::format("the peer requires protocol features that this end lacks ({:#x})", lacking)};
   }
   greeting_.banner_features = banner.supported & setup_.banner_features;
+  greeting_.peer_is_ceph = (banner.supported & kHeartbeats) == 0;
   write(writer_, HelloFrame{setup_.own_type, setup_.peer_address});
   record_sent();
   stage_ = Stage::hello;
@@ -117,7 +118,7 @@ Error Handshake::on_hello(const HelloFrame& hello) {
   greeting_.peer_type = hello.type;
   greeting_.seen_as = hello.peer_address;
   stage_ = Stage::auth;
-  return auth_.start(hello.type);
+  return auth_.start(hello.type, greeting_.peer_is_ceph);
 }
 
 Error Handshake::on_auth_step(AuthStep step) { return after_auth(auth_.on_step(std::move(step))); }

@@ -11,6 +11,7 @@ namespace msgr::protocol {
 /// What the handshake has found out about the other end of a socket.
 struct Greeting {
   uint64_t banner_features = 0;  ///< Those that both offer.
+  bool peer_is_ceph = false;     ///< It lacks a bit that every release of msgr offers.
   EntityType peer_type = EntityType::any;
   Address seen_as{};  ///< Our address, as the peer has it.
   std::string authenticated_name{};

@@ -73,8 +73,7 @@ FakeMonitor::FakeMonitor(Authority& authority, const Address& address, uint64_t 
              .start = Start::manually,
              .messenger = {.name = {EntityType::mon, 0},
                            .auth_methods = {std::make_shared<Method>(*this)}}}) {
-  node_.set_hooks(
-      {.message = [this](MessagePtr& request) { answer(*std::exchange(request, nullptr)); }});
+  node_->add_dispatcher_tail(*this);
   must(node_->bind(address));
   must(node_->start());
 }
@@ -103,7 +102,8 @@ MessagePtr FakeMonitor::map_message() {
   return message_with(4, Encoder().put(text_of(map)));
 }
 
-void FakeMonitor::answer(const Message& request) {
+bool FakeMonitor::ms_dispatch(MessagePtr& message) {
+  const Message& request = *message;
   const std::lock_guard lock(mutex_);
   const Buffer front = request.front.contiguous();
   Decoder in(front.bytes());
@@ -127,6 +127,7 @@ void FakeMonitor::answer(const Message& request) {
   if (reply) {
     std::ignore = request.connection()->send_message(std::move(reply));
   }
+  return true;
 }
 
 MessagePtr FakeMonitor::answer_auth(const Message& request, Decoder& in) {

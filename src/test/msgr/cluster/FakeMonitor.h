@@ -11,12 +11,14 @@ namespace msgr::test {
 /// A monitor that starts at once, also in a guest, and does what a test says. It is on TCP whatever
 /// the stack under test. It answers a command with the command's input as the output, and its JSON
 /// as the text; but it refuses `forbidden`, and ignores all while `ignores_commands` is set.
-class FakeMonitor {
+class FakeMonitor final : private Dispatcher {
  public:
   static constexpr std::array<uint8_t, 16> kFsid = {1, 2, 3, 4, 5, 6, 7, 8, 9};
 
   explicit FakeMonitor(Authority& authority, const Address& address = any_port(),
                        uint64_t features_required = 0);
+
+  ~FakeMonitor() override { node_.stop(); }
 
   Node& node() { return node_; }
   Address address() const { return node_.address(); }
@@ -30,7 +32,7 @@ class FakeMonitor {
  private:
   class Method;
 
-  void answer(const Message& request);
+  bool ms_dispatch(MessagePtr& message) override;
   MessagePtr answer_auth(const Message& request, Decoder& in);
   MessagePtr map_message();
 

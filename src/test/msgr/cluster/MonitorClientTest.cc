@@ -63,7 +63,7 @@ TEST_F(Monitors, AFrozenOneIsLeft) {
   first_.publish({second.address()});
   const Node node(as("client.a", "ms_mon_heartbeat_timeout=0.4 ms_mon_login_timeout=0.4"));
   logged_in(node);
-  first_.node().cable().stall(Cable::Sockets::all);
+  first_.node().cable().black_hole();
   await_monitor(node, second);
 }
 
