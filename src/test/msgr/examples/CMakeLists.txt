@@ -35,3 +35,10 @@ if(MSGR_SANITIZE)
   # A sanitizer's allocator gives little back to the system.
   set_property(TEST objectstore_operations APPEND PROPERTY ENVIRONMENT MEMORY_FACTOR=40)
 endif()
+
+# Most of its time goes to Ceph's own programs, in which a sanitizer finds nothing.
+if(NOT MSGR_SANITIZE)
+  msgr_test(mini_rados LABEL native
+    COMMAND ${PROJECT_SOURCE_DIR}/examples/mini-rados/test/real-cluster.sh
+            $<TARGET_FILE:mini-rados> $<TARGET_FILE:mini-osd>)
+endif()
