@@ -93,6 +93,7 @@ start_osd() {
 }
 
 # start_cluster [OSD_OPTION...]: returns once the pool `data` takes writes.
+# shellcheck disable=SC2120 # Only the tests give options.
 start_cluster() {
   monmaptool --create --fsid "$fsid" --addv a "[$monitor]" "$folder/monmap" >/dev/null
   bounded ceph-mon -i a --mkfs --monmap "$folder/monmap"
@@ -116,7 +117,6 @@ if [[ ${BASH_SOURCE[0]} == "$0" ]]; then
   set -euo pipefail
   [[ $# == 1 && $1 != -* ]] || fail "usage: cluster.sh FOLDER, which must be new or empty"
   prepare_cluster "$1"
-  # shellcheck disable=SC2119 # The OSD needs no options.
   start_cluster
   echo "The cluster is up; use -c $CEPH_CONF. Ctrl-C ends it."
   wait "$mon_pid"

@@ -29,6 +29,9 @@ spawn() {
 }
 osd_option() { bounded ceph daemon "$folder/ceph-osd.0.asok" config set "$@" >/dev/null; }
 
+# random_file FILE SIZE
+random_file() { head -c "$2" /dev/urandom >"$1"; }
+
 # rados_has OBJECT FILE
 rados_has() {
   bounded rados -p data get "$1" by-rados
@@ -44,40 +47,34 @@ refused() {
   tail -n 1 refused.err
 }
 
-# osd_got PATTERN: the requests that match, from the OSD's own log of messages.
-osd_got() { grep -aE "<== client\..* osd_op\(.*$1" osd.0.log; }
-# at_least COUNT COMMAND...: of lines.
-at_least() { (($("${@:2}" | wc -l) >= $1)); }
+# in_mode MODE ARGUMENT...: runs mini-rados, and finds the mode of its request in the OSD's own log.
+in_mode() {
+  local client
+  mini "${@:2}" --ms_client_mode="$1" --verbose 2>mode.err
+  client=$(grep -om 1 'client\.[0-9]*' mode.err)
+  await "the OSD's log" grep -aq "<== $client .* osd_op(" osd.0.log
+  grep -aq "<== $client .* osd_op(.* ($1 " osd.0.log || fail "$client did not use $1 mode"
+}
 
 both_ways_in_both_modes() {
   local size mode
   for size in "${sizes[@]}"; do
     bounded rados -p data put "theirs-$size" "$size" -b $((64 * MiB))
     for mode in crc secure; do
-      mini put data "ours-$mode" "$size" --ms_client_mode=$mode
+      in_mode $mode put data "ours-$mode" "$size"
       rados_has "ours-$mode" "$size"
-      mini get data "theirs-$size" got --ms_client_mode=$mode
+      in_mode $mode get data "theirs-$size" got
       cmp got "$size"
     done
     [[ $(mini stat data "theirs-$size") == "size $size, modified 2"* ]] || fail "stat of $size"
   done
-  for mode in crc secure; do
-    await "writes in $mode mode" at_least ${#sizes[@]} osd_got "\+[0-9]+ \($mode "
-    await "the large write in $mode mode" at_least 1 osd_got "\+$((64 * MiB)) \($mode "
-    await "the large reply in $mode mode" large_reply_went_in $mode
-  done
   bounded rados -p data rm "theirs-$((64 * MiB))" ours-crc ours-secure
-}
-
-# Real clients choose crc here, so the read is told by its flags: ours lack known_if_redirected.
-large_reply_went_in() {
-  [[ $(osd_got "\($1 " | grep -av known_if_redirected | grep -ac ' read ') -ge ${#sizes[@]} ]]
 }
 
 names_and_files() {
   local name
   for name in 'a "quoted" \ name' "it's größer 物 🐙" $'a/b\tc\n' '-dash'; do
-    mini put -- data "$name" <4097
+    mini put -- data "$name" <./4097
     bounded rados -p data get -- "$name" by-rados
     cmp by-rados 4097
     mini get -- data "$name" - | cmp - 4097
@@ -160,9 +157,10 @@ socket_failures() {
   for mode in crc secure; do
     : >put.err 2>get.err
     # Chance decides, so go on until both directions have been hit.
-    for ((round = 0; round < 5 || !($(grep -l 'trying again' put.err get.err | wc -l) == 2); round++)); do
-      ((round < 500)) || fail "no failure was injected"
-      head -c $((round + 100000)) /dev/urandom >"shaken-$mode"
+    round=0
+    until retried put.err && retried get.err; do
+      ((++round < 500)) || fail "no failure was injected"
+      random_file "shaken-$mode" $((100000 + round))
       mini put data "shaken-$mode" "shaken-$mode" --ms_client_mode=$mode --verbose 2>>put.err
       mini get data "shaken-$mode" --ms_client_mode=$mode --verbose 2>>get.err | cmp - "shaken-$mode"
     done
@@ -179,16 +177,20 @@ socket_failures() {
   bounded rados -p data rm shaken
 }
 
+# got_twice CLIENT: the number after the colon is the tid.
+got_twice() { (($(grep -ac "<== $1 .* osd_op([a-z]*\.[0-9.]*:1 " osd.0.log) >= 2)); }
+
 frozen_osd() {
   local writer
   kill -STOP "$osd_pid"
   spawn frozen.err put data thawed 4097
   writer=$!
   refused 'timed out: osd.0 .* does not answer' short_of_time stat data ready
-  await "a second attempt" retried frozen.err
+  await "a second attempt" awk '/sending/ { n++ } END { exit n < 2 }' frozen.err
   kill -CONT "$osd_pid"
   wait $writer
   rados_has thawed 4097
+  await "the same request twice" got_twice "$(grep -om 1 'client\.[0-9]*' frozen.err)"
 }
 
 # short_of_time ARGUMENT...: on a loaded machine even the monitor may need longer, so start over then.
@@ -238,7 +240,7 @@ add_key client.blind --cap mon 'allow service mds r' --cap osd 'allow *'
 start_cluster --debug_ms=1 --osd_max_write_size=65
 sizes=(0 1 4097 $((4 * MiB + 1)) $((64 * MiB)))
 for size in "${sizes[@]}"; do
-  head -c "$size" /dev/urandom >"$size"
+  random_file "$size" "$size"
 done
 
 for step in both_ways_in_both_modes names_and_files clients_at_once refusals ceph_tell \
