@@ -140,8 +140,9 @@ ceph_tell() {
       fail "no version in $mode mode"
     grep -qx "client.admin asked for 'version' in $mode mode: 0" osd.9.out || fail "not $mode mode"
   done
-  refused 'osd caps of client.capless' bounded ceph tell osd.9 version --name client.capless
-  refused 'osd caps of client.reader' bounded ceph tell osd.9 version --name client.reader
+  refused EACCES bounded ceph tell osd.9 version --name client.capless
+  refused EACCES bounded ceph tell osd.9 version --name client.reader
+  grep -q '^client.reader asked .*: -13$' osd.9.out || fail "the refusal was not osd.9's"
   if ss -Hltnp | grep -E "pid=($mon_pid|$osd_pid|$daemon)," | grep -v ' 127\.0\.0\.1:'; then
     fail "a daemon listens beyond loopback"
   fi
