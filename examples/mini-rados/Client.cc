@@ -8,9 +8,16 @@ namespace {
 
 using namespace std::chrono_literals;
 
-std::unique_ptr<msgr::Messenger> start_messenger(const msgr::MessengerOptions& options,
+std::unique_ptr<msgr::Messenger> start_messenger(msgr::MessengerOptions options,
                                                  msgr::Dispatcher& dispatcher) {
-  std::unique_ptr<msgr::Messenger> messenger = msgr::Messenger::create(options).value();
+  const auto by_default = [&](const char* name, const char* value) {
+    if (!options.config.is_set(name)) {
+      options.config.set(name, value).check();
+    }
+  };
+  by_default("ms_max_backoff", "1");          // Someone is waiting.
+  by_default("ms_tcp_notsent_lowat", "16K");  // We cannot see bytes move once the kernel has them.
+  std::unique_ptr<msgr::Messenger> messenger = msgr::Messenger::create(std::move(options)).value();
   messenger->add_dispatcher_tail(dispatcher);
   messenger->start().check();
   return messenger;

@@ -154,7 +154,8 @@ retried() { grep -q 'trying again' "$1"; }
 
 socket_failures() {
   local mode round
-  osd_option ms_inject_socket_failures 25
+  local -x MSGR_MS_INITIAL_BACKOFF=0.01 MSGR_MS_MAX_BACKOFF=0.05 # Handshakes are hit too.
+  osd_option ms_inject_socket_failures 60
   for mode in crc secure; do
     : >put.err 2>get.err
     # Chance decides, so go on until both directions have been hit.
