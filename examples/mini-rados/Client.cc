@@ -126,13 +126,15 @@ void Client::send(const MOSDOp& request, const msgr::BufferList& data) {
   if (previous && previous != osd_) {
     previous->mark_down();
   }
-  if (!osd_ || osd_->stats().send_queue_bytes > 0) {
+  if (!osd_ || (osd_ == previous && request.attempt > 0 && osd_->stats().send_queue_bytes > 0)) {
     return;  // A copy that has not even left needs no second one behind it.
   }
   note("sending tid " + std::to_string(tid_) + " of client." +
        std::to_string(monitors_.status().global_id) + " to osd." + std::to_string(placement.osd));
   msgr::MessagePtr message = msgr::make_message(request, data);
   message->tid = tid_;
+  moved_ = Clock::now();
+  stalls_ = osd_->stats().counters.send_stalls;
   // If the connection has closed already, await_reply() sees that.
   if (const msgr::SendResult sent = osd_->send_message(std::move(message));
       sent.error.code() != msgr::Errc::closed) {
@@ -145,19 +147,18 @@ msgr::MessagePtr Client::await_reply(msgr::Duration patience) {
   if (!osd_) {
     return nullptr;
   }
-  // A large request stalls each time that it fills the socket, so more stalls mean progress. A
-  // reply that has begun is moving too, or else `ms_receive_stall_timeout` ends the connection.
-  uint64_t stalls = osd_->stats().counters.send_stalls;
-  Clock::time_point moved = Clock::now();
+  const Clock::time_point began = Clock::now();
   std::unique_lock lock(mutex_);
   while (!replied_.wait_for(lock, 20ms, [&] { return reply_ != nullptr; })) {
+    // A large request stalls each time that it fills the socket, so more stalls mean progress. A
+    // reply that has begun is moving too, or else `ms_receive_stall_timeout` ends the connection.
     const Clock::time_point now = Clock::now();
-    const uint64_t before = std::exchange(stalls, osd_->stats().counters.send_stalls);
-    if (stalls != before || arriving_on_ == osd_) {
-      deadline_ += now - std::exchange(moved, now);
+    const uint64_t before = std::exchange(stalls_, osd_->stats().counters.send_stalls);
+    if (stalls_ != before || arriving_on_ == osd_) {
+      deadline_ += now - std::exchange(moved_, now);
     }
     if (osd_->state() == msgr::ConnectionState::closed || now >= deadline_ ||
-        now - moved >= patience) {
+        now - std::max(began, moved_) >= patience) {
       break;
     }
   }

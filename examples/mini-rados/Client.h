@@ -45,6 +45,8 @@ class Client : private msgr::Dispatcher {
 
   const ClientOptions options_;
   Clock::time_point deadline_;
+  Clock::time_point moved_;  // When the request was sent, or its bytes were last seen to move.
+  uint64_t stalls_ = 0;      // The connection's count at that time.
 
   // Shared with the messenger's threads. Only the caller's thread changes `tid_`.
   std::mutex mutex_;

@@ -179,20 +179,16 @@ socket_failures() {
   bounded rados -p data rm shaken
 }
 
-# got_twice CLIENT: the number after the colon is the tid.
-got_twice() { (($(grep -ac "<== $1 .* osd_op([a-z]*\.[0-9.]*:1 " osd.0.log) >= 2)); }
-
-frozen_osd() {
+silent_osd() {
   local writer
-  kill -STOP "$osd_pid"
-  spawn frozen.err put data thawed 4097
+  osd_option ms_blackhole_client true
+  spawn silent.err put data unheard 4097
   writer=$!
   refused 'timed out: osd.0 .* does not answer' short_of_time stat data ready
-  await "a second attempt" awk '/sending/ { n++ } END { exit n < 2 }' frozen.err
-  kill -CONT "$osd_pid"
+  await "the same request again" awk '/sending tid 1 / { n++ } END { exit n < 2 }' silent.err
+  osd_option ms_blackhole_client false
   wait $writer
-  rados_has thawed 4097
-  await "the same request twice" got_twice "$(grep -om 1 'client\.[0-9]*' frozen.err)"
+  rados_has unheard 4097
 }
 
 # short_of_time ARGUMENT...: on a loaded machine even the monitor may need longer, so start over then.
@@ -246,7 +242,7 @@ for size in "${sizes[@]}"; do
 done
 
 for step in both_ways_in_both_modes names_and_files clients_at_once refusals ceph_tell \
-  socket_failures frozen_osd osd_restart dead_daemons; do
+  socket_failures silent_osd osd_restart dead_daemons; do
   echo "== $step, at $SECONDS s"
   $step
 done
