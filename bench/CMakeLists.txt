@@ -5,7 +5,7 @@ target_link_libraries(bench_crowd PRIVATE msgr::msgr)
 add_executable(bench_urgent Urgent.cc)
 target_link_libraries(bench_urgent PRIVATE msgr::msgr)
 
-if(WITH_RDMA AND NOT MSGR_SANITIZE)
+if(WITH_RDMA)
   add_executable(bench_costs Costs.cc)
   target_link_libraries(bench_costs PRIVATE msgr_cost_meter)
 endif()

@@ -64,7 +64,7 @@ void boot(msgr::Messenger& messenger, int32_t number) {
     }
     const msgr::MonitorStatus status = monitors.status();
     const MOSDBoot request{record.epoch, status.fsid, number, record.uuid, messenger.addresses()};
-    (void)messenger.connect_to(msgr::EntityType::mon, status.monitor)
+    (void)messenger.connect_to(msgr::EntityType::mon, status.monitor_addresses)
         ->send_message(msgr::make_message(request));  // If it is lost, the next round repeats it.
     std::this_thread::sleep_for(pause);
   }
@@ -93,8 +93,8 @@ int run(const msgr::Arguments& arguments) {
   msgr::TypedDispatcher commands;
   commands.on<MCommand>(answer);
   Discarder discarder;
-  const msgr::Config config =
-      msgr::Config::load({.entity = words[0], .arguments = arguments}).value();
+  msgr::Config config = msgr::Config::load({.entity = words[0], .arguments = arguments}).value();
+  config.set("auth_supported", "cephx").check();  // Without it, no tickets are accepted.
   const auto messenger = msgr::Messenger::create({.name = name, .config = config}).value();
   messenger->set_default_policy(msgr::Policy::stateless_server());
   messenger->set_policy(msgr::EntityType::mon, msgr::Policy::lossy_client());

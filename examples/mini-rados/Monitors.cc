@@ -53,7 +53,7 @@ json Monitors::ask(json command) const {
   }
   const msgr::MonitorReply reply =
       client_->command(text, {.timeout = timeout_}, msgr::as_future).get();
-  if (reply.status == -EACCES) {
+  if (reply.result == -EACCES) {
     throw std::runtime_error("the monitors refuse '" + command["prefix"].get<std::string>() +
                              "': this name's mon caps must include 'allow r'");
   }

@@ -30,8 +30,9 @@ struct SendOptions {
   /// as a replay. If it is waiting then, it ends as `not_sent`, or as `unknown` if an earlier
   /// socket had taken it. One that the present socket has begun to take goes on.
   std::optional<TimePoint> expires_at{};
-  /// Names the message for Connection::withdraw() and Dispatcher::ms_handle_unsent(); 0 is no tag.
-  /// Several messages may share one. Tags with the top bit set belong to msgr's calls and streams.
+  /// Names the message for Connection::withdraw() and Dispatcher::ms_handle_fast_unsent(); 0 is no
+  /// tag. Several messages may share one. Tags with the top bit set belong to msgr's calls and
+  /// streams.
   uint64_t tag = 0;
 };
 
@@ -58,7 +59,8 @@ MSGR_API std::string_view to_string(ConnectionState state);
 struct ConnectionInfo {
   EntityName peer_name;
   AddressList peer_addresses;
-  /// The name that the peer proved, such as `client.admin`; empty if it proved none.
+  /// The name that the peer proved, such as `client.admin`; empty if it proved none. A daemon that
+  /// we dial with cephx proves only its type, as in `osd.`.
   std::string authenticated_name;
   uint64_t features = 0;  ///< The feature bits that both ends support.
   bool lossy = true;
@@ -86,7 +88,8 @@ struct ConnectionInfo {
   std::string auth_method{};
   /// Set if the peer has shown a cephx ticket, which it does when it dials. The monitors vouch for
   /// both: its global id, and its caps for our type of daemon, such as `allow rw pool=data`. A name
-  /// with no caps still authenticates; msgr does not interpret them.
+  /// with no caps still authenticates; msgr does not interpret them. Unlike these, the number in
+  /// `peer_name` is only a claim.
   uint64_t peer_global_id = 0;
   std::string peer_caps{};
 };

@@ -83,7 +83,7 @@ class MSGR_API Dispatcher {
 
   /// A message with a SendOptions::tag has ended as Outcome::not_sent, for whatever reason. It
   /// follows the message's `on_outcome`, and unlike that it costs no allocation.
-  virtual void ms_handle_unsent(const ConnectionRef& /*connection*/, uint64_t /*tag*/) {}
+  virtual void ms_handle_fast_unsent(const ConnectionRef& /*connection*/, uint64_t /*tag*/) {}
   /// The peer has restarted. session() has changed, and the messages that were discarded have had
   /// their outcomes. No message of the new session has been dispatched yet.
   virtual void ms_handle_fast_remote_reset(const ConnectionRef& /*connection*/) {}
@@ -95,7 +95,7 @@ class MSGR_API Dispatcher {
 
   /// On the worker: the peer has begun Messenger::drain(). Finish what is under way, and begin
   /// nothing new on this socket.
-  virtual void ms_handle_peer_leaving(const ConnectionRef& /*connection*/) {}
+  virtual void ms_handle_fast_peer_leaving(const ConnectionRef& /*connection*/) {}
   /// On the worker, again and again while we drain. Return true while you owe an answer on this
   /// connection, or await one. Once `receiving` is false, no answer can come any more.
   virtual bool ms_has_work_on(const ConnectionRef& /*connection*/, bool /*receiving*/) {

@@ -178,7 +178,7 @@ class CommandLine {
   }
 
   void add_ping() {
-    CLI::App& command = add_command("ping", "Time round trips to msgr serve or a Ceph monitor",
+    CLI::App& command = add_command("ping", "Time round trips to msgr serve or a Ceph daemon",
                                     [this] { return ping(common_, ping_); });
     add_value(command, "--count", ping_.count, "N", "Pings to send");
     add_client(command, ping_.client);
@@ -246,7 +246,8 @@ class CommandLine {
     command.add_flag("--json", admin_.json, "Print the answer as JSON");
     command.footer(
         "After PATH comes the command, and its arguments:\n"
-        "  get [NAME], set NAME VALUE, connections, mark-down ID|ADDRESS, dial-now ID|ADDRESS\n"
+        "  get [NAME], set NAME VALUE, connections, mark-down PEER, dial-now PEER\n"
+        "  (PEER is a connection's id, an address or a name)\n"
         "msgr admin PATH help also lists the daemon's own commands.");
   }
 
@@ -304,7 +305,8 @@ class CommandLine {
     command.footer("The file is --keyring=FILE, or else ./keyring.");
   }
 
-  CLI::App app_{"Serves, pings and measures the msgr messenger, over TCP and RDMA.", "msgr"};
+  CLI::App app_{"Serves, pings and measures the msgr messenger, over TCP, shared memory and RDMA.",
+                "msgr"};
   std::function<Error()> action_;
   CommonArguments common_;
   AdminArguments admin_;

@@ -1,9 +1,10 @@
 #!/bin/bash
-# real-cluster.sh MINI_RADOS MINI_OSD: both programs against Ceph's own daemons and tools. The steps
-# share one cluster, which takes longer to start than most of them take to run.
+# real-cluster.sh MINI_RADOS MINI_OSD MSGR: these programs against Ceph's own daemons and tools. The
+# steps share one cluster, which takes longer to start than most of them take to run.
 set -euo pipefail
 mini_rados=$(realpath "${1:?give the path of mini-rados}")
 mini_osd=$(realpath "${2:?give the path of mini-osd}")
+msgr=$(realpath "${3:?give the path of msgr}")
 # shellcheck source=examples/mini-rados/cluster.sh
 source "$(dirname "$0")/../cluster.sh"
 readonly MiB=$((1 << 20))
@@ -150,6 +151,29 @@ ceph_tell() {
   wait $daemon || true
 }
 
+the_command() {
+  local osd mode server address
+  osd=$(bounded ceph osd dump | grep '^osd\.0 ' | grep -o 'v2:[^],]*' | head -n 1)
+  local ping=(bounded "$msgr" ping -c "$CEPH_CONF" --name client.admin --timeout 100 --count 2)
+  for mode in crc secure; do
+    [[ $("${ping[@]}" "$osd" --ms_client_mode=$mode) == *"osd.0 at"*"$mode mode"*'reply 2'* ]] ||
+      fail "no ping in $mode mode"
+  done
+  refused '/NONCE' "${ping[@]}" "${osd%/*}"
+  refused 'set mon_host' bounded "$msgr" ping "$osd" --keyring "$folder/keyring"
+  ! grep -a 'unrecognized auth mode' ./*.log || fail "Ceph was offered psk"
+
+  : >serve.out
+  "${tied[@]}" "$msgr" serve -c "$CEPH_CONF" --entity osd.9 --auth_service_required=cephx \
+    --bind 127.0.0.1:0 &>serve.out &
+  server=$!
+  await "msgr serve" grep -q 'listening on' serve.out
+  address=$(sed -n 's/listening on //p' serve.out)
+  [[ $("${ping[@]}" "$address") == *'osd.9 says'* ]] || fail "msgr serve took no ticket"
+  kill $server
+  wait $server
+}
+
 retried() { grep -q 'trying again' "$1"; }
 
 socket_failures() {
@@ -242,7 +266,7 @@ for size in "${sizes[@]}"; do
 done
 
 for step in both_ways_in_both_modes names_and_files clients_at_once refusals ceph_tell \
-  socket_failures silent_osd osd_restart dead_daemons; do
+  the_command socket_failures silent_osd osd_restart dead_daemons; do
   echo "== $step, at $SECONDS s"
   $step
 done

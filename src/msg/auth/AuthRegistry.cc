@@ -77,6 +77,7 @@ class ChoiceReader {
   /// Null if no option chose it.
   std::shared_ptr<AuthMethod> made(const std::string& name) { return made_[name]; }
   const std::shared_ptr<KeyringFile>& keyring() const { return keyring_; }
+  bool found_cluster_key() const { return found_cluster_key_; }
 
   Result<std::shared_ptr<KeyringFile>> monitor_keys() {
     const auto lacking = [](std::string_view what) {
@@ -303,6 +304,7 @@ Result<std::shared_ptr<AuthRegistry>> AuthRegistry::create(const MessengerOption
   registry->cephx_ = reader.made("cephx");
   registry->psk_keys_ = reader.made("psk") ? reader.keyring() : nullptr;
   registry->monitor_keys_ = reader.monitor_keys();
+  registry->invites_tickets_ = reader.asks_for("cephx") || reader.found_cluster_key();
   registry->log_ = log;
   registry->open_by_default_ = reader.made("none") && !reader.asks_for("none");
   registry->clients_option_ = reader.option_towards(EntityType::client);
@@ -315,23 +317,14 @@ AuthChoices AuthRegistry::for_dialling(EntityType peer) const {
 }
 
 AuthChoices AuthRegistry::for_accepting(EntityType peer) const {
-  return with_tickets(peer, takes_tickets(own_type_));
+  return with_tickets(peer, takes_tickets(own_type_) && invites_tickets_);
 }
 
 AuthChoices AuthRegistry::with_tickets(EntityType peer, bool usable) const {
   AuthChoices allowed = choices(peer);
   MethodList& methods = allowed.methods;
-  const auto cephx = std::ranges::find(methods, cephx_);
-  if (cephx == methods.end() || !usable || !tickets_) {
-    std::erase(methods, cephx_);
-    return allowed;
-  }
-  *cephx = tickets_;
-  // psk goes first, so that peers which share a keyring never depend on a monitor.
-  if (const auto psk = std::ranges::find(cephx, methods.end(), kAuthPsk, &AuthMethod::id);
-      psk != methods.end()) {
-    std::rotate(cephx, psk, psk + 1);
-  }
+  std::ranges::replace(methods, cephx_, usable ? tickets_ : nullptr);
+  std::erase(methods, nullptr);
   return allowed;
 }
 

@@ -57,6 +57,9 @@ class AuthRegistry {
   std::shared_ptr<AuthMethod> cephx_;
   std::shared_ptr<AuthMethod> tickets_;
   Result<std::shared_ptr<KeyringFile>> monitor_keys_ = Error();
+  /// A keyring alone admits only the names that are in it. Tickets admit a whole cluster, and so
+  /// need an option that names cephx, unless anyone is admitted as it is.
+  bool invites_tickets_ = false;
   /// Null unless method psk is among the choices.
   std::shared_ptr<KeyringFile> psk_keys_;
 

@@ -1,7 +1,5 @@
 #include "msg/auth/CephxLogin.h"
 
-#include "msg/auth/CephxSeal.h"
-
 namespace msgr {
 namespace {
 
@@ -9,20 +7,24 @@ constexpr uint16_t kGetAuthSessionKey = 0x100;
 
 using Tickets = std::map<uint32_t, Ticket>;
 
-/// Fails `in` if the envelope does not open.
-Secret unseal_field(Decoder& in, const Key& key, SealUsage usage) {
-  std::optional<Secret> contents = cephx_unseal(key, usage, read_blob(in));
-  if (!contents) {
+/// Reads a blob that holds an envelope. Fails `in` if that does not open.
+template <typename Read>
+auto unseal_field(Decoder& in, const Key& key, SealUsage usage, Read read) {
+  auto value = unseal_with(key, usage, read_blob(in), read);
+  if (!value) {
     in.fail("it does not decrypt");
+    value.emplace();
   }
-  return contents ? *std::move(contents) : Secret();
+  return *std::move(value);
 }
 
-/// Hands the contents of a blob or an envelope to `read`, and any failure back to `outer`.
+/// Hands the contents of a blob to `read` unless it is empty, and any failure back to `outer`.
 template <typename Read>
-void read_within(Decoder& outer, Bytes contents, Read read) {
-  Decoder inner(contents);
-  read(inner);
+void read_within_blob(Decoder& outer, Read read) {
+  Decoder inner(read_blob(outer));
+  if (inner.remaining() > 0) {
+    read(inner);
+  }
   if (inner.error()) {
     outer.fail(inner.error().message());
   }
@@ -31,18 +33,16 @@ void read_within(Decoder& outer, Bytes contents, Read read) {
 void read_grant(Decoder& in, const Key& key, const Login* earlier, Tickets& tickets) {
   const auto service = in.read<uint32_t>();
   in.read<uint8_t>();  // Versions come first throughout.
-  Ticket ticket;
-  read_within(in, unseal_field(in, key, SealUsage::session_key).bytes(), [&](Decoder& grant) {
+  Ticket ticket = unseal_field(in, key, SealUsage::session_key, [](Decoder& grant) {
     grant.read<uint8_t>();
-    grant.get(ticket.session_key);
-    ticket.validity = read_utime(grant);
+    return Ticket{.session_key = grant.read<Key>(), .validity = read_utime(grant)};
   });
   if (const bool hidden = in.read<bool>(); !hidden) {
     in.get(ticket.encoded);
   } else if (earlier != nullptr && earlier->tickets.contains(service)) {
-    const Key& previous = earlier->tickets.at(service).session_key;
-    read_within(in, unseal_field(in, previous, SealUsage::hidden_ticket).bytes(),
-                [&](Decoder& plain) { plain.get(ticket.encoded); });
+    ticket.encoded =
+        unseal_field(in, earlier->tickets.at(service).session_key, SealUsage::hidden_ticket,
+                     [](Decoder& plain) { return plain.read<std::string>(); });
   } else {
     in.fail("it hides a ticket under a key that we never had");
   }
@@ -90,16 +90,14 @@ Result<LoginReply> decode_login_reply(Bytes reply, const Key& key, const Login* 
     in.fail("it has no ticket for the monitors");
   }
   const Key session_key = login.tickets[kAuthService].session_key;
-  if (const Bytes field = read_blob(in); !field.empty()) {
-    read_within(in, field, [&](Decoder& sealed) {
-      read_within(sealed, unseal_field(sealed, session_key, SealUsage::connection_secret).bytes(),
-                  [&](Decoder& plain) { login.connection_secret = Secret(read_blob(plain)); });
-    });
-  }
-  if (const Bytes extra = in.remaining() > 0 ? read_blob(in) : Bytes(); !extra.empty()) {
+  read_within_blob(in, [&](Decoder& sealed) {
+    login.connection_secret = unseal_field(sealed, session_key, SealUsage::connection_secret,
+                                           [](Decoder& plain) { return Secret(read_blob(plain)); });
+  });
+  if (in.remaining() > 0) {
     Tickets others;
-    read_within(in, extra,
-                [&](Decoder& grants) { read_grants(grants, session_key, earlier, others); });
+    read_within_blob(in,
+                     [&](Decoder& grants) { read_grants(grants, session_key, earlier, others); });
     login.tickets.merge(others);
   }
   return in.error() ? Result<LoginReply>(in.error()) : std::move(login);

@@ -7,7 +7,7 @@
 #include <string>
 
 #include "msg/Time.h"
-#include "msg/auth/KeyTable.h"
+#include "msg/auth/CephxSeal.h"
 
 namespace msgr {
 
@@ -44,6 +44,19 @@ Result<LoginReply> decode_login_reply(Bytes reply, const Key& key, const Login* 
 
 /// A view, so that a secret is not copied.
 inline Bytes read_blob(Decoder& in) { return in.get_raw(in.read<uint32_t>()); }
+/// Opens an envelope, and gives what `read(Decoder&)` makes of its contents, if they decode.
+///
+/// With an aes key nothing may be left over. That cipher has no tag, so a peer could append blocks
+/// to a recorded envelope, see whether we accept their padding, and so decrypt any of them.
+template <typename Read>
+auto unseal_with(const Key& key, SealUsage usage, Bytes sealed, Read read) {
+  const std::optional<Secret> contents = cephx_unseal(key, usage, sealed);
+  Decoder in(contents ? contents->bytes() : Bytes());
+  auto value = read(in);
+  const bool whole = contents && !in.error() && (in.remaining() == 0 || key.type != kKeyTypeAes);
+  return whole ? std::optional(std::move(value)) : std::nullopt;
+}
+
 /// Reads an unsigned 32-bit count of seconds, and one of nanoseconds.
 Duration read_utime(Decoder& in);
 Result<uint64_t> random_number();

@@ -6,15 +6,6 @@
 namespace msgr::ceph {
 namespace {
 
-/// Opens an envelope, and gives what `read` makes of its contents if they decode.
-template <typename Read>
-auto unseal_with(const Key& key, SealUsage usage, Bytes sealed, Read read) {
-  const std::optional<Secret> contents = cephx_unseal(key, usage, sealed);
-  Decoder in(contents ? contents->bytes() : Bytes());
-  auto value = read(in);
-  return in.error() ? std::nullopt : std::optional(std::move(value));
-}
-
 std::string read_caps(Decoder& in) {
   in.read<uint8_t>();  // Versions come first throughout.
   const bool allow_all = in.read<bool>();

@@ -8,6 +8,7 @@ namespace msgr::ceph {
 
 void Hunt::learn(const AddressList& addresses) {
   constexpr size_t kMostAddresses = 64;
+  has_logged_in_ = true;
   learnt_.clear();
   for (const Address& address : addresses) {
     if (address.kind == Address::Kind::v2 && learnt_.size() < kMostAddresses) {
@@ -62,10 +63,12 @@ Duration Hunt::back_off() {
 }
 
 Error Hunt::failures() const {
-  // All monitors have the same keys, so one refusal tells more than the others' silence.
-  if (const auto refusal = std::ranges::find(failures_, Errc::permission_denied, &Error::code);
-      refusal != failures_.end()) {
-    return {Errc::permission_denied, "cannot log in to the monitor " + refusal->message()};
+  // All monitors have the same keys, so one refusal tells more than the others' silence. But if our
+  // key has worked before, that address may have passed to another cluster.
+  const auto refusals = std::ranges::count(failures_, Errc::permission_denied, &Error::code);
+  if (refusals > 0 && (!has_logged_in_ || refusals == std::ssize(failures_))) {
+    const Error& refusal = *std::ranges::find(failures_, Errc::permission_denied, &Error::code);
+    return {Errc::permission_denied, "cannot log in to the monitor " + refusal.message()};
   }
   if (failures_.empty()) {
     return {};

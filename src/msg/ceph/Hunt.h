@@ -50,6 +50,7 @@ class Hunt {
   const Limits limits_;
   Duration patience_;
   Duration backoff_{};
+  bool has_logged_in_ = false;
   std::mt19937_64 random_;
 
   std::vector<std::string> untried_;  // The next one is last.

@@ -20,7 +20,7 @@ struct MonitorStatus {
   /// The cluster's id, as Ceph's messages hold it.
   std::array<uint8_t, 16> fsid{};
   /// The monitor that is in use; empty while there is none.
-  AddressList monitor{};
+  AddressList monitor_addresses{};
   /// Why there is none.
   Error last_error{};
 };
@@ -32,10 +32,10 @@ struct MonitorCommandOptions {
 };
 
 struct MonitorReply {
-  /// Set if no monitor answered, or if `status` is negative.
+  /// Set if no monitor answered, or if `result` is negative.
   Error error{};
-  /// The monitor's result: a negative errno, such as -ENOENT, if the command failed there.
-  int32_t status = 0;
+  /// The monitor's code: a negative errno, such as -ENOENT, if the command failed there.
+  int32_t result = 0;
   /// The monitor's remark, which `ceph` prints to standard error.
   std::string text{};
   BufferList output{};

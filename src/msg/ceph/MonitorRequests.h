@@ -29,7 +29,7 @@ class MonitorRequests {
 
   const MonitorRequest& add(MonitorRequest request) {
     deadlines_.emplace(request.deadline, request.id);
-    commands_ += request.kind == Kind::command ? 1 : 0;
+    ++counts_[request.kind];
     const uint64_t id = request.id;
     return by_id_.emplace(id, std::move(request)).first->second;
   }
@@ -38,7 +38,7 @@ class MonitorRequests {
   void complete(uint64_t id, MonitorReply reply) {
     if (auto node = by_id_.extract(id)) {
       deadlines_.erase({node.mapped().deadline, id});
-      commands_ -= node.mapped().kind == Kind::command ? 1 : 0;
+      --counts_[node.mapped().kind];
       if (node.mapped().done) {
         node.mapped().done(std::move(reply));
       }
@@ -70,12 +70,12 @@ class MonitorRequests {
   const MonitorRequest* most_urgent() const {
     return deadlines_.empty() ? nullptr : find(deadlines_.begin()->second);
   }
-  size_t commands() const { return commands_; }
+  size_t count(Kind kind) const { return counts_.contains(kind) ? counts_.at(kind) : 0; }
 
  private:
   std::map<uint64_t, MonitorRequest> by_id_;
   std::set<std::pair<TimePoint, uint64_t>> deadlines_;
-  size_t commands_ = 0;
+  std::map<Kind, size_t> counts_;
 };
 
 }  // namespace msgr::ceph

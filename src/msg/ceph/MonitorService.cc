@@ -4,6 +4,7 @@
 
 #include "msg/auth/AuthRegistry.h"
 #include "msg/ceph/TicketMethod.h"
+#include "msg/os/ExitHalt.h"
 #include "msg/os/ForkGuard.h"
 
 namespace msgr::ceph {
@@ -75,14 +76,14 @@ class MonitorService::Front final : public MonitorClient,
   }
 
   Task submit(MonitorRequest request) {
-    if (const Error error = fork_guard_->in_child() ? ForkGuard::error() : hand_over(request)) {
+    if (const Error error = hand_over(request)) {
       if (request.done) {
         request.done({.error = error});
       }
       return [] {};
     }
     return [weak = weak_from_this(), id = request.id] {
-      if (const std::shared_ptr<Front> self = weak.lock()) {
+      if (const std::shared_ptr<Front> self = weak.lock(); self && !self->fork_guard_->in_child()) {
         const std::lock_guard lock(self->mutex_);
         if (self->session_) {
           self->session_->cancel(id);
@@ -92,6 +93,12 @@ class MonitorService::Front final : public MonitorClient,
   }
 
   Error hand_over(MonitorRequest& request) {
+    if (fork_guard_->in_child()) {
+      return ForkGuard::error();
+    }
+    if (ExitHalt::forbids_waiting()) {
+      return {Errc::closed, "the process is exiting"};
+    }
     const std::lock_guard lock(mutex_);
     if (Error error = unavailable_ ? unavailable_ : open_session()) {
       return error;

@@ -7,7 +7,7 @@
 namespace msgr::ceph {
 namespace {
 
-constexpr size_t kMostCommands = 4096;
+constexpr size_t kMostRequestsOfAKind = 4096;
 /// A session that ends sooner counts as a failed login, so that it is not repeated without a pause.
 /// It is also the longest pause that a request has to sit out.
 constexpr Duration kMoment = std::chrono::seconds(1);
@@ -27,6 +27,12 @@ Config config_towards_monitors(Config config) {
       {"ms_heartbeat_timeout", config.get("ms_mon_heartbeat_timeout")}};
   for (const auto& [name, value] : changes) {
     config.set(name, value).check();
+  }
+  // The application has chosen its limits for its own messages.
+  for (const char* limit :
+       {"ms_max_message_bytes", "ms_max_handshake_frame_bytes", "ms_send_queue_bytes",
+        "ms_total_send_queue_bytes", "ms_receive_budget_bytes"}) {
+    config.set(limit, Config().get(limit)).check();
   }
   return config;
 }
@@ -111,10 +117,17 @@ void MonitorSession::cancel(uint64_t id) {
 
 void MonitorSession::post_for(const ConnectionRef& connection, Task task) {
   strand_->post([this, connection, task = std::move(task)] {
-    if (connection == connection_) {
-      task();
-      advance();
+    if (connection != connection_) {
+      return;
     }
+    try {
+      task();
+    } catch (const std::bad_alloc&) {
+      if (connection == connection_) {
+        on_lost({Errc::no_resources, "out of memory"});
+      }
+    }
+    advance();
   });
 }
 
@@ -178,7 +191,7 @@ void MonitorSession::dial(bool keep_global_id) {
       .services = kTicketServices,
       .earlier = keep_global_id ? credentials_.login.get() : nullptr,
       .on_login = [result = handshake_login_](Login login) { result->set(std::move(login)); }};
-  keeping_global_id_ = plan.earlier != nullptr;
+
   plan_.set(std::move(plan));
 
   // A name may stand for several monitors, of which the first two may be frozen.
@@ -208,7 +221,6 @@ void MonitorSession::on_connected() {
   }
   phase_ = Phase::awaiting_map;
   since_ = strand_->now();
-  renewal_wanted_ = false;
   static_cast<void>(connection_->send_message(make_map_subscription()));
   follow(renewal_.on_login(*std::move(login)));
 }
@@ -217,7 +229,7 @@ void MonitorSession::on_lost(const Error& reason) {
   std::exchange(connection_, nullptr)->mark_down();
   renewal_.abandon();
   if (phase_ == Phase::logging_in && reason.code() == Errc::permission_denied &&
-      keeping_global_id_) {
+      plan_.get().earlier) {
     return dial(false);  // Our old ticket may be what it refuses.
   }
   Error cause = reason;
@@ -259,7 +271,9 @@ void MonitorSession::on_message(Message& message) {
 
 void MonitorSession::on_map(const MonitorMap& map) {
   // A new map is how newer monitors tell that they have replaced all rotating keys.
-  renewal_wanted_ |= phase_ == Phase::ready && map.epoch != map_.epoch;
+  if (phase_ == Phase::ready && map.epoch != map_.epoch) {
+    renewal_.hasten(strand_->now());
+  }
   map_ = map;
   hunt_.learn(map.addresses);
   if (std::exchange(phase_, Phase::ready) == Phase::ready) {
@@ -286,10 +300,8 @@ void MonitorSession::follow(Renewal::Step step) {
     static_cast<void>(connection_->send_message(*std::move(step)));
     return;
   }
-  if (const std::vector<uint64_t> waiting = requests_.ids(Kind::renewal); !waiting.empty()) {
-    renewal_wanted_ = false;
-    requests_.complete_all(Kind::renewal, {});
-  }
+  renewal_wanted_ = false;
+  requests_.complete_all(Kind::renewal, {});
   if (phase_ == Phase::ready) {
     requests_.complete_all(Kind::login, {});
   }
@@ -297,11 +309,12 @@ void MonitorSession::follow(Renewal::Step step) {
 
 void MonitorSession::publish(const Error& last_error) {
   const std::shared_ptr<const Login> login = credentials_.login.get();
-  credentials_.status.set(
-      {.global_id = login ? login->global_id : 0,
-       .fsid = map_.fsid,
-       .monitor = phase_ == Phase::ready ? connection_->info().peer_addresses : AddressList(),
-       .last_error = last_error});
+  credentials_.status.set({.global_id = login ? login->global_id : 0,
+                           .fsid = map_.fsid,
+                           .monitor_addresses = phase_ == Phase::ready
+                                                    ? connection_->info().peer_addresses
+                                                    : AddressList(),
+                           .last_error = last_error});
 }
 
 // Requests.
@@ -312,13 +325,13 @@ void MonitorSession::accept(MonitorRequest request) {
       now + std::clamp(request.options.timeout, Duration::zero(), TimePoint::max() - now);
   const MonitorRequest& added = requests_.add(std::move(request));
   round_wanted_ = true;
-  if (added.kind == Kind::renewal) {
-    renewal_wanted_ = true;
-  } else if (added.kind == Kind::command && requests_.commands() > kMostCommands) {
+  if (requests_.count(added.kind) > kMostRequestsOfAKind) {
     requests_.complete(
         added.id,
-        {.error = {Errc::queue_full,
-                   fmt::format("{} commands are waiting for a monitor already", kMostCommands)}});
+        {.error = {Errc::queue_full, fmt::format("{} requests are waiting for a monitor already",
+                                                 kMostRequestsOfAKind)}});
+  } else if (added.kind == Kind::renewal) {
+    renewal_wanted_ = true;
   } else if (phase_ == Phase::ready && added.kind == Kind::command) {
     send_command(added);
   } else if (phase_ == Phase::ready && !renewal_.is_under_way()) {
@@ -373,7 +386,6 @@ void MonitorSession::take_step() {
   } else if (phase_ == Phase::awaiting_map || renewal_.is_under_way()) {
     on_lost({Errc::timed_out, {}});
   } else {
-    renewal_wanted_ = false;
     follow(renewal_.begin(strand_->now()));
   }
 }

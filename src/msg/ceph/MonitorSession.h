@@ -101,7 +101,6 @@ class MonitorSession final : private Dispatcher {
   // The handshake's side of a login, which may run on another worker.
   Latest<LoginPlan> plan_;
   std::shared_ptr<Latest<std::optional<Login>>> handshake_login_;
-  bool keeping_global_id_ = false;
 
   ConnectionRef strand_;
   std::unique_ptr<Messenger>

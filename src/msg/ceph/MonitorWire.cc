@@ -137,15 +137,15 @@ MonitorReply decode_command_reply(Bytes front) {
   Decoder in(front);
   in.read<PaxosHead>();
   MonitorReply reply;
-  if (in.get(reply.status, reply.text).error()) {
+  if (in.get(reply.result, reply.text).error()) {
     return {
         .error = {Errc::malformed, "the monitor's reply does not decode: " + in.error().message()}};
   }
-  if (reply.status < 0) {
-    const Error cause = error_of(reply.status, reply.text);
+  if (reply.result < 0) {
+    const Error cause = error_of(reply.result, reply.text);
     reply.error = {cause.code(),
                    fmt::format("the monitor refused the command: {}{}", cause.message(),
-                               reply.status == -EACCES ? "; check the name's mon caps" : "")};
+                               reply.result == -EACCES ? "; check the name's mon caps" : "")};
   }
   return reply;
 }

@@ -23,6 +23,7 @@ Renewal::Step Renewal::begin(TimePoint now) {
   }
   stage_ = Stage::tickets;
   asked_at_ = now;
+  hastened_to_ = TimePoint::max();
   return make_auth_request(*request);
 }
 
@@ -59,12 +60,27 @@ Renewal::Step Renewal::take_tickets(Bytes answer, const Key& key) {
       {login_->global_id, login_->server_challenge, asked_at_, std::move(reply->tickets)});
 }
 
-TimePoint Renewal::due_at() const {
+Duration Renewal::shortest_validity() const {
   Duration shortest = Duration::max();
   for (const auto& [service, ticket] : login_->tickets) {
     shortest = std::min(shortest, ticket.validity);
   }
-  return std::max(login_->asked_at + shortest / 2, allowed_at());
+  return shortest;
+}
+
+Duration Renewal::share_of(Duration span) const {
+  constexpr int64_t kShares = 1024;
+  return span / kShares * static_cast<int64_t>(login_->global_id % kShares);
+}
+
+void Renewal::hasten(TimePoint now) {
+  hastened_to_ = std::min(hastened_to_, now + share_of(std::chrono::seconds(30)));
+}
+
+TimePoint Renewal::due_at() const {
+  const Duration validity = shortest_validity();
+  const TimePoint usual = login_->asked_at + validity / 2 - share_of(validity / 8);
+  return std::max(std::min(usual, hastened_to_), allowed_at());
 }
 
 TimePoint Renewal::allowed_at() const { return login_->asked_at + std::chrono::seconds(1); }

@@ -32,7 +32,9 @@ class Renewal {
   void abandon() { stage_ = Stage::idle; }
 
   bool is_under_way() const { return stage_ != Stage::idle; }
-  /// Halfway through the life of the shortest ticket. Rotating keys change as often as tickets
+  /// Brings the next one forward, but not to the same moment for all clients.
+  void hasten(TimePoint now);
+  /// Before half the life of the shortest ticket is over. Rotating keys change as often as tickets
   /// expire, and the next is handed out in advance, so this is in time for them too.
   TimePoint due_at() const;
   /// The soonest that anyone may have another, which bounds what peers can make us ask.
@@ -42,6 +44,9 @@ class Renewal {
   enum class Stage { idle, tickets, rotating_keys };
 
   Step take_tickets(Bytes answer, const Key& key);
+  Duration shortest_validity() const;
+  /// Our own share of `span`, which spreads the clients of a cluster over it.
+  Duration share_of(Duration span) const;
 
   Credentials& credentials_;
   const std::shared_ptr<KeyringFile> keyring_;
@@ -51,6 +56,7 @@ class Renewal {
   Stage stage_ = Stage::idle;
   std::shared_ptr<const Login> login_;
   TimePoint asked_at_;
+  TimePoint hastened_to_ = TimePoint::max();
 };
 
 }  // namespace msgr::ceph

@@ -145,10 +145,15 @@ class TicketAcceptor final : public TicketTurns {
  public:
   using TicketTurns::TicketTurns;
 
-  /// A ticket that does not open may be under a key that is newer than ours.
+  /// A ticket that does not open may be under a key that is newer than ours. A bad proof waits too,
+  /// or the delay would tell a forger how far its ticket had decrypted.
   bool is_prepared(Bytes payload) const override {
     const Result<Authorizer> authorizer = decode_authorizer(payload);
-    return !authorizer || !is_for_us(*authorizer) || open(*authorizer).has_value();
+    if (!authorizer || !is_for_us(*authorizer)) {
+      return true;
+    }
+    const std::optional<TicketContents> ticket = open(*authorizer);
+    return ticket && open_proof(*authorizer, ticket->session_key);
   }
 
  private:
@@ -252,8 +257,7 @@ class FailedExchange final : public ImmediateExchange {
   const Error error_;
 };
 
-/// Holds back the first turn until the monitors have been asked. The socket may close meanwhile, so
-/// the wait shares the ownership of the turns.
+/// Holds back the first turn until the monitors have been asked.
 class TicketExchange final : public RetriableExchange {
  public:
   explicit TicketExchange(std::shared_ptr<TicketTurns> turns) : turns_(std::move(turns)) {}
@@ -262,10 +266,17 @@ class TicketExchange final : public RetriableExchange {
     if (std::exchange(begun_, true) || turns_->is_prepared(payload)) {
       return turns_->step(payload, peer_done, std::move(reply));
     }
-    turns_->source().renew([turns = turns_, copy = std::string(as_text(payload)), peer_done,
-                            reply = std::move(reply)](const Error& error) mutable {
-      turns->set_renewal_error(error);
-      turns->step(as_bytes(copy), peer_done, std::move(reply));
+    // The wait keeps nothing alive if the socket closes meanwhile.
+    held_ = std::make_shared<Callback<void(const Error&)>>(
+        [turns = turns_, copy = std::string(as_text(payload)), peer_done,
+         reply = std::move(reply)](const Error& error) mutable {
+          turns->set_renewal_error(error);
+          turns->step(as_bytes(copy), peer_done, std::move(reply));
+        });
+    turns_->source().renew([weak = std::weak_ptr(held_)](const Error& error) {
+      if (const auto held = weak.lock()) {
+        (*held)(error);
+      }
     });
   }
 
@@ -276,6 +287,7 @@ class TicketExchange final : public RetriableExchange {
 
  private:
   const std::shared_ptr<TicketTurns> turns_;
+  std::shared_ptr<Callback<void(const Error&)>> held_;
   bool begun_ = false;
 };
 

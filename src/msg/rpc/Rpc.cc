@@ -184,7 +184,7 @@ void Rpc::ms_handle_fast_accept(const ConnectionRef& connection) {
   ms_handle_fast_connect(connection);
 }
 
-void Rpc::ms_handle_peer_leaving(const ConnectionRef& connection) {
+void Rpc::ms_handle_fast_peer_leaving(const ConnectionRef& connection) {
   tell_callers(*connection, &Caller::on_ready);  // They find that no request may go out.
 }
 
@@ -204,7 +204,7 @@ void Rpc::ms_handle_fast_send_room(const ConnectionRef& connection) {
   resume_senders_later(*connection);
 }
 
-void Rpc::ms_handle_unsent(const ConnectionRef& connection, uint64_t tag) {
+void Rpc::ms_handle_fast_unsent(const ConnectionRef& connection, uint64_t tag) {
   if (wire::label_of(tag) == wire::kRequestTag) {
     until_claimed(*connection,
                   [tag](Caller& caller) { return caller.on_unsent(wire::id_of(tag)); });

@@ -106,11 +106,11 @@ class MSGR_API Rpc final : public Dispatcher {
   bool ms_dispatch(MessagePtr& message) override;
   void ms_handle_fast_connect(const ConnectionRef& connection) override;
   void ms_handle_fast_accept(const ConnectionRef& connection) override;
-  void ms_handle_peer_leaving(const ConnectionRef& connection) override;
+  void ms_handle_fast_peer_leaving(const ConnectionRef& connection) override;
   bool ms_has_work_on(const ConnectionRef& connection, bool receiving) override;
   void ms_handle_refused(const ConnectionRef& connection, const Error& reason) override;
   void ms_handle_fast_send_room(const ConnectionRef& connection) override;
-  void ms_handle_unsent(const ConnectionRef& connection, uint64_t tag) override;
+  void ms_handle_fast_unsent(const ConnectionRef& connection, uint64_t tag) override;
   void ms_handle_fast_remote_reset(const ConnectionRef& connection) override;
   void ms_handle_fast_close(const ConnectionRef& connection, const Error& reason) override;
 

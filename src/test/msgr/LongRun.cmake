@@ -37,7 +37,9 @@ if(MSGR_SANITIZE)
   # messenger_uring seldom chooses the ring, so messenger_posix and messenger_uring_batching cover
   # it. The planted bugs test the simulator's checks, and the release build runs every seed.
   # objectstore_operations mostly starts processes, and each of its steps has tests of its own.
-  set(long_tests "^(messenger_uring|objectstore_operations|sim_catches_.*|sim_seeds_from_1001)$")
+  # cluster_real mostly waits for Ceph's monitors, and cluster runs the same code on made-up ones.
+  set(long_tests
+    "^(messenger_uring|objectstore_operations|cluster_real|sim_catches_.*|sim_seeds_from_1001)$")
 
   long_cases(TESTS messenger_shm messenger_uring_batching messenger_standin CASES ${further_stress})
   long_cases(TESTS messenger_shm messenger_uring_batching CASES ${largest_message} ${above_the_stack})

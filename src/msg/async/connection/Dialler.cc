@@ -102,8 +102,7 @@ Error Dialler::explained(const Error& reason) const {
               "`ceph osd dump` and the like show"};
 }
 
-void Dialler::on_link_failed(const Error& cause, bool hopeless) {
-  const Error reason = explained(cause);
+void Dialler::on_link_failed(const Error& reason, bool hopeless) {
   // A banner has no checksum, so what it says may be an accident on the way. It cannot end a
   // session, and ends a lossless dial only by saying the same twice.
   if (hopeless && !session_.lossy() && !link_->has_read_a_frame()) {
@@ -111,13 +110,13 @@ void Dialler::on_link_failed(const Error& cause, bool hopeless) {
         !parties_.peer_name && after_failure_ && status_.last_error().message() == reason.message();
   }
   if (!named_) {
-    return owner_.on_link_lost(reason, hopeless);
+    return owner_.on_link_lost(explained(reason), hopeless);
   }
   // The name may lead elsewhere later, and its address may have passed to another daemon already.
   if (parties_.peer_name && reason.code() == Errc::wrong_peer) {
     hopeless = false;
   }
-  const NamedPeer::Failure telling = named_->on_failure({reason, hopeless});
+  const NamedPeer::Failure telling = named_->on_failure({explained(reason), hopeless});
   if (has_untried_address()) {
     return owner_.on_link_lost(reason, false);
   }

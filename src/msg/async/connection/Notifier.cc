@@ -74,7 +74,8 @@ void Notifier::tell_all(const auto& call) {
 }
 
 void Notifier::tell_unsent(uint64_t tag) {
-  tell_all([tag](Dispatcher& to, const ConnectionRef& from) { to.ms_handle_unsent(from, tag); });
+  tell_all(
+      [tag](Dispatcher& to, const ConnectionRef& from) { to.ms_handle_fast_unsent(from, tag); });
 }
 
 void Notifier::tell_peer_restarted() {
@@ -88,7 +89,8 @@ void Notifier::tell_closed(const Error& reason) {
 }
 
 void Notifier::report_peer_leaving() {
-  call_each([](Dispatcher& to, const ConnectionRef& from) { to.ms_handle_peer_leaving(from); });
+  call_each(
+      [](Dispatcher& to, const ConnectionRef& from) { to.ms_handle_fast_peer_leaving(from); });
 }
 
 bool Notifier::dispatchers_have_work(bool receiving) {

@@ -30,10 +30,11 @@ struct SessionParties {
   }
 
   bool may_be(const ConnectionInfo& peer) const {
+    const std::string known = peer_name.value_or("");
     return peer_name == peer.authenticated_name ||
-           (by_cephx && covers(peer_name.value_or(""), peer.authenticated_name)) ||
-           (peer.auth_method == kCephxName &&
-            covers(peer.authenticated_name, peer_name.value_or("")));
+           (by_cephx &&
+            (covers(known, peer.authenticated_name) ||
+             (peer.auth_method == kCephxName && covers(peer.authenticated_name, known))));
   }
 
   /// After check_peer() has passed. The more exact name stays.

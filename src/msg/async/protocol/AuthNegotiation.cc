@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <system_error>
 
 #include "msg/auth/Methods.h"
 #include "msg/os/OpenSslUse.h"
@@ -41,16 +42,26 @@ std::string names_of(const std::vector<Item>& list) {
   return "[" + text + "]";
 }
 
+void order_methods(std::vector<std::shared_ptr<AuthMethod>>& methods, bool peer_is_ceph,
+                   EntityType peer_type) {
+  const auto cephx = std::ranges::find(methods, kAuthCephx, &AuthMethod::id);
+  if (cephx != methods.end() && peer_is_ceph) {
+    // Ceph has no psk, and logs an error each time that it is offered.
+    std::erase_if(methods, [](const auto& method) { return method->id() == kAuthPsk; });
+  } else if (cephx != methods.end() && takes_tickets(peer_type)) {
+    // Two ends that can meet without the monitors never depend on them.
+    std::rotate(cephx, cephx + 1, methods.end());
+  }
+}
+
 }  // namespace
 
 Error AuthNegotiation::start(EntityType peer_type, bool peer_is_ceph) {
   peer_type_ = peer_type;
   choices_ =
       role_ == Role::dialler ? auth_.for_dialling(peer_type) : auth_.for_accepting(peer_type);
-  // Ceph has no psk, and logs an error each time that it is offered.
-  if (role_ == Role::dialler && peer_is_ceph &&
-      std::ranges::count(choices_.methods, kAuthCephx, &AuthMethod::id) > 0) {
-    std::erase_if(choices_.methods, [](const auto& method) { return method->id() == kAuthPsk; });
+  if (role_ == Role::dialler) {
+    order_methods(choices_.methods, peer_is_ceph, peer_type);
   }
   if (role_ == Role::dialler && !try_next_method()) {
     return {Errc::permission_denied,
@@ -161,6 +172,11 @@ Error AuthNegotiation::on_bad_method(const AuthBadMethod& refusal) {
   std::erase_if(*peer_methods_,
                 [&](uint32_t method) { return !is_listed(refusal.methods, method); });
 
+  if (const int number = refusal.negative_errno;
+      method_->id() == kAuthCephx && (number == -EIO || number == -EAGAIN || number == -EBUSY)) {
+    return {Errc::io_error,
+            "the peer cannot check keys at present: " + std::generic_category().message(-number)};
+  }
   // A Ceph monitor answers EACCES both to a wrong key and to a method that it does not support, so
   // we also look whether the method is on its list.
   if (refusal.negative_errno != -EOPNOTSUPP && is_listed(refusal.methods, method_->id())) {
@@ -252,10 +268,16 @@ Error AuthNegotiation::on_request(AuthRequest& request) {
     }
   }
   if (!exchange_) {
-    return reject({Errc::permission_denied,
-                   fmt::format("it offers method {} in modes {}, which is not allowed here",
-                               name_of(request.method), names_of(request.modes))},
-                  EOPNOTSUPP);
+    const bool lacks_cephx = request.method == kAuthCephx && known == choices_.methods.end();
+    return reject(
+        {Errc::permission_denied,
+         fmt::format(
+             "it offers method {} in modes {}, which is not allowed here{}",
+             name_of(request.method), names_of(request.modes),
+             lacks_cephx
+                 ? "; to accept tickets, set mon_host and name cephx in the auth_*_required options"
+                 : "")},
+        EOPNOTSUPP);
   }
   call(std::move(request.payload), false);
   return {};
@@ -284,7 +306,7 @@ Error AuthNegotiation::reject(Error reason, int error_number) {
   for (const std::shared_ptr<AuthMethod>& method : choices_.methods) {
     refusal.methods.push_back(method->id());
   }
-  expects_ticket_ = requested_method_ == kAuthPsk && is_listed(refusal.methods, kAuthCephx);
+  expects_ticket_ = requested_method_ != kAuthCephx && is_listed(refusal.methods, kAuthCephx);
   write(writer_, std::move(refusal));
   awaiting_ = Awaiting::request;
   return {};

@@ -136,6 +136,27 @@ TEST_P(Authorizers, ATicketIsOfNoUseWithoutItsKeyOrWithAnotherId) {
   EXPECT_TRUE(mentions(refusal_of(ticket), "does not own"));
 }
 
+TEST_P(Authorizers, AnEnvelopeWithBytesAppendedTellsNothingOfTheirPadding) {
+  const Ticket ticket = ticket_for(EntityType::osd);
+  const Key& key = ticket.session_key;
+  const std::string longer =
+      text_of(Encoder().put(uint8_t{2}, uint64_t{1}, false, uint64_t{0}, "appended"));
+  const std::string proof = *cephx_seal(key, SealUsage::authorizer, as_bytes(longer));
+  const std::string challenge = *cephx_seal(key, SealUsage::challenge, as_bytes(longer));
+  // With aes256k only a holder of the key can append, as a later Ceph might.
+  const bool has_tag = GetParam() == kKeyTypeAes256k;
+  EXPECT_EQ(ceph::open_proof({.sealed_proof = as_bytes(proof)}, key).has_value(), has_tag);
+  EXPECT_EQ(ceph::open_challenge(key, as_bytes(challenge)).has_value(), has_tag);
+}
+
+TEST_P(Authorizers, ABadProofTakesAsLongAsABadTicket) {
+  Ticket ticket = ticket_for(EntityType::osd);
+  ticket.session_key = *random_key(GetParam());
+  refusal_of(ticket);
+  refusal_of(ticket_for(EntityType::mds));
+  EXPECT_EQ(source_->renewals, 2);
+}
+
 TEST_P(Authorizers, ALoginIsToldThatThisIsNoMonitor) {
   EXPECT_TRUE(mentions(step_now(*acceptor(), "\x0a").error.message(), "only a monitor"));
 }

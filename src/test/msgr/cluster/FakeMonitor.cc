@@ -148,6 +148,7 @@ NodeOptions member(const Authority& authority, const std::string& name, const st
   const bool client = name.starts_with("client.");
   return {.policy = policy.value_or(client ? Policy::lossy_client() : Policy::stateless_server()),
           .options = "keyring=" + authority.keyring_of(name) + " mon_host=" + mon_host +
+                     (client ? "" : " auth_supported=cephx") +
                      " ms_mon_login_timeout=100 ms_mon_heartbeat_timeout=100 " + options,
           .start = client ? Start::unbound : Start::listening,
           .messenger = options_for(name)};

@@ -20,7 +20,9 @@ class Monitors : public testing::Test {
     return *node->monitor_client();
   }
   static void await_monitor(const Node& node, const FakeMonitor& monitor) {
-    await([&] { return client_of(node)->status().monitor == AddressList{monitor.address()}; });
+    await([&] {
+      return client_of(node)->status().monitor_addresses == AddressList{monitor.address()};
+    });
   }
 
   Authority authority_;
@@ -28,7 +30,7 @@ class Monitors : public testing::Test {
 };
 
 TEST_F(Monitors, ACommandCarriesItsInputAndBringsItsOutput) {
-  const Node node(as("client.a"));
+  const Node node(as("client.a", "ms_max_message_bytes=4K"));
   const MonitorReply reply =
       client_of(node)
           ->command("{}", {.timeout = Duration::max(), .input = pattern(100000, 1)}, as_future)
@@ -39,7 +41,7 @@ TEST_F(Monitors, ACommandCarriesItsInputAndBringsItsOutput) {
   EXPECT_EQ(client_of(node)->status().fsid, FakeMonitor::kFsid);
 
   const MonitorReply refused = run_command(node, "forbidden");
-  EXPECT_EQ(refused.status, -EACCES);
+  EXPECT_EQ(refused.result, -EACCES);
   EXPECT_EQ(refused.error.code(), Errc::permission_denied);
   EXPECT_TRUE(mentions(refused.error, "mon caps"));
 }
@@ -54,7 +56,22 @@ TEST_F(Monitors, TheClientMovesToOneThatOnlyTheMapNamesWithItsIdAndItsCommands) 
   const uint64_t global_id = client_of(node)->status().global_id;
   first_.node().stop();
   must(reply.get().error);
-  EXPECT_EQ(client_of(node)->status().monitor, AddressList{second.address()});
+  EXPECT_EQ(client_of(node)->status().monitor_addresses, AddressList{second.address()});
+  EXPECT_EQ(client_of(node)->status().global_id, global_id);
+}
+
+TEST_F(Monitors, AnAddressThatHasPassedToAnotherClusterCostsNoIdAndNoCommand) {
+  Authority foreign;
+  const FakeMonitor stranger(foreign);
+  const Address later = unused_address();
+  first_.publish({stranger.address(), later});
+  const Node node(as("client.a"));
+  const uint64_t global_id = logged_in(node).global_id;
+  first_.node().stop();
+  await([&] { return node.logged("cannot reach a monitor"); });
+  auto reply = client_of(node)->command("{}", {.timeout = kPatience}, as_future);
+  const FakeMonitor back(authority_, later);
+  must(reply.get().error);
   EXPECT_EQ(client_of(node)->status().global_id, global_id);
 }
 
@@ -72,7 +89,7 @@ TEST_F(Monitors, OneThatAnswersHeartbeatsButNoRenewalIsLeft) {
   first_.publish({second.address()});
   first_.ignores_renewals = true;
   const Node node(as("osd.1", "ms_mon_heartbeat_timeout=0.4"));
-  EXPECT_EQ(logged_in(node).monitor, AddressList{second.address()});
+  EXPECT_EQ(logged_in(node).monitor_addresses, AddressList{second.address()});
 }
 
 TEST_F(Monitors, DeadAndFrozenOnesInTheListArePassedOver) {

@@ -58,12 +58,12 @@ TEST(RealCluster, TheClientMovesOnWhenItsMonitorDies) {
   const std::string all = monitors.mon_host();
   const Node client(real_member(monitors, "client.reader", all.substr(all.rfind(',') + 1)));
   const MonitorStatus before = logged_in(client);
-  monitors.kill(monitors.index_of(before.monitor));
+  monitors.kill(monitors.index_of(before.monitor_addresses));
   const MonitorReply reply = run_command(client, kFsidCommand);
   must(reply.error);
   EXPECT_TRUE(mentions(reply.output.to_string(), "11111111-2222"));
   const MonitorStatus after = logged_in(client);
-  EXPECT_NE(after.monitor, before.monitor);
+  EXPECT_NE(after.monitor_addresses, before.monitor_addresses);
   EXPECT_EQ(after.global_id, before.global_id);
 
   const Error misspelt = run_command(client, R"({"prefix": "no such thing"})").error;

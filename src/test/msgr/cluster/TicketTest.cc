@@ -1,5 +1,7 @@
 // Messengers that meet with tickets.
 
+#include <fmt/core.h>
+
 #include "msg/auth/Keyring.h"
 #include "test/msgr/cluster/FakeMonitor.h"
 
@@ -101,18 +103,31 @@ TEST_F(Tickets, APskPeerThatIsRefusedAndLeavesIsStillLogged) {
   await([&] { return daemon.logged("failed to authenticate"); });
 }
 
-TEST_F(Tickets, PeersThatShareAKeyringNeverWaitForAMonitor) {
+TEST_F(Tickets, PeersThatCanMeetWithoutAMonitorNeverWaitForOne) {
   const ReservedPort frozen;
   frozen.listen_in_silence();
-  for (const std::string methods : {"", "cephx,psk"}) {
-    const std::string options =
-        "keyring=" + authority_.keyring_of("client.a") +
-        " mon_host=" + frozen.address().to_string() + " auth_service_required=" + methods +
-        " auth_client_required=" + methods + " ms_connection_ready_timeout=1000";
+  for (const auto& [methods, expected] :
+       {std::pair("", "psk"), {"cephx,psk", "psk"}, {"cephx,none", "none"}}) {
+    const std::string options = fmt::format(
+        "keyring={0} mon_host={1} auth_service_required={2} auth_client_required={2} "
+        "ms_connection_ready_timeout=1000",
+        authority_.keyring_of("client.a"), frozen.address().to_string(), methods);
     const Node daemon(as("osd.1", options));
     Node client(as("client.a", options));
-    EXPECT_EQ(client.round_trip(client.connect_to(daemon))->info().auth_method, "psk");
+    EXPECT_EQ(client.round_trip(client.connect_to(daemon))->info().auth_method, expected);
   }
+}
+
+TEST_F(Tickets, AKeyringAloneStillAdmitsOnlyItsOwnNames) {
+  NodeOptions options = as("osd.1");
+  options.options =
+      "keyring=" + authority_.keyring_of("osd.1") + " mon_host=" + monitor_.address().to_string();
+  const Node daemon(options);
+  const Node client(as("client.a", "auth_client_required=cephx"));
+  client.connect_to(daemon);
+  EXPECT_EQ(client.await(Event::reset).reason.code(), Errc::permission_denied);
+  await([&] { return daemon.logged("name cephx in the auth_*_required options"); });
+  EXPECT_EQ(authority_.logins(), 1U);
 }
 
 TEST_F(Tickets, AClientThatNeedsNoTicketLeavesTheMonitorsAlone) {
@@ -122,12 +137,9 @@ TEST_F(Tickets, AClientThatNeedsNoTicketLeavesTheMonitorsAlone) {
   EXPECT_EQ(monitor_.node().cable().sockets(), 0U);
 }
 
-TEST_F(Tickets, WithNoTicketADiallerGoesOnToNoneOnlyIfNoKeyWasRefused) {
+TEST_F(Tickets, ARefusedKeyNeverEndsInNone) {
   const std::string no_monitor = "mon_host=" + unused_address().to_string();
   const Node daemon(as("osd.1", "auth_service_required=psk,cephx,none"));
-  Node unkeyed(as("client.a", no_monitor + " auth_client_required=cephx,none"));
-  EXPECT_EQ(unkeyed.round_trip(unkeyed.connect_to(daemon))->info().auth_method, "none");
-
   const Node refused(as("client.a", no_monitor + " auth_client_required=psk,cephx,none"));
   const Error reason = first_failure(refused.connect_to(daemon));
   EXPECT_EQ(reason.code(), Errc::no_ticket);
@@ -203,7 +215,7 @@ TEST_F(Tickets, OpenConnectionsAndNewOnesOutliveTheMonitors) {
   Node client(as("client.a"));
   const ConnectionRef open = client.round_trip(client.connect_to(daemon));
   monitor_.node().stop();
-  await([&] { return (*client->monitor_client())->status().monitor.empty(); });
+  await([&] { return (*client->monitor_client())->status().monitor_addresses.empty(); });
   client.round_trip(open);
   client.round_trip(client.connect_to(daemon, {.anonymous = true}));
 }
@@ -219,6 +231,23 @@ TEST_F(Tickets, AConfigWithOnlyMonHostFindsItsKeyAndStillTalksToOpenDaemons) {
   Node stranger(as("client.b", minimal));
   stranger.round_trip(stranger.connect_to(open));
   EXPECT_TRUE(mentions(stranger->monitor_client().error(), "keyring with the key of client.b"));
+}
+
+TEST_F(Tickets, ASessionThatPskMadeIsNotResumedWithWhoeverReadsOurTicket) {
+  const Keyrings files;
+  const std::string both = files.write(
+      "k", read_file(authority_.keyring_of("osd.1")) + read_file(authority_.keyring_of("mds.x")));
+  NodeOptions owner = as("osd.1", "keyring=" + both, Policy::lossless_peer());
+  NodeOptions impostor = as("osd.2", "", Policy::lossless_peer());
+  owner.address = impostor.address = unused_address();
+  Node dialler(as("mds.x", "keyring=" + both, Policy::lossless_peer()));
+  const ConnectionRef connection = dialler.round_trip(dialler.connect_to(Node(owner)));
+  const Node other(impostor);
+  send(connection, numbered(1));
+  await([&] {
+    return static_cast<bool>(mentions(connection->last_error(), "belongs to another name"));
+  });
+  EXPECT_EQ(other.unread(), 0U);
 }
 
 TEST_F(Tickets, AnotherNameCannotTakeOverASession) {

@@ -37,8 +37,10 @@ if(MSGR_SANITIZE)
 endif()
 
 # Most of its time goes to Ceph's own programs, in which a sanitizer finds nothing.
-if(NOT MSGR_SANITIZE)
+if(MSGR_SANITIZE)
+  set_target_properties(mini-rados mini-rados-monitors mini-osd PROPERTIES EXCLUDE_FROM_ALL ON)
+else()
   msgr_test(mini_rados LABEL native
     COMMAND ${PROJECT_SOURCE_DIR}/examples/mini-rados/test/real-cluster.sh
-            $<TARGET_FILE:mini-rados> $<TARGET_FILE:mini-osd>)
+            $<TARGET_FILE:mini-rados> $<TARGET_FILE:mini-osd> $<TARGET_FILE:msgr_command>)
 endif()

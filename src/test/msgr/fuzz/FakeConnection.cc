@@ -72,7 +72,7 @@ void FakeConnection::discard(std::optional<uint64_t> tag) {
     }
   }
   for (const uint64_t each : unsent) {
-    dispatcher_.ms_handle_unsent(shared_from_this(), each);
+    dispatcher_.ms_handle_fast_unsent(shared_from_this(), each);
   }
   report_room();
 }
@@ -115,7 +115,7 @@ SendResult FakeConnection::send_message(MessagePtr message, SendOptions options)
     queue_.push_back({std::move(message), options.tag, std::move(options.on_outcome)});
   } else if (options.tag != 0) {
     report(std::move(options.on_outcome), Outcome::not_sent);
-    post([this, tag = options.tag] { dispatcher_.ms_handle_unsent(shared_from_this(), tag); });
+    post([this, tag = options.tag] { dispatcher_.ms_handle_fast_unsent(shared_from_this(), tag); });
   }
   return {};
 }

@@ -152,7 +152,8 @@ Seeds cephx_seeds() {
     return std::string(as_text(Encoder().put(fields...).bytes()));
   };
   return {piece("\1challeng") + piece(encoded(uint16_t{0x100}, 0, '\1', 1, 0x20, '\1')) +
-          piece(encoded('\1', kKeyTypeAes, uint64_t{0}, uint16_t{16}).append(kSessionKey)) +
+          piece(encoded('\1', kKeyTypeAes, uint64_t{0}, uint16_t{16}).append(kSessionKey) +
+                encoded(3600, 0)) +
           piece(encoded('\0', "ticket")) + encoded(std::string(64, 's'))};
 }
 

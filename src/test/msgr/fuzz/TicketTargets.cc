@@ -123,7 +123,7 @@ void fuzz_monitor_messages(std::string_view input) {
   check_printable(ceph::decode_auth_reply(as_bytes(input)).error());
   const MonitorReply reply = ceph::decode_command_reply(as_bytes(input));
   check_printable(reply.error);
-  MSGR_ASSERT(reply.status >= 0 || reply.error);
+  MSGR_ASSERT(reply.result >= 0 || reply.error);
   const std::string keys = bytes_of(uint16_t{0x400}, 0, under_key(SealUsage::rotating_keys, input));
   check_printable(ceph::decode_rotating_keys(as_bytes(keys), the_key()).error());
 }

@@ -431,7 +431,7 @@ void SimNode::ms_handle_send_room(const ConnectionRef& connection) {
   spring_ambush(connection);
 }
 
-void SimNode::ms_handle_unsent(const ConnectionRef& connection, uint64_t tag) {
+void SimNode::ms_handle_fast_unsent(const ConnectionRef& connection, uint64_t tag) {
   if (tag >> 63U == 0) {  // The others are the Rpc's.
     oracle_.unsent(handle_of(connection), tag);
   }

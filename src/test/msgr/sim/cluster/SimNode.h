@@ -110,7 +110,7 @@ class SimNode final : private Dispatcher, private RpcUser::Owner {
   void ms_handle_remote_reset(const ConnectionRef& connection) override;
   void ms_handle_refused(const ConnectionRef& connection, const Error& reason) override;
   void ms_handle_send_room(const ConnectionRef& connection) override;
-  void ms_handle_unsent(const ConnectionRef& connection, uint64_t tag) override;
+  void ms_handle_fast_unsent(const ConnectionRef& connection, uint64_t tag) override;
   BufferList ms_data_destination(const ConnectionRef& connection,
                                  const IncomingMessage& incoming) override;
 

@@ -79,7 +79,7 @@ struct Handle {
   TimePoint told_of_room_at{};
   /// When it was reset to make room, if only its Rpc can have known that another connection waited.
   std::optional<TimePoint> made_way_at{};
-  uint64_t owed_tag = 0;  ///< For ms_handle_unsent().
+  uint64_t owed_tag = 0;  ///< For ms_handle_fast_unsent().
   uint64_t sockets = 0;   ///< That it has been ready on.
   bool paused_fast = false;
   bool paused_queued = false;
