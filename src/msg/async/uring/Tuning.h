@@ -10,7 +10,7 @@ namespace msgr::uring {
 /// Where long sends go without a copy. The first two end when the kernel reports that it made one.
 enum class ZeroCopy : uint8_t { to_other_hosts, to_any_host, always };
 
-/// Sizes and thresholds. They are no options: only tests change them, to reach the rare paths.
+/// Sizes and thresholds. They are not options: only tests change them, to reach the rare paths.
 struct Tuning {
   unsigned submission_entries = 256;
   unsigned completion_entries = 4096;
