@@ -4,312 +4,28 @@
 
 #include <algorithm>
 #include <array>
-#include <map>
 
 #include "msg/auth/AuthName.h"
 #include "msg/auth/KeyringFile.h"
 #include "msg/auth/Methods.h"
-#include "msg/config/Values.h"
 #include "msg/internal/AddressScope.h"
 
 namespace msgr {
 namespace {
 
-using MethodList = std::vector<std::shared_ptr<AuthMethod>>;
-
-bool is_monitor_or_manager(EntityType type) {
-  return type == EntityType::mon || type == EntityType::mgr;
-}
-
-bool is_daemon(EntityType type) {
-  return is_monitor_or_manager(type) || type == EntityType::osd || type == EntityType::mds;
-}
-
-std::string name_to_prove(const MessengerOptions& options) {
-  if (!options.auth_name.empty()) {
-    return options.auth_name;
-  }
-  const bool unnumbered_client = options.name.type == EntityType::client && options.name.number < 0;
-  return unnumbered_client ? "client.admin" : options.name.to_string();
-}
-
 bool reaches_only_this_host(const Address& address) {
   return scope_of(address.socket) == AddressScope::loopback;
 }
-
-/// Turns options into choices. It makes each built-in method once, and only if it is chosen.
-class ChoiceReader {
- public:
-  ChoiceReader(const MessengerOptions& options, Logger log)
-      : options_(options), log_(std::move(log)), keyring_paths_(options.config.get("keyring")) {
-    if (keyring_paths_.empty() && options.auth_methods.empty() && asks_for_keys()) {
-      keyring_paths_ = first_existing_path(searched_paths());
-    } else if (keyring_paths_.empty() && options.auth_methods.empty() && !asks_for("none") &&
-               has_monitors()) {
-      look_for_cluster_key();
-    }
-  }
-
-  Result<AuthChoices> read(EntityType peer) {
-    const std::string methods_option = option_towards(peer);
-    const std::string modes_option = modes_option_towards(peer);
-
-    Result<MethodList> methods = read_methods(methods_option);
-    if (!methods) {
-      return methods.error();
-    }
-    Result<std::vector<ConnectionMode>> modes = read_modes(modes_option, *methods);
-    if (!modes) {
-      return modes.error();
-    }
-    if (*modes == std::vector{ConnectionMode::secure}) {
-      std::erase_if(*methods, [](const auto& method) { return !method->supports_secure_mode(); });
-    }
-    if (methods->empty()) {
-      return Error(Errc::invalid_argument,
-                   fmt::format("{} allows only secure mode, which needs a key; set keyring and "
-                               "let {} allow psk, or allow crc",
-                               modes_option, methods_option));
-    }
-    return AuthChoices{std::move(*methods), std::move(*modes)};
-  }
-
-  /// Null if no option chose it.
-  std::shared_ptr<AuthMethod> made(const std::string& name) { return made_[name]; }
-  const std::shared_ptr<KeyringFile>& keyring() const { return keyring_; }
-  bool found_cluster_key() const { return found_cluster_key_; }
-
-  Result<std::shared_ptr<KeyringFile>> monitor_keys() {
-    const auto lacking = [](std::string_view what) {
-      return Error(Errc::not_supported, std::string(what));
-    };
-    if (options_.name.type == EntityType::mon) {
-      return lacking("a messenger of type mon cannot be a client of Ceph's monitors");
-    }
-    if (!options_.auth_methods.empty()) {
-      return lacking("MessengerOptions::auth_methods has replaced cephx");
-    }
-    if (!made("cephx") && (!keyring_paths_.empty() || asks_for("none"))) {
-      return lacking(fmt::format("{} leaves out cephx", option_towards(EntityType::mon)));
-    }
-    if (!made("cephx")) {
-      return lacking(fmt::format("cephx needs a readable keyring with the key of {}; set keyring",
-                                 name_to_prove(options_)));
-    }
-    if (!has_monitors()) {
-      return lacking("cephx gets its tickets from the cluster's monitors; set mon_host");
-    }
-    return keyring_;
-  }
-
-  std::string option_towards(EntityType peer) const {
-    return "auth_" + role_towards(peer) + "_required";
-  }
-
-  /// Whether an option that applies to this messenger names `method`.
-  bool asks_for(std::string_view method) const {
-    return std::ranges::any_of(std::array{EntityType::client, EntityType::osd}, [&](auto peer) {
-      return std::ranges::count(list_words(options_.config.get(option_towards(peer))), method) > 0;
-    });
-  }
-
- private:
-  /// The ceph.conf of a default cluster names no method and no keyring. Method none stays first
-  /// then, and a keyring that cannot be used is no error, since no option has asked for one.
-  void look_for_cluster_key() {
-    keyring_paths_ = first_existing_path(searched_paths());
-    found_cluster_key_ =
-        !keyring_paths_.empty() && !open_keyring() && keyring_->find(name_to_prove(options_));
-    if (!found_cluster_key_) {
-      keyring_paths_.clear();
-      keyring_.reset();
-    }
-  }
-
-  bool has_monitors() const { return !list_words(options_.config.get("mon_host")).empty(); }
-  bool asks_for_keys() const { return !option_that_needs_keys().empty(); }
-  std::string searched_paths() const { return options_.config.get("auth_keyring_search"); }
-
-  /// Empty if none of this messenger's does.
-  std::string option_that_needs_keys() const {
-    for (const EntityType peer : {EntityType::osd, EntityType::mon, EntityType::client}) {
-      const std::vector<std::string> methods =
-          list_words(options_.config.get(option_towards(peer)));
-      if (std::ranges::count(methods, "psk") + std::ranges::count(methods, "cephx") > 0) {
-        return option_towards(peer);
-      }
-      if (list_words(options_.config.get(modes_option_towards(peer))) ==
-          std::vector<std::string>{"secure"}) {
-        return modes_option_towards(peer);
-      }
-    }
-    return {};
-  }
-
-  std::string modes_option_towards(EntityType peer) const {
-    const bool with_monitor =
-        is_monitor_or_manager(options_.name.type) || is_monitor_or_manager(peer);
-    return (with_monitor ? "ms_mon_" : "ms_") + role_towards(peer) + "_mode";
-  }
-
-  std::string role_towards(EntityType peer) const {
-    if (options_.network == Network::cluster_network) {
-      return "cluster";
-    }
-    if (options_.name.type == EntityType::client) {
-      return "client";
-    }
-    return is_daemon(peer) ? "cluster" : "service";
-  }
-
-  Result<MethodList> read_methods(const std::string& option) {
-    if (!options_.auth_methods.empty()) {
-      if (std::ranges::count(options_.auth_methods, nullptr) > 0) {
-        return Error(Errc::invalid_argument, "auth_methods holds a null pointer; remove it");
-      }
-      return options_.auth_methods;
-    }
-    std::vector<std::string> names = list_words(options_.config.get(option));
-    if (names.empty()) {
-      names = list_words(found_cluster_key_                           ? "none cephx"
-                         : keyring_paths_.empty() && !asks_for_keys() ? "none"
-                                                                      : "psk cephx");
-    }
-    // As in Ceph, "cephx none" means keys if there are any.
-    if (keyring_paths_.empty() && !searched_paths().empty() &&
-        std::ranges::count(names, "none") > 0 &&
-        std::erase(names, "psk") + std::erase(names, "cephx") > 0 &&
-        !std::exchange(warned_, true)) {
-      log_.write(LogLevel::warning,
-                 fmt::format("there is no keyring at any of {}, so {} leaves only the method none",
-                             searched_paths(), option));
-    }
-    MethodList methods;
-    for (const std::string& name : names) {
-      if (!made_[name]) {
-        Result<std::shared_ptr<AuthMethod>> method = make(name, option);
-        if (!method) {
-          return method.error();
-        }
-        made_[name] = *method;
-      }
-      methods.push_back(made_[name]);
-    }
-    return methods;
-  }
-
-  Result<std::shared_ptr<AuthMethod>> make(const std::string& name, const std::string& option) {
-    if (name == "none") {
-      return make_none_method();
-    }
-    if (name != "psk" && name != "cephx") {
-      return Error(Errc::invalid_argument,
-                   fmt::format("{} names the method '{}'; use psk, cephx or none (set by {})",
-                               option, printable(name), printable(options_.config.source(option))));
-    }
-    if (keyring_paths_.empty()) {
-      return no_keyring_error();
-    }
-    if (Error error = keyring_ ? Error() : open_keyring()) {
-      return error;
-    }
-    return name == "psk" ? make_psk_method(keyring_) : make_cephx_method(keyring_);
-  }
-
-  Error no_keyring_error() const {
-    const std::string option = option_that_needs_keys();
-    const std::string asked = fmt::format("{} is '{}', which needs a key", option,
-                                          printable(options_.config.get(option)));
-    if (searched_paths().empty()) {
-      return {Errc::invalid_argument, asked + "; set keyring"};
-    }
-    return {Errc::invalid_argument,
-            fmt::format("keyring: there is none at any of {}, and {}; set keyring",
-                        printable(searched_paths()), asked)};
-  }
-
-  Error open_keyring() {
-    const std::string name = name_to_prove(options_);
-    if (Error error = check_auth_name(name)) {
-      return error;
-    }
-    if (!names_type(name, options_.name.type)) {
-      return {Errc::invalid_argument, fmt::format("a messenger of type {0} cannot authenticate as "
-                                                  "{1}; give it a name that starts with '{0}.'",
-                                                  to_string(options_.name.type), name)};
-    }
-    Result<std::shared_ptr<KeyringFile>> keyring = KeyringFile::open(keyring_paths_, log_);
-    if (keyring) {
-      keyring_ = *keyring;
-    }
-    return keyring.error();
-  }
-
-  Result<std::vector<ConnectionMode>> read_modes(const std::string& option,
-                                                 const MethodList& methods) const {
-    std::vector<ConnectionMode> modes;
-    for (const std::string& word : list_words(options_.config.get(option))) {
-      if (word != "crc" && word != "secure") {
-        return Error(
-            Errc::invalid_argument,
-            fmt::format("{} names the mode '{}'; use secure or crc", option, printable(word)));
-      }
-      modes.push_back(word == "crc" ? ConnectionMode::crc : ConnectionMode::secure);
-    }
-    if (modes.empty()) {
-      if (std::ranges::any_of(methods, &AuthMethod::supports_secure_mode)) {
-        modes.push_back(ConnectionMode::secure);
-      }
-      if (!std::ranges::all_of(methods, &AuthMethod::supports_secure_mode)) {
-        modes.push_back(ConnectionMode::crc);
-      }
-    }
-    return modes;
-  }
-
-  const MessengerOptions& options_;
-  Logger log_;
-  std::string keyring_paths_;
-  bool found_cluster_key_ = false;
-  bool warned_ = false;
-  std::shared_ptr<KeyringFile> keyring_;
-  std::map<std::string, std::shared_ptr<AuthMethod>> made_;
-};
 
 }  // namespace
 
 Result<std::shared_ptr<AuthRegistry>> AuthRegistry::create(const MessengerOptions& options,
                                                            const Logger& log) {
-  auto registry = std::make_shared<AuthRegistry>();
-  registry->own_type_ = options.name.type;
-  registry->own_name_ = name_to_prove(options);
-  ChoiceReader reader(options, log);
-  for (const auto& [peer, choices] : {std::pair(EntityType::osd, &registry->with_daemons_),
-                                      std::pair(EntityType::mon, &registry->with_monitors_),
-                                      std::pair(EntityType::client, &registry->with_clients_)}) {
-    Result<AuthChoices> read = reader.read(peer);
-    if (!read) {
-      return read.error();
-    }
-    *choices = std::move(*read);
+  Result<AuthOptions> read = AuthOptions::read(options, log);
+  if (!read) {
+    return read.error();
   }
-  const Config& config = options.config;
-  if (!config.get("keyring").empty() && reader.made("none") &&
-      std::ranges::count(list_words(config.get("auth_supported")), "none") > 0) {
-    log.write(LogLevel::warning,
-              fmt::format("{}: auth_supported allows peers with no authentication or encryption, "
-                          "although a keyring is set ({}); remove one of the two",
-                          config.source("auth_supported"), config.source("keyring")));
-  }
-  registry->cephx_ = reader.made("cephx");
-  registry->psk_keys_ = reader.made("psk") ? reader.keyring() : nullptr;
-  registry->monitor_keys_ = reader.monitor_keys();
-  registry->invites_tickets_ = reader.asks_for("cephx") || reader.found_cluster_key();
-  registry->log_ = log;
-  registry->open_by_default_ = reader.made("none") && !reader.asks_for("none");
-  registry->clients_option_ = reader.option_towards(EntityType::client);
-  registry->daemons_option_ = reader.option_towards(EntityType::osd);
-  return registry;
+  return std::make_shared<AuthRegistry>(*std::move(read), log);
 }
 
 AuthChoices AuthRegistry::for_dialling(EntityType peer) const {
@@ -317,13 +33,13 @@ AuthChoices AuthRegistry::for_dialling(EntityType peer) const {
 }
 
 AuthChoices AuthRegistry::for_accepting(EntityType peer) const {
-  return with_tickets(peer, takes_tickets(own_type_) && invites_tickets_);
+  return with_tickets(peer, takes_tickets(options_.own_type) && options_.invites_tickets);
 }
 
 AuthChoices AuthRegistry::with_tickets(EntityType peer, bool usable) const {
   AuthChoices allowed = choices(peer);
-  MethodList& methods = allowed.methods;
-  std::ranges::replace(methods, cephx_, usable ? tickets_ : nullptr);
+  auto& methods = allowed.methods;
+  std::ranges::replace(methods, options_.cephx, usable ? tickets_ : nullptr);
   std::erase(methods, nullptr);
   return allowed;
 }
@@ -339,17 +55,17 @@ void AuthRegistry::review_listener(const AddressList& bound) const {
   if (bound.empty() || reviewed_.exchange(true)) {
     return;
   }
-  const auto options = [this](bool clients, bool daemons) {
-    if (clients && daemons && clients_option_ != daemons_option_) {
-      return clients_option_ + " and " + daemons_option_;
+  const auto option_names = [this](bool clients, bool daemons) {
+    if (clients && daemons && options_.clients_option != options_.daemons_option) {
+      return options_.clients_option + " and " + options_.daemons_option;
     }
-    return clients ? clients_option_ : daemons_option_;
+    return clients ? options_.clients_option : options_.daemons_option;
   };
-  if (open_by_default_ && !std::ranges::all_of(bound, reaches_only_this_host)) {
+  if (options_.open_by_default && !std::ranges::all_of(bound, reaches_only_this_host)) {
     log_.write(LogLevel::warning,
                fmt::format("listening on {} with no authentication, so anyone who reaches it is "
                            "let in; set keyring, or set {} to none if that is meant",
-                           to_string(bound), options(true, true)));
+                           to_string(bound), option_names(true, true)));
   }
   const auto refuses = [this](EntityType peer) { return for_accepting(peer).methods.empty(); };
   const bool no_client = refuses(EntityType::client);
@@ -361,23 +77,23 @@ void AuthRegistry::review_listener(const AddressList& bound) const {
         fmt::format(
             "the listener on {} can admit {}: {}. Or add psk, which takes the same keys, to {}",
             to_string(bound), who,
-            takes_tickets(own_type_) ? monitor_keys_.error().message()
-                                     : "only an osd, mds or mgr can accept cephx",
-            options(no_client, no_daemon)));
+            takes_tickets(options_.own_type) ? options_.monitor_keys.error().message()
+                                             : "only an osd, mds or mgr can accept cephx",
+            option_names(no_client, no_daemon)));
   }
 }
 
 bool AuthRegistry::has_lost_key(const std::string& name) const {
   // With cephx a monitor proves its name by our key, and needs none of its own here.
-  const bool needs_no_key = name.empty() || (cephx_ && name == kMonitorsName);
-  return psk_keys_ && !needs_no_key && !psk_keys_->find(name);
+  const bool needs_no_key = name.empty() || (options_.cephx && name == kMonitorsName);
+  return options_.psk_keys && !needs_no_key && !options_.psk_keys->find(name);
 }
 
 const AuthChoices& AuthRegistry::choices(EntityType peer) const {
   if (is_monitor_or_manager(peer)) {
-    return with_monitors_;
+    return options_.with_monitors;
   }
-  return is_daemon(peer) ? with_daemons_ : with_clients_;
+  return is_daemon(peer) ? options_.with_daemons : options_.with_clients;
 }
 
 }  // namespace msgr

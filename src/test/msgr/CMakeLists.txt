@@ -8,11 +8,19 @@ if(MOLD AND CMAKE_BUILD_TYPE STREQUAL "Release")
   add_link_options(-fuse-ld=mold)
 endif()
 
+# Optimising test cases takes far longer than it saves. So does checking their every use of a pointer
+# twice, by ASan and by UBSan. The library keeps the build's level, and all its checks.
+set(test_case_options -O0)
+if(MSGR_SANITIZE MATCHES "address.*undefined" AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  list(APPEND test_case_options -fno-sanitize=null,alignment,pointer-overflow
+    --param=asan-instrumentation-with-call-threshold=0)
+endif()
+
 if(MSGR_PRECOMPILE)
   file(CONFIGURE OUTPUT Empty.cc CONTENT "")
   add_library(msgr_test_headers OBJECT ${CMAKE_CURRENT_BINARY_DIR}/Empty.cc)
   target_link_libraries(msgr_test_headers PRIVATE GTest::gtest)
-  target_compile_options(msgr_test_headers PRIVATE -O0)
+  target_compile_options(msgr_test_headers PRIVATE ${test_case_options})
   precompile_headers(msgr_test_headers <filesystem> <fstream> <future> <random> <gtest/gtest.h>)
 endif()
 
@@ -27,8 +35,7 @@ target_link_libraries(msgr_internal PUBLIC msgr_objects)
 function(msgr_test_program name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "STANDIN" "" "SOURCES;LIBRARIES")
   add_library(${name}_objects OBJECT ${arg_SOURCES})
-  # Optimising test cases takes far longer than it saves. The library keeps the build's level.
-  target_compile_options(${name}_objects PRIVATE -O0)
+  target_compile_options(${name}_objects PRIVATE ${test_case_options})
   target_link_libraries(${name}_objects PUBLIC
     ${arg_LIBRARIES} msgr_test_support msgr_internal GTest::gtest GTest::gtest_main)
   add_executable(${name})
@@ -88,7 +95,7 @@ function(use_precompiled_headers folder)
   foreach(target IN LISTS targets)
     get_target_property(sources ${target} SOURCES)
     if(sources MATCHES "Test\\.cc(;|$)")
-      target_compile_options(${target} PRIVATE -O0)
+      target_compile_options(${target} PRIVATE ${test_case_options})
       target_precompile_headers(${target} REUSE_FROM msgr_test_headers)
     endif()
   endforeach()

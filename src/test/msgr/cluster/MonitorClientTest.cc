@@ -172,6 +172,25 @@ TEST_F(Monitors, CommandsThatWaitAreBoundedAndEachEndsOnce) {
   EXPECT_EQ(client->command("{}", as_future).get().error.code(), Errc::closed);
 }
 
+TEST_F(Monitors, ADrainEndsTheSessionAndWhatWaitsOnIt) {
+  first_.ignores_commands = true;
+  const Node node(as("osd.1"));
+  auto reply = client_of(node)->command("{}", {.timeout = kPatience}, as_future);
+  first_.commands.await(1);
+  node->drain(kPatience);
+  node->wait();
+  EXPECT_EQ(reply.wait_for(0s), std::future_status::ready);
+  EXPECT_EQ(reply.get().error.code(), Errc::closed);
+}
+
+TEST_F(Monitors, AForkedChildIsToldAndLeavesTheSessionAlone) {
+  const Node node(as("client.a"));
+  logged_in(node);
+  EXPECT_TRUE(holds_in_child([&] { return run_command(node, "{}").error.code() == Errc::forked; }));
+  must(run_command(node, "{}").error);
+  EXPECT_EQ(first_.node().count(Event::accept), 1U);
+}
+
 TEST_F(Monitors, BeforeTheStartNothingIsDialled) {
   NodeOptions options = as("client.a");
   options.start = Start::manually;
