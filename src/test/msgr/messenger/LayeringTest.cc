@@ -10,9 +10,12 @@ namespace {
 TEST(FastClose, ComesOnceAndLastAfterMarkDownOrShutdown) {
   for (const bool shutdown : {false, true}) {
     HookLog log;
-    Node client({.policy = Policy::lossless_client(), .start = Start::manually});
+    Node client({.policy = Policy::lossless_client(),
+                 .options = "ms_initial_backoff=1000 ms_max_backoff=1000",
+                 .start = Start::manually});
     log.start(client);
     const ConnectionRef connection = client->connect_to(EntityType::osd, {unused_address()});
+    client.await(Event::refused);  // A dial that failed later would close it ahead of its mail.
     const Gate gate;
     connection->post(gate.barrier());
     gate.await_arrival();
