@@ -12,8 +12,9 @@ function(long_cases)
   endforeach()
 endfunction()
 
-# A regular expression for the tests that are left out whole.
-set(long_tests "^$")
+# A regular expression for the tests that are left out whole. Every guest shows that
+# scripts/rdma-vm works, and rdma_devices_rxe rearranges the network in the same ways.
+set(long_tests "^(rdma_vm|rdma_devices_siw)$")
 
 set(largest_message Transfer.EachSectionCarries64Megabytes)
 set(largest_stream StackContract.SixtyFourMebibytes*)
@@ -38,8 +39,8 @@ if(MSGR_SANITIZE)
   # it. The planted bugs test the simulator's checks, and the release build runs every seed.
   # objectstore_operations mostly starts processes, and each of its steps has tests of its own.
   # cluster_real mostly waits for Ceph's monitors, and cluster runs the same code on made-up ones.
-  set(long_tests
-    "^(messenger_uring|objectstore_operations|cluster_real|sim_catches_.*|sim_seeds_from_1001)$")
+  string(APPEND long_tests
+    "|^(messenger_uring|objectstore_operations|cluster_real|sim_catches_.*|sim_seeds_from_1001)$")
 
   long_cases(TESTS messenger_shm messenger_uring_batching messenger_standin CASES ${further_stress})
   long_cases(TESTS messenger_shm messenger_uring_batching CASES ${largest_message} ${above_the_stack})
@@ -63,6 +64,8 @@ if(MSGR_SANITIZE MATCHES "thread")
   long_cases(TESTS messenger_posix CASES */Stress.KeepsEveryPromise/registered
     */Stress.KeepsEveryPromise/stateful */Stress.KeepsEveryPromise/peer_reuse)
   long_cases(TESTS rdma_scale_standin CASES RdmaScale.ThreeHundredPeers*)
+  # auth and objectstore_faults run the same threads.
+  string(APPEND long_tests "|^(auth_standin|objectstore_files)$")
   # The cards differ in their limits, not in their threads. Three of them stay.
   string(APPEND long_tests "|^card_(mlx4|irdma_roce|irdma_x722|hns.*|erdma|qedr|cxgb4)_load$")
 endif()
