@@ -45,7 +45,8 @@ AuthChoices AuthRegistry::with_tickets(EntityType peer, bool usable) const {
 }
 
 bool AuthRegistry::accepts_tickets() const {
-  return std::ranges::any_of(std::array{EntityType::client, EntityType::osd, EntityType::mon},
+  return tickets_ &&
+         std::ranges::any_of(std::array{EntityType::client, EntityType::osd, EntityType::mon},
                              [this](EntityType peer) {
                                return std::ranges::count(for_accepting(peer).methods, tickets_) > 0;
                              });

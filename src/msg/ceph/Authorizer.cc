@@ -1,7 +1,7 @@
 #include "msg/ceph/Authorizer.h"
 
 #include "msg/auth/AuthName.h"
-#include "msg/auth/CephxSeal.h"
+#include "msg/auth/cephx/CephxSeal.h"
 
 namespace msgr::ceph {
 namespace {

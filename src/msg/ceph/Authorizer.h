@@ -6,7 +6,7 @@
 #include <map>
 #include <string>
 
-#include "msg/auth/CephxLogin.h"
+#include "msg/auth/cephx/CephxLogin.h"
 
 namespace msgr::ceph {
 

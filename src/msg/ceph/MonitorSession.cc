@@ -123,9 +123,7 @@ void MonitorSession::post_for(const ConnectionRef& connection, Task task) {
     try {
       task();
     } catch (const std::bad_alloc&) {
-      if (connection == connection_) {
-        on_lost({Errc::no_resources, "out of memory"});
-      }
+      pause_after_shortage();
     }
     advance();
   });
@@ -174,10 +172,11 @@ void MonitorSession::dial_next() {
   pause_ = hunt_.back_off();
   round_wanted_ = false;
   publish(error);
-  if (std::exchange(last_warning_, error.message()) != error.message()) {
-    // Those who wait are told themselves.
-    log_.write(requests_.most_urgent() != nullptr ? LogLevel::info : LogLevel::warning,
-               error.message());
+  last_round_ = error;
+  // Those who wait are told themselves.
+  if (requests_.most_urgent() == nullptr &&
+      std::exchange(last_warning_, error.message()) != error.message()) {
+    log_.write(LogLevel::warning, error.message());
   }
   // A handshake has other things to try, while a command may as well wait for a monitor to return.
   requests_.complete_all(
@@ -240,6 +239,7 @@ void MonitorSession::on_lost(const Error& reason) {
   if (phase_ == Phase::ready && strand_->now() - ready_at_ >= kMoment) {
     log_.write(LogLevel::info, fmt::format("lost the monitor {}: {}", monitor_, cause.message()));
     last_warning_.clear();
+    last_round_ = {};
     hunt_.on_success();
     hunt_.begin_round(monitor_);
   } else {
@@ -248,6 +248,18 @@ void MonitorSession::on_lost(const Error& reason) {
   phase_ = Phase::logging_in;
   publish(cause);
   dial_next();
+}
+
+/// Any step may have been cut short, so all begins again.
+void MonitorSession::pause_after_shortage() {
+  if (const ConnectionRef connection = std::exchange(connection_, nullptr)) {
+    connection->mark_down();
+  }
+  renewal_.abandon();
+  phase_ = Phase::pausing;
+  since_ = strand_->now();
+  pause_ = kMoment;
+  publish({Errc::no_resources, "out of memory"});
 }
 
 // With a monitor.
@@ -358,9 +370,9 @@ Error MonitorSession::timeout_of(const MonitorRequest& request) const {
   }
   // The round that is under way may not have got far.
   const Error earlier = hunt_.failures();
-  const std::string& cause = !last_warning_.empty() ? last_warning_
-                             : earlier              ? earlier.message()
-                                                    : silent;
+  const std::string& cause = last_round_ ? last_round_.message()
+                             : earlier   ? earlier.message()
+                                         : silent;
   return {Errc::timed_out, fmt::format("no monitor has answered within {} s: {}", seconds, cause)};
 }
 

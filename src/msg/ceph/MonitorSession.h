@@ -62,6 +62,7 @@ class MonitorSession final : private Dispatcher {
   void dial(bool keep_global_id);
   void on_connected();
   void on_lost(const Error& reason);
+  void pause_after_shortage();
   void on_message(Message& message);
   void on_map(const MonitorMap& map);
   void follow(Renewal::Step step);
@@ -96,6 +97,7 @@ class MonitorSession final : private Dispatcher {
   std::string monitor_;
   ConnectionRef connection_;
   MonitorMap map_;
+  Error last_round_;
   std::string last_warning_;
 
   // The handshake's side of a login, which may run on another worker.

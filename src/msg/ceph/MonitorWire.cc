@@ -6,8 +6,8 @@
 #include <system_error>
 
 #include "msg/Log.h"
-#include "msg/auth/CephxSeal.h"
 #include "msg/auth/Methods.h"
+#include "msg/auth/cephx/CephxSeal.h"
 
 namespace msgr::ceph {
 namespace {

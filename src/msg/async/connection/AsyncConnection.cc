@@ -630,6 +630,8 @@ void AsyncConnection::on_link_ready(LinkPtr&& link, const ConnectionInfo& peer,
   info.lossy = session_.lossy();
   info.peer_host = status_.info().peer_host;
   parties_.set_peer(info);
+  parties_.shares_rotating_keys =
+      info.peer_name.type == core_->name.type && core_->auth->accepts_tickets();
   parties_.peer_had_key = !dialled || !core_->auth->has_lost_key(info.authenticated_name);
   link->socket().on_session_ready({info.peer_name.type, receiver_.limit_bytes()});
   status_.set_info(std::move(info));

@@ -32,9 +32,9 @@ struct SessionParties {
   bool may_be(const ConnectionInfo& peer) const {
     const std::string known = peer_name.value_or("");
     return peer_name == peer.authenticated_name ||
-           (by_cephx &&
-            (covers(known, peer.authenticated_name) ||
-             (peer.auth_method == kCephxName && covers(peer.authenticated_name, known))));
+           (by_cephx && covers(known, peer.authenticated_name)) ||
+           ((by_cephx || shares_rotating_keys) && peer.auth_method == kCephxName &&
+            covers(peer.authenticated_name, known));
   }
 
   /// After check_peer() has passed. The more exact name stays.
@@ -49,6 +49,9 @@ struct SessionParties {
   std::optional<std::string> peer_name;
   /// The monitors have vouched for that name, so our keyring says nothing about it.
   bool by_cephx = false;
+  /// We accept tickets, and the peer is of our type. Whoever can read a ticket of ours could then
+  /// also make one in the peer's name, so its type is proof enough.
+  bool shares_rotating_keys = false;
   /// False if that name was not in our keyring even then, so that its absence means nothing.
   bool peer_had_key = false;
   /// As the peer has been told them.

@@ -1,7 +1,7 @@
 // cephx's envelope and proof with keys of type aes256k.
 
-#include "msg/auth/CephxSeal.h"
-#include "msg/auth/Rfc8009.h"
+#include "msg/auth/cephx/CephxSeal.h"
+#include "msg/auth/cephx/Rfc8009.h"
 #include "test/msgr/auth/Fixtures.h"
 #include "test/msgr/unit/Hex.h"
 

@@ -3,11 +3,11 @@
 #include <fmt/core.h>
 #include <openssl/provider.h>
 
-#include "msg/auth/CephxSeal.h"
 #include "msg/auth/Keyring.h"
 #include "msg/auth/KeyringFile.h"
 #include "msg/auth/Methods.h"
 #include "msg/auth/PskTls.h"
+#include "msg/auth/cephx/CephxSeal.h"
 #include "test/msgr/auth/Fixtures.h"
 #include "test/msgr/messenger/fixture/Node.h"
 

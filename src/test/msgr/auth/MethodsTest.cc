@@ -2,9 +2,9 @@
 
 #include <openssl/err.h>
 
-#include "msg/auth/CephxSeal.h"
 #include "msg/auth/KeyringFile.h"
 #include "msg/auth/Methods.h"
+#include "msg/auth/cephx/CephxSeal.h"
 #include "test/msgr/auth/Fixtures.h"
 
 namespace msgr::test {

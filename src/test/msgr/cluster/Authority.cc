@@ -1,6 +1,6 @@
 #include "test/msgr/cluster/Authority.h"
 
-#include "msg/auth/CephxSeal.h"
+#include "msg/auth/cephx/CephxSeal.h"
 
 namespace msgr::test {
 namespace {

@@ -68,7 +68,11 @@ TEST_F(Monitors, AnAddressThatHasPassedToAnotherClusterCostsNoIdAndNoCommand) {
   const Node node(as("client.a"));
   const uint64_t global_id = logged_in(node).global_id;
   first_.node().stop();
-  await([&] { return node.logged("cannot reach a monitor"); });
+  await([&] {
+    const Error error = run_command(node, "{}", 300ms).error;
+    EXPECT_EQ(error.code(), Errc::timed_out);
+    return error.message().find("the key is wrong") != std::string::npos;
+  });
   auto reply = client_of(node)->command("{}", {.timeout = kPatience}, as_future);
   const FakeMonitor back(authority_, later);
   must(reply.get().error);

@@ -127,7 +127,7 @@ TEST_F(Tickets, AKeyringAloneStillAdmitsOnlyItsOwnNames) {
   client.connect_to(daemon);
   EXPECT_EQ(client.await(Event::reset).reason.code(), Errc::permission_denied);
   await([&] { return daemon.logged("name cephx in the auth_*_required options"); });
-  EXPECT_EQ(authority_.logins(), 1U);
+  EXPECT_EQ((*daemon->monitor_client())->status().global_id, 0U);
 }
 
 TEST_F(Tickets, AClientThatNeedsNoTicketLeavesTheMonitorsAlone) {
@@ -248,6 +248,23 @@ TEST_F(Tickets, ASessionThatPskMadeIsNotResumedWithWhoeverReadsOurTicket) {
     return static_cast<bool>(mentions(connection->last_error(), "belongs to another name"));
   });
   EXPECT_EQ(other.unread(), 0U);
+}
+
+TEST_F(Tickets, TwoOsdsKeepASessionThatOneMakesByPskAndTheOtherByTicket) {
+  const Keyrings files;
+  const std::string both = files.write(
+      "k", read_file(authority_.keyring_of("osd.1")) + read_file(authority_.keyring_of("osd.2")));
+  NodeOptions options = as("osd.1", "keyring=" + both, Policy::lossless_peer());
+  options.cable = true;
+  Node one(options);
+  Node two(as("osd.2", "", Policy::lossless_peer()));
+  const ConnectionRef to_one = two.round_trip(two.connect_to(one));
+  const ConnectionRef to_two = one.connect_to(two);
+  EXPECT_EQ(to_two->info().auth_method, "psk");
+  await([&] { return to_one->stats().send_queue_bytes + to_two->stats().send_queue_bytes == 0; });
+  one.cable().cut();
+  await_state(to_two, ConnectionState::standby);
+  EXPECT_EQ(one.round_trip(to_two)->info().auth_method, "cephx");
 }
 
 TEST_F(Tickets, AnotherNameCannotTakeOverASession) {

@@ -10,7 +10,8 @@ target_link_libraries(msgr_fuzz PRIVATE fmt::fmt OpenSSL::SSL Boost::headers)
 
 if(MSGR_FUZZ)
   set(patterns
-    Address.cc Buffer.cc Encoding.cc Entity.cc Error.cc Log.cc RemoteKey.cc auth/*.cc config/*.cc
+    Address.cc Buffer.cc Encoding.cc Entity.cc Error.cc Log.cc RemoteKey.cc auth/*.cc auth/cephx/*.cc
+    config/*.cc
     async/protocol/ControlFrames.cc async/protocol/Frame*.cc async/protocol/Handshake.cc
     async/protocol/AuthNegotiation.cc internal/*.cc async/rdma/wire/FlowControl.cc
     async/rdma/wire/PiecesStep.cc async/rdma/wire/RdmaWire.cc async/shm/Ring*.cc os/*.cc

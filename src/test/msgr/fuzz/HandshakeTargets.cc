@@ -3,8 +3,8 @@
 #include <future>
 
 #include "msg/async/protocol/Handshake.h"
-#include "msg/auth/CephxSeal.h"
 #include "msg/auth/KeyTable.h"
+#include "msg/auth/cephx/CephxSeal.h"
 #include "test/msgr/fuzz/Fuzz.h"
 
 namespace msgr::fuzz {

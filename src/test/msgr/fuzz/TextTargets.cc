@@ -3,10 +3,10 @@
 #include "msg/Address.h"
 #include "msg/Config.h"
 #include "msg/async/admin/CommandWire.h"
-#include "msg/auth/CephxSeal.h"
 #include "msg/auth/KeyTable.h"
 #include "msg/auth/KeyringText.h"
-#include "msg/auth/Rfc8009.h"
+#include "msg/auth/cephx/CephxSeal.h"
+#include "msg/auth/cephx/Rfc8009.h"
 #include "test/msgr/fuzz/Fuzz.h"
 
 namespace msgr::fuzz {

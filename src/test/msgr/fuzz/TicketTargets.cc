@@ -1,7 +1,7 @@
 // What a monitor, or a peer with a ticket, can send. Parts of each input are sealed here, as one
 // who has the key could, so that the parsers behind the envelopes are reached.
 
-#include "msg/auth/CephxSeal.h"
+#include "msg/auth/cephx/CephxSeal.h"
 #include "msg/ceph/MonitorHost.h"
 #include "msg/ceph/MonitorWire.h"
 #include "msg/ceph/TicketMethod.h"

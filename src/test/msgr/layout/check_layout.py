@@ -35,6 +35,7 @@ LIBRARY_LAYERS = [
     ["msg/async/rdma/setup"],
     ["msg/async/rdma"],
     ["msg/async/select", "msg/auth", "msg/stats"],
+    ["msg/auth/cephx"],
     ["msg/async/protocol", "msg/ceph"],
     ["msg/async/address", "msg/async/dispatch"],
     ["msg/async/core"],

@@ -1,4 +1,4 @@
-#include "msg/auth/CephxSeal.h"
+#include "msg/auth/cephx/CephxSeal.h"
 
 #include <fmt/core.h>
 #include <openssl/evp.h>
@@ -7,7 +7,7 @@
 #include "msg/Encoding.h"
 #include "msg/auth/KeyTable.h"
 #include "msg/auth/OpenSsl.h"
-#include "msg/auth/Rfc8009.h"
+#include "msg/auth/cephx/Rfc8009.h"
 
 namespace msgr {
 namespace {

@@ -1,4 +1,4 @@
-#include "msg/auth/Rfc8009.h"
+#include "msg/auth/cephx/Rfc8009.h"
 
 #include <openssl/core_names.h>
 #include <openssl/evp.h>

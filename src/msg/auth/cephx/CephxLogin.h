@@ -7,7 +7,7 @@
 #include <string>
 
 #include "msg/Time.h"
-#include "msg/auth/CephxSeal.h"
+#include "msg/auth/cephx/CephxSeal.h"
 
 namespace msgr {
 

@@ -3,10 +3,10 @@
 #include <fmt/core.h>
 
 #include "msg/auth/AuthName.h"
-#include "msg/auth/CephxLogin.h"
-#include "msg/auth/CephxSeal.h"
 #include "msg/auth/KeyringFile.h"
 #include "msg/auth/Methods.h"
+#include "msg/auth/cephx/CephxLogin.h"
+#include "msg/auth/cephx/CephxSeal.h"
 
 namespace msgr {
 namespace {

@@ -1,4 +1,4 @@
-#include "msg/auth/CephxLogin.h"
+#include "msg/auth/cephx/CephxLogin.h"
 
 namespace msgr {
 namespace {
