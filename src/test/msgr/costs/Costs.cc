@@ -1,8 +1,12 @@
 #include "test/msgr/costs/Costs.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <filesystem>
+#include <fstream>
 #include <future>
 #include <random>
 #include <thread>
@@ -21,6 +25,20 @@ constexpr uint64_t kWarmUpMessages = 100 * kDepth;
 void spin_until(const std::atomic<uint64_t>& count, uint64_t goal) {
   while (count < goal) {
     std::this_thread::yield();
+  }
+}
+
+/// The pools grow on the device's thread. On a busy host that would otherwise get its turn only
+/// after the warm-up, and its allocations would be counted.
+void await_other_threads_asleep() {
+  for (const auto& thread : std::filesystem::directory_iterator("/proc/self/task")) {
+    if (thread.path().filename() == std::to_string(gettid())) {
+      continue;
+    }
+    for (std::string status; std::getline(std::ifstream(thread.path() / "stat"), status) &&
+                             status.find(") S ") == std::string::npos;) {
+      std::this_thread::yield();
+    }
   }
 }
 
@@ -69,6 +87,9 @@ class Rally final : public Dispatcher {
   }
 
   void ms_fast_dispatch(MessagePtr message) override {
+    if (!traffic_.queued && received_ < kWarmUpMessages && received_ % kDepth == 0) {
+      await_other_threads_asleep();
+    }
     if (++received_ == kWarmUpMessages) {
       first_ = totals();
     }
