@@ -14,6 +14,10 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_L
   # GCC 12 warns falsely about std::string concatenation (its bug 105329).
   add_compile_options(-Wno-restrict)
 endif()
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  # GCC then seldom stops to collect its garbage, for about 0.5 GB more memory.
+  add_compile_options(--param=ggc-min-heapsize=700000)
+endif()
 if(MSGR_WERROR)
   add_compile_options(-Werror)
 endif()

@@ -10,3 +10,5 @@ target_link_libraries(msgr_command PRIVATE
 
 # These two are slow to compile, so they do it side by side with the rest.
 set_source_files_properties(CommandLine.cc common/Json.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+# Optimising CLI11 more than doubles that time, and it runs once.
+set_source_files_properties(CommandLine.cc PROPERTIES COMPILE_OPTIONS -Og)

@@ -36,14 +36,15 @@ long_cases(TESTS stack_contract_auto_cm_no_srq CASES ${largest_stream} ${longest
 
 if(MSGR_SANITIZE)
   # messenger_uring seldom chooses the ring, so messenger_posix and messenger_uring_batching cover
-  # it. The planted bugs test the simulator's checks, and the release build runs every seed.
+  # it. The release build runs every seed.
   # objectstore_operations mostly starts processes, and each of its steps has tests of its own.
   # cluster_real mostly waits for Ceph's monitors, and cluster runs the same code on made-up ones.
   string(APPEND long_tests
-    "|^(messenger_uring|objectstore_operations|cluster_real|sim_catches_.*|sim_seeds_from_1001)$")
+    "|^(messenger_uring|objectstore_operations|cluster_real|sim_seeds_from_1001)$")
 
   long_cases(TESTS messenger_shm messenger_uring_batching messenger_standin CASES ${further_stress})
-  long_cases(TESTS messenger_shm messenger_uring_batching CASES ${largest_message} ${above_the_stack})
+  long_cases(TESTS messenger_shm messenger_uring_batching CASES ${largest_message})
+  long_cases(TESTS messenger_shm messenger_uring_batching messenger_standin CASES ${above_the_stack})
   # Each phase and direction stays, for one of the two pairs of policies.
   long_cases(TESTS sim_cuts CASES
     */Peers_FirstConnect_Acceptors* */Peers_Reconnect_Diallers*
@@ -66,6 +67,10 @@ if(MSGR_SANITIZE MATCHES "thread")
   long_cases(TESTS rdma_scale_standin CASES RdmaScale.ThreeHundredPeers*)
   # auth and objectstore_faults run the same threads.
   string(APPEND long_tests "|^(auth_standin|objectstore_files)$")
+  # These vary what one thread does, and ASan runs them.
+  long_cases(TESTS rdma_faults_standin CASES RdmaDiscovery.* RdmaFailure.AnyStatus*)
+  string(APPEND long_tests "|^(config|rdma_model|stack_contract_auto_over_uring)$"
+    "|^stack_contract_(rdma_(no_srq|offers)_standin|uring_starved|posix_delayed)$")
   # The cards differ in their limits, not in their threads. Three of them stay.
   string(APPEND long_tests "|^card_(mlx4|irdma_roce|irdma_x722|hns.*|erdma|qedr|cxgb4)_load$")
 endif()

@@ -40,6 +40,9 @@ endif()
 if(MSGR_SANITIZE)
   set_target_properties(mini-rados mini-rados-monitors mini-osd PROPERTIES EXCLUDE_FROM_ALL ON)
 else()
+  foreach(target IN ITEMS mini-rados mini-rados-monitors mini-osd)
+    target_compile_options(${target} PRIVATE -Og)  # Its JSON library is slow to optimise.
+  endforeach()
   msgr_test(mini_rados LABEL native
     COMMAND ${PROJECT_SOURCE_DIR}/examples/mini-rados/test/real-cluster.sh
             $<TARGET_FILE:mini-rados> $<TARGET_FILE:mini-osd> $<TARGET_FILE:msgr_command>)

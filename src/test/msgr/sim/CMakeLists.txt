@@ -57,4 +57,7 @@ msgr_test_program(msgr_sim_worker_tests
           ../worker/contract/TurnsTest.cc)
 msgr_test(worker_contract_simulated LABEL native COMMAND msgr_sim_worker_tests)
 
-include(PlantedBugs.cmake)
+option(MSGR_PLANT_BUGS "Test the simulator with planted bugs, which compiles their files twice" ON)
+if(MSGR_PLANT_BUGS)
+  include(PlantedBugs.cmake)
+endif()

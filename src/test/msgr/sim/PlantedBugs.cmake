@@ -4,6 +4,7 @@
 
 add_executable(msgr_sim_planted)
 target_link_libraries(msgr_sim_planted PRIVATE msgr_sim_main)
+target_compile_options(msgr_sim_planted PRIVATE -Og)  # Each bug is caught within a few seeds.
 set_target_properties(msgr_sim_planted PROPERTIES UNITY_BUILD OFF EXPORT_COMPILE_COMMANDS OFF)
 
 # Begins the bugs in a file under src/msg/.

@@ -9,8 +9,8 @@ frames=$here/iwarp-frames.sh
 "$frames" watch lo
 status=0 sends=0 overruns=0
 while (($# > 0)); do
-  # The stack contract already sends that much through siw.
-  "$here/../support/without-long-cases.sh" Transfer.EachSectionCarries64Megabytes \
+  # The stack contract already sends that much through siw. The others are the same on every stack.
+  "$here/../support/without-long-cases.sh" 'Transfer.EachSectionCarries64Megabytes:Standby.*:Restart.*' \
     "$1" --gtest_filter="$2" || status=1
   earlier_sends=$sends
   sends=$("$frames" sends lo) overruns=$("$frames" overruns lo)
