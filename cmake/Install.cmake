@@ -35,7 +35,7 @@ set(headers
   Access Address Asio Buffer Callback Config Connection Devices Dispatcher Encoding Entity Error Export
   Log Message Messenger Monitoring Policy RemoteKey Stats Time TypedMessage Version WorkerPool
   AdminCommand AsioTokens AsioWorker CompletionToken Future
-  auth/Auth auth/Keyring ceph/MonitorClient
+  auth/Auth auth/Keyring ceph/MonitorClient ceph/MonitorHost
   rpc/Call rpc/Channel rpc/Quorum rpc/Responder rpc/Rpc rpc/Stream
   async/Candidate async/Registration async/RemoteMemory async/SocketDelivery async/Stack async/ThreadWorker
   async/LoopWorker async/Worker)

@@ -82,6 +82,17 @@ Result<SocketAddress> host_and_port(std::string_view text, std::string_view whol
   return address->with_port(*port);
 }
 
+/// Removes the prefix that names the kind, if there is one.
+Address::Kind take_kind(std::string_view& text) {
+  for (const auto& [kind, prefix] : kKindPrefixes) {
+    if (text.starts_with(prefix)) {
+      text.remove_prefix(prefix.size());
+      return kind;
+    }
+  }
+  return Address::Kind::v2;
+}
+
 }  // namespace
 
 Result<SocketAddress> SocketAddress::parse(std::string_view text) {
@@ -147,13 +158,7 @@ Result<Address> Address::parse(std::string_view text) {
     address.kind = Kind::none;
     return address;
   }
-  for (const auto& [kind, prefix] : kKindPrefixes) {
-    if (rest.starts_with(prefix)) {
-      address.kind = kind;
-      rest.remove_prefix(prefix.size());
-      break;
-    }
-  }
+  address.kind = take_kind(rest);
   if (const size_t slash = rest.find('/'); slash != kNotFound) {
     const auto nonce = parse_number<uint32_t>(rest.substr(slash + 1));
     if (!nonce) {
@@ -186,6 +191,34 @@ std::strong_ordering Address::operator<=>(const Address& other) const {
   };
   const std::strong_ordering order = encoded(*this) <=> encoded(other);
   return order != 0 ? order : socket <=> other.socket;
+}
+
+Result<HostAddress> HostAddress::parse(std::string_view text) {
+  constexpr size_t kLongestName = 254;  // With its last dot.
+  const Result<Address> numeric = Address::parse(text);
+  if (numeric) {
+    return HostAddress{.address = *numeric};
+  }
+  std::string_view rest = trimmed(text);
+  std::string_view port = rest.substr(rest.find(':') + 1);
+  port = port.substr(0, port.find('/'));
+  // In `v2:6800`, v2 is the host.
+  const bool is_host_and_port = parse_number<uint16_t>(port).has_value();
+  const Address::Kind kind = is_host_and_port ? Address::Kind::v2 : take_kind(rest);
+  const std::string name = lower_case(rest.substr(0, rest.find_first_of(":/")));
+  if (name.size() > kLongestName || name.find_first_not_of("0123456789.") == kNotFound ||
+      name.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789.-_") != kNotFound) {
+    return numeric.error();
+  }
+  // The rest is read with a stand-in for the host.
+  Result<Address> address = Address::parse("0.0.0.0" + std::string(rest.substr(name.size())));
+  if (!address || address->socket.family() != AF_INET) {
+    return bad_address(text,
+                       "write [v2:]HOST:PORT[/NONCE], with a port up to 65535 and an IPv6 host in "
+                       "brackets");
+  }
+  address->kind = kind;
+  return HostAddress{name, *address};
 }
 
 Result<AddressList> parse_address_list(std::string_view text) {

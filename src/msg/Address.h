@@ -66,6 +66,15 @@ struct MSGR_API Address {
   bool operator==(const Address&) const = default;
 };
 
+/// An address as people write it, whose host may be a name: `v2:node1.example:3300/7`.
+struct MSGR_API HostAddress {
+  std::string name{};  ///< In lower case. Empty if the host is numeric.
+  Address address{};   ///< Its IP address is 0.0.0.0 if the host is a name.
+
+  /// As Address::parse(), and looks nothing up. A mistyped IP address is an error, and not a name.
+  static Result<HostAddress> parse(std::string_view text);
+};
+
 /// All the addresses of one messenger, written `[v2:192.0.2.1:3300,v2:[2001:db8::1]:3300]`.
 using AddressList = std::vector<Address>;
 

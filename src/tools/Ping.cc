@@ -5,7 +5,7 @@
 #include <cstdio>
 
 #include "msg/Encoding.h"
-#include "msg/ceph/MonitorClient.h"
+#include "msg/ceph/MonitorHost.h"
 #include "tools/Commands.h"
 #include "tools/common/Client.h"
 #include "tools/common/HostNames.h"
@@ -174,8 +174,9 @@ Error ping(const CommonArguments& common, const PingArguments& arguments) {
   const uint64_t count = parse_count("--count", arguments.count, UINT32_MAX);
   const MessengerOptions options = parse_messenger_options(common, "client.admin");
   const std::string& given = arguments.client.address;
+  const std::string mon_host = options.config.get("mon_host");
   const std::vector<std::string> servers =
-      split_mon_host(given.empty() ? options.config.get("mon_host") : given);
+      given.empty() && !mon_host.empty() ? *monitors_to_dial(mon_host) : split_mon_host(given);
   if (servers.empty()) {
     return {
         Errc::invalid_argument,

@@ -14,6 +14,7 @@
 #include "msg/auth/OpenSsl.h"
 #include "msg/config/IniFile.h"
 #include "msg/config/Values.h"
+#include "msg/internal/Text.h"
 
 namespace msgr {
 namespace {

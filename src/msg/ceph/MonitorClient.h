@@ -92,8 +92,4 @@ class MSGR_API MonitorClient {
                              Callback<void(MonitorReply)> done) = 0;
 };
 
-/// The monitors in a value of the option `mon_host`, each as it is written. Blanks, commas and
-/// semicolons part them, except within brackets.
-MSGR_API std::vector<std::string> split_mon_host(std::string_view text);
-
 }  // namespace msgr

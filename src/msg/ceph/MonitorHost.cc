@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <cctype>
 
+#include "msg/Address.h"
 #include "msg/Log.h"
-#include "msg/ceph/MonitorClient.h"
 
 namespace msgr {
 
@@ -28,7 +28,6 @@ std::vector<std::string> split_mon_host(std::string_view text) {
   return monitors;
 }
 
-namespace ceph {
 namespace {
 
 constexpr uint16_t kMsgr2Port = 3300;
@@ -41,35 +40,19 @@ struct MonitorAddress {
 
 /// `[v1:|v2:]HOST[:PORT][/NONCE]`
 Result<MonitorAddress> read_monitor_address(std::string_view text) {
-  const size_t start =
-      text.starts_with("v1:") || text.starts_with("v2:") || text.starts_with("any:")
-          ? text.find(':') + 1
-          : 0;
-  Result<Address> address = Address::parse(text);
-  std::string_view name;
-  if (!address) {
-    name = text.substr(start, text.find_first_of(":/", start) - start);
-    const bool is_name =
-        name.find_first_not_of("0123456789.") != std::string_view::npos &&
-        std::ranges::all_of(name, [](unsigned char letter) {
-          return std::isalnum(letter) != 0 || letter == '-' || letter == '_' || letter == '.';
-        });
-    if (is_name) {  // The rest is read with a stand-in for the host.
-      address = Address::parse(
-          fmt::format("{}0.0.0.0{}", text.substr(0, start), text.substr(start + name.size())));
-    }
-  }
-  if (!address || address->kind == Address::Kind::none) {
+  const Result<HostAddress> host = HostAddress::parse(text);
+  if (!host || host->address.kind == Address::Kind::none) {
     return Error(Errc::invalid_argument,
                  fmt::format("mon_host has '{}', which is not an address; write HOST or HOST:PORT, "
                              "with an IPv6 address in brackets",
                              printable(text)));
   }
-  const uint16_t given = address->socket.port();
+  const auto& [name, address] = *host;
+  const uint16_t given = address.socket.port();
   const bool msgr1 =
-      address->kind == Address::Kind::v1 || (given == kMsgr1Port && !text.starts_with("v2:"));
+      address.kind == Address::Kind::v1 || (given == kMsgr1Port && !text.starts_with("v2:"));
   const uint16_t port = msgr1 || given == 0 ? kMsgr2Port : given;
-  return MonitorAddress{name.empty() ? Address{address->socket.with_port(port)}.to_string()
+  return MonitorAddress{name.empty() ? Address{address.socket.with_port(port)}.to_string()
                                      : fmt::format("{}:{}", name, port),
                         msgr1};
 }
@@ -103,5 +86,4 @@ Result<std::vector<std::string>> monitors_to_dial(std::string_view mon_host) {
   return targets;
 }
 
-}  // namespace ceph
 }  // namespace msgr

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "msg/config/Values.h"
+#include "msg/internal/Text.h"
 
 namespace msgr {
 namespace {

@@ -17,6 +17,7 @@
 #include "msg/config/OptionNames.h"
 #include "msg/config/Options.h"
 #include "msg/config/Values.h"
+#include "msg/internal/Text.h"
 
 namespace msgr {
 namespace {

@@ -2,11 +2,11 @@
 
 #include <algorithm>
 #include <array>
-#include <boost/algorithm/string/case_conv.hpp>
 #include <cmath>
 
 #include "msg/Config.h"
 #include "msg/Log.h"
+#include "msg/internal/Text.h"
 
 namespace msgr {
 namespace {
@@ -47,10 +47,6 @@ std::optional<double> seconds_in(std::string_view unit) {
 }
 
 }  // namespace
-
-std::string lower_case(std::string_view text) {
-  return boost::to_lower_copy(std::string(text), std::locale::classic());
-}
 
 std::vector<std::string> list_words(std::string_view text) {
   std::vector<std::string> words;

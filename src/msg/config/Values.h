@@ -10,7 +10,6 @@
 
 namespace msgr {
 
-std::string lower_case(std::string_view text);
 /// The distinct words of a list, in lower case. As in Ceph, commas, semicolons or spaces part them.
 std::vector<std::string> list_words(std::string_view text);
 

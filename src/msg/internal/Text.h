@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <charconv>
 #include <optional>
+#include <string>
 #include <string_view>
 
 namespace msgr {
@@ -11,6 +12,8 @@ inline std::string_view trimmed(std::string_view text) {
   text.remove_prefix(std::min(text.find_first_not_of(" \t\r\n"), text.size()));
   return text.substr(0, text.find_last_not_of(" \t\r\n") + 1);
 }
+
+std::string lower_case(std::string_view text);
 
 /// Nothing unless all of `text` is one decimal number that fits the type.
 template <typename Number>

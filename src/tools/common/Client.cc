@@ -48,8 +48,10 @@ Client::Client(MessengerOptions options, const ClientArguments& arguments, Addre
                     "lossless_client here",
                     arguments.policy));
   }
-  if (const std::string name = lone_host_name(arguments.address); !name.empty()) {
-    host_ = fmt::format("{}:{}/{}", name, server_.front().socket.port(), server_.front().nonce);
+  if (const Result<HostAddress> host = HostAddress::parse(arguments.address);
+      host && !host->name.empty() && host->address.kind == Address::Kind::v2) {
+    host_ =
+        fmt::format("{}:{}/{}", host->name, server_.front().socket.port(), server_.front().nonce);
   }
   options_.workers = *WorkerPool::create({.config = options_.config});
 }

@@ -4,20 +4,10 @@
 #include <netdb.h>
 
 #include <algorithm>
-#include <cctype>
 #include <memory>
 
 namespace msgr::tool {
 namespace {
-
-/// A mistyped IP address is not one, and so never goes to a name server.
-bool is_host_name(std::string_view host) {
-  const auto allowed = [](unsigned char letter) {
-    return std::isalnum(letter) != 0 || letter == '-' || letter == '_' || letter == '.';
-  };
-  return std::ranges::all_of(host, allowed) &&
-         host.find_first_not_of("0123456789.") != std::string_view::npos;
-}
 
 Result<SocketAddress> look_up(const std::string& host) {
   addrinfo hints{};
@@ -38,31 +28,18 @@ Result<SocketAddress> look_up(const std::string& host) {
 }
 
 Result<Address> resolve_address(std::string_view text) {
-  text.remove_prefix(std::min(text.find_first_not_of(" \t"), text.size()));
-  text = text.substr(0, text.find_last_not_of(" \t") + 1);
-  Result<Address> numeric = Address::parse(text);
-  const bool prefixed =
-      text.starts_with("v1:") || text.starts_with("v2:") || text.starts_with("any:");
-  const size_t start = prefixed ? text.find(':') + 1 : 0;
-  const size_t end = std::min(text.find_first_of(":/", start), text.size());
-  const std::string host(text.substr(start, end - start));
-  if (numeric || !is_host_name(host)) {
-    return numeric;
+  const Result<HostAddress> host = HostAddress::parse(text);
+  if (!host) {
+    return host.error();
   }
-  // The rest is checked first, with a stand-in for the host.
-  Result<Address> address =
-      Address::parse(fmt::format("{}0.0.0.0{}", text.substr(0, start), text.substr(end)));
-  if (!address || address->socket.family() != AF_INET) {
-    return Error(Errc::invalid_argument,
-                 fmt::format("'{}' is not an address: write [v2:]HOST:PORT[/NONCE], with a port "
-                             "up to 65535 and an IPv6 host in brackets",
-                             text));
+  Address address = host->address;
+  if (!host->name.empty()) {
+    const Result<SocketAddress> socket = look_up(host->name);
+    if (!socket) {
+      return socket.error();
+    }
+    address.socket = socket->with_port(address.socket.port());
   }
-  const Result<SocketAddress> socket = look_up(host);
-  if (!socket) {
-    return socket.error();
-  }
-  address->socket = socket->with_port(address->socket.port());
   return address;
 }
 
@@ -86,15 +63,6 @@ Result<AddressList> resolve_addresses(std::string_view text) {
     start = end + 1;
   }
   return addresses;
-}
-
-std::string lone_host_name(std::string_view text) {
-  if (text.starts_with("v2:")) {
-    text.remove_prefix(3);
-  }
-  const std::string_view host = text.substr(0, text.find_first_of(":/"));
-  const bool alone = std::ranges::count(text, ':') <= 1 && text.find(',') == std::string_view::npos;
-  return alone && is_host_name(host) ? std::string(host) : "";
 }
 
 }  // namespace msgr::tool

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <string>
 #include <string_view>
 
 #include "msg/Address.h"
@@ -10,8 +9,5 @@ namespace msgr::tool {
 /// As parse_address_list(), but a host may be a name. Of a name's addresses the first IPv4 one is
 /// taken, or else the first IPv6 one.
 Result<AddressList> resolve_addresses(std::string_view text);
-
-/// The name in `[v2:]NAME[:PORT][/NONCE]`; empty for anything else.
-std::string lone_host_name(std::string_view text);
 
 }  // namespace msgr::tool

@@ -12,6 +12,7 @@
 #include "msg/async/loop/LoopWait.h"
 #include "msg/config/Values.h"
 #include "msg/internal/ConfiguredLogger.h"
+#include "msg/internal/Text.h"
 #include "msg/os/Stripes.h"
 
 namespace msgr {

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "msg/config/Values.h"
+#include "msg/internal/Text.h"
 
 namespace msgr::selection {
 namespace {

@@ -4,7 +4,10 @@ msgr_test_program(msgr_cluster_tests STANDIN
     AuthorizerTest.cc HuntTest.cc MonitorClientTest.cc RealMonitorsTest.cc TicketTest.cc
   LIBRARIES msgr_test_process msgr_test_fixture)
 
-msgr_test(cluster LABEL native COMMAND msgr_cluster_tests --gtest_filter=-RealCluster.*)
+msgr_test(cluster LABEL native COMMAND msgr_cluster_tests --gtest_filter=-RealCluster.*:MonitorsByName.*)
+msgr_test(cluster_host_names LABEL native
+  COMMAND ${PROJECT_SOURCE_DIR}/examples/objectstore/test/with-own-network.sh
+          $<TARGET_FILE:msgr_cluster_tests> --gtest_filter=MonitorsByName.*)
 msgr_test(cluster_real LABEL native COMMAND msgr_cluster_tests --gtest_filter=RealCluster.*)
 
 set(on_each_stack --gtest_filter=TicketsOnAStack.*)

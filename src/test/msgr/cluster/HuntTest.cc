@@ -25,7 +25,7 @@ TEST(MonitorHost, EveryUsualSpellingGivesItsAddressesForMsgr2) {
         "v2:[2001:db8::4]:40/0"}},
       {"mon-a.example,b:6789 [v2:c:40/0,v1:c:41/0]", {"mon-a.example:3300", "b:3300", "c:40"}}};
   for (const auto& [text, expected] : cases) {
-    const Result<Words> found = ceph::monitors_to_dial(text);
+    const Result<Words> found = monitors_to_dial(text);
     EXPECT_EQ(found ? *found : Words{found.error().message()}, expected) << text;
   }
 }
@@ -33,10 +33,10 @@ TEST(MonitorHost, EveryUsualSpellingGivesItsAddressesForMsgr2) {
 TEST(MonitorHost, WhatIsNoAddressIsNamed) {
   for (const std::string bad :
        {"192.0.2.300", "host:70000", "a$b", "[v2:192.0.2.1:1", "host:1:2"}) {
-    EXPECT_TRUE(mentions(ceph::monitors_to_dial("192.0.2.1 " + bad).error().message(),
-                         "mon_host has '" + bad));
+    EXPECT_TRUE(
+        mentions(monitors_to_dial("192.0.2.1 " + bad).error().message(), "mon_host has '" + bad));
   }
-  EXPECT_TRUE(mentions(ceph::monitors_to_dial("[]").error().message(), "mon_host"));
+  EXPECT_TRUE(mentions(monitors_to_dial("[]").error().message(), "mon_host"));
 }
 
 Words round_of(ceph::Hunt& hunt, std::string_view lost = {}) {

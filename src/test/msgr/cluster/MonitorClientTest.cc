@@ -1,6 +1,7 @@
 #include <poll.h>
 
 #include <cerrno>
+#include <fstream>
 
 #include "msg/Future.h"
 #include "msg/async/LoopWorker.h"
@@ -44,6 +45,17 @@ TEST_F(Monitors, ACommandCarriesItsInputAndBringsItsOutput) {
   EXPECT_EQ(refused.result, -EACCES);
   EXPECT_EQ(refused.error.code(), Errc::permission_denied);
   EXPECT_TRUE(mentions(refused.error, "mon caps"));
+}
+
+// This needs with-own-network.sh, which gives it an /etc/hosts of its own.
+TEST(MonitorsByName, AnUnknownNameAndADeadAddressArePassedOver) {
+  ASSERT_NE(std::getenv("IN_OWN_NETWORK"), nullptr);
+  std::ofstream("/etc/hosts") << "127.0.0.11 mon-a\n127.0.0.12 mon-a\n";
+  Authority authority;
+  const FakeMonitor monitor(authority, *Address::parse("127.0.0.12:3300"));
+  const Node node(member(authority, "client.a", "absent,Mon-A:6789"));
+  EXPECT_EQ(logged_in(node).monitor_addresses, AddressList{monitor.address()});
+  must(run_command(node, "{}").error);
 }
 
 TEST_F(Monitors, TheClientMovesToOneThatOnlyTheMapNamesWithItsIdAndItsCommands) {

@@ -23,6 +23,7 @@ void fuzz_addresses(std::string_view input) {
     MSGR_ASSERT(*parse_address_list(to_string(*list)) == expected);
   }
   check_printable(Address::parse(input).error());
+  check_printable(HostAddress::parse(input).error());
   const Result<SocketAddress> socket = SocketAddress::parse(input);
   MSGR_ASSERT(!socket || *SocketAddress::parse(socket->to_string()) == *socket);
   const Result<EntityName> name = EntityName::parse(input);

@@ -141,7 +141,7 @@ Seeds monitor_message_seeds() {
 }
 
 void fuzz_mon_host(std::string_view input) {
-  const Result<std::vector<std::string>> monitors = ceph::monitors_to_dial(input);
+  const Result<std::vector<std::string>> monitors = monitors_to_dial(input);
   check_printable(monitors.error());
   for (const std::string& monitor : monitors ? *monitors : std::vector<std::string>()) {
     MSGR_ASSERT(!monitor.empty() && printable(monitor) == monitor);

@@ -185,5 +185,14 @@ TEST(HostName, TheCommandTriesEveryAddressToo) {
   }
 }
 
+TEST(HostName, PingDialsMsgr2WhereMonHostGivesThePortOfMsgr1) {
+  write_hosts("127.0.0.11 node1");
+  const Server server({"--bind", "127.0.0.11:3300"});
+  for (const std::string monitor : {"node1:6789", "127.0.0.11:6789", "v1:node1:6790"}) {
+    const Finished ping = run(command("ping", {"--count", "1", "--mon_host=" + monitor}));
+    EXPECT_EQ(ping.status, 0) << monitor << ping;
+  }
+}
+
 }  // namespace
 }  // namespace msgr::test

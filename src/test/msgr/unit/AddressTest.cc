@@ -111,5 +111,23 @@ TEST(EntityName, ReadsATypeAndAnOptionalNumber) {
   }
 }
 
+TEST(HostAddress, AHostIsANameOrNumeric) {
+  for (const auto& [text, parts] : Spellings{
+           {" Node-1.Example:3300/7\n", "node-1.example v2:0.0.0.0:3300/7"},
+           {"v1:node_1", "node_1 v1:0.0.0.0:0/0"},
+           {"v2:6800", "v2 v2:0.0.0.0:6800/0"},
+           {"v2:v1:6800", "v1 v2:0.0.0.0:6800/0"},
+           {"192.0.2.1:1", " v2:192.0.2.1:1/0"},
+           {"dead::beef", " v2:[dead::beef]:0/0"},
+       }) {
+    const HostAddress host = *HostAddress::parse(text);
+    EXPECT_EQ(host.name + " " + host.address.to_string(), parts);
+  }
+  for (const std::string& text : std::vector<std::string>{
+           "", "192.0.2.300", "a:70000", "a:1:2", "a/b", "a b:1", "a,b", std::string(255, 'a')}) {
+    EXPECT_EQ(HostAddress::parse(text).error().code(), Errc::invalid_argument) << text;
+  }
+}
+
 }  // namespace
 }  // namespace msgr::test
