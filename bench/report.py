@@ -7,7 +7,7 @@ from rows import NAMES, CopiesByName, Finding, Rates, Row
 
 Results = list[tuple[Row, Rates]]
 
-RATIOS_NOTE = "Ratios of the medians. Lower is better for a round trip, and higher for a rate."
+RATIOS_NOTE = "Ratios of the medians:"
 COPIES_NOTE = "The bytes that msgr copied outside the kernel, as a share of those that it moved."
 
 
