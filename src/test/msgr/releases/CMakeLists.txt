@@ -14,7 +14,7 @@ foreach(release IN LISTS releases)
   set(arguments ${PROJECT_BINARY_DIR} ${release})
 
   add_test(NAME ${name}_build COMMAND ${here}/build.sh ${arguments})
-  set_tests_properties(${name}_build PROPERTIES FIXTURES_SETUP ${name} LABELS releases TIMEOUT 1200)
+  set_tests_properties(${name}_build PROPERTIES FIXTURES_SETUP ${name} LABELS builds TIMEOUT 3600)
 
   add_test(NAME ${name}_examples COMMAND ${here}/examples.sh ${arguments})
   add_test(NAME ${name}_settings COMMAND ${here}/settings.sh ${arguments})
