@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <bit>
 #include <cstdlib>
+#include <memory>
 #include <new>
 
 #include "msg/async/Registration.h"
@@ -15,7 +16,7 @@
 namespace msgr {
 namespace {
 
-/// The heap skips up to a page to align a block, and the records of a block take the rest.
+/// A page goes to aligning a block, and its records take the rest.
 constexpr size_t kBlockOverheadBytes = kPageBytes + 384;
 
 /// Four sizes for each doubling, so that at most a fifth of a block is wasted.
@@ -26,18 +27,22 @@ constexpr size_t size_class_of(size_t capacity) {
   return size_t{4} * (shift - std::countr_zero(kPageBytes)) + (capacity >> shift) - 1;
 }
 
-/// Empty if there is no room. It does not use `new`, which would spend the reserve on a block.
+/// Empty if there is no room. It does not use `new`, which would spend the reserve on a block. Nor
+/// aligned_alloc(): glibc keeps its offcuts in each thread's cache for good, where they break up
+/// the free heap, and it cannot reuse a hole of a block's own size.
 Buffer allocate_pages(size_t size) {
-  const auto free_pages = [size](std::byte* pages) {
+  const auto free_pages = [size](void* pages) {
     std::free(pages);
     FreedBytes::add(size);
   };
-  std::unique_ptr<std::byte, decltype(free_pages)> pages(
-      static_cast<std::byte*>(std::aligned_alloc(kPageBytes, size)), free_pages);
+  size_t room = size + kPageBytes;
+  void* start = std::malloc(room);
+  std::unique_ptr<void, decltype(free_pages)> pages(start, free_pages);
   if (!pages) {
     return {};
   }
-  const MutableBytes bytes(pages.get(), size);
+  const MutableBytes bytes(static_cast<std::byte*>(std::align(kPageBytes, size, start, room)),
+                           size);
   return Registration::attach(Buffer::wrap(bytes, [owned = std::move(pages)] {}));
 }
 

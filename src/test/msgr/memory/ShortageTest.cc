@@ -1,5 +1,9 @@
 // Servers with less memory than their peers ask for.
 
+#include <malloc.h>
+
+#include "msg/async/memory/BlockCache.h"
+#include "msg/os/MemoryLimit.h"
 #include "test/msgr/messenger/fixture/Node.h"
 #include "test/msgr/tools/Command.h"
 #include "tools/common/Requests.h"
@@ -19,6 +23,51 @@ TEST(QueuedHandler, ThatRunsOutOfMemoryCostsOnlyItsConnection) {
   EXPECT_EQ(pair.server.await(Event::reset).reason.code(), Errc::no_resources);
   await([&] { return pair.server.logged("out of memory"); });
   pair.client.round_trip(pair.client.connect_to(pair.server));
+}
+
+/// Fills the limit, and frees all but one piece in each MiB.
+void scatter_free_memory(rlim_t limit_bytes) {
+  constexpr size_t kPieceBytes = 64 << 10;
+  std::vector<void*> pieces;
+  pieces.reserve(limit_bytes / kPieceBytes);
+  const rlimit limit{limit_bytes, limit_bytes};
+  ASSERT_EQ(setrlimit(RLIMIT_DATA, &limit), 0);
+  while (void* piece = std::malloc(kPieceBytes)) {
+    pieces.push_back(piece);
+  }
+  for (size_t i = 1; i < pieces.size(); ++i) {
+    if (i % 16 != 0) {
+      std::free(pieces[pieces.size() - 1 - i]);
+    }
+  }
+}
+
+TEST(Margin, MayBeScatteredOverTheHeapButABlockMayNot) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  const auto probe = [] {
+    scatter_free_memory(64 << 20);
+    std::fprintf(stderr, "fits %d, large block %d, large margin %d",
+                 leaves_margin(512 << 10, 4 << 20), leaves_margin(4 << 20, 4096),
+                 leaves_margin(512 << 10, 32 << 20));
+    _exit(0);
+  };
+  EXPECT_EXIT(probe(), testing::ExitedWithCode(0), "fits 1, large block 0, large margin 0");
+}
+
+TEST(FreedBlocks, LeaveTheHeapInFewPieces) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  const auto probe = [] {
+    const auto cache = std::make_shared<BlockCache>();
+    std::vector<Buffer> blocks(400);
+    const size_t before = mallinfo2().ordblks;
+    std::ranges::generate(blocks, [&] { return cache->allocate(100'000); });
+    blocks.clear();
+    cache->clear();
+    const size_t after = mallinfo2().ordblks;
+    std::fprintf(stderr, "%zu free pieces, and %zu before", after, before);
+    _exit(after <= before + 20 ? 0 : 1);
+  };
+  EXPECT_EXIT(probe(), testing::ExitedWithCode(0), "");
 }
 
 /// Its parameter is what `ulimit` is given.
