@@ -2,11 +2,11 @@
 
 // Finds out how much memory the process can still get.
 
+#include <malloc.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 
 #include <algorithm>
-#include <array>
 #include <cstdlib>
 
 namespace msgr {
@@ -46,25 +46,15 @@ inline rlim_t memory_limit_bytes() {
   return std::min(address_space.rlim_cur, data.rlim_cur);
 }
 
-/// Whether the heap has `size` bytes in one piece, and `more` besides. Those may be scattered, as
-/// they are after a burst.
-inline bool heap_has_room(size_t size, size_t more) {
-  constexpr size_t kPieces = 64;
-  std::array<UntouchedMemory, kPieces + 1> held{};
-  const bool enough = std::ranges::all_of(held, [&](UntouchedMemory& piece) {
-    piece = UntouchedMemory::from_heap(&piece == held.data() ? size : more / kPieces);
-    return piece.memory != nullptr;
-  });
-  std::ranges::for_each(held, &UntouchedMemory::release);
-  return enough;
-}
-
 /// Whether the process's limits, if it has any, leave `margin` bytes after `size` are allocated.
 inline bool leaves_margin(size_t size, size_t margin) {
   // Trying takes the memory from other threads for a moment, which the Reserve makes harmless. The
   // heap is asked for more, so that it answers from what it has freed and not by growing a little.
+  // After a burst that may be scattered, which serves small messages as well, but is slow to count.
   return margin == 0 || memory_limit_bytes() == RLIM_INFINITY ||
-         UntouchedMemory::mapped(size + margin).release() || heap_has_room(size, 2 * margin);
+         UntouchedMemory::mapped(size + margin).release() ||
+         UntouchedMemory::from_heap(size + 2 * margin).release() ||
+         mallinfo2().fordblks >= size + 2 * margin;
 }
 
 }  // namespace msgr

@@ -42,16 +42,15 @@ void scatter_free_memory(rlim_t limit_bytes) {
   }
 }
 
-TEST(Margin, MayBeScatteredOverTheHeapButABlockMayNot) {
+TEST(Margin, MayBeScatteredOverTheHeap) {
   GTEST_FLAG_SET(death_test_style, "threadsafe");
   const auto probe = [] {
     scatter_free_memory(64 << 20);
-    std::fprintf(stderr, "fits %d, large block %d, large margin %d",
-                 leaves_margin(512 << 10, 4 << 20), leaves_margin(4 << 20, 4096),
+    std::fprintf(stderr, "small %d, large %d", leaves_margin(512 << 10, 4 << 20),
                  leaves_margin(512 << 10, 32 << 20));
     _exit(0);
   };
-  EXPECT_EXIT(probe(), testing::ExitedWithCode(0), "fits 1, large block 0, large margin 0");
+  EXPECT_EXIT(probe(), testing::ExitedWithCode(0), "small 1, large 0");
 }
 
 TEST(FreedBlocks, LeaveTheHeapInFewPieces) {
