@@ -272,7 +272,9 @@ auto async_get(ConnectionRef connection, const RemoteKey& key, uint64_t offset,
 template <typename Token>
 auto async_shutdown(Messenger& messenger, Token&& token) {
   return detail::start_unstoppable(
-      [&messenger](Completion done) { messenger.shutdown([done = std::move(done)] { done({}); }); },
+      [&messenger](Completion done) {
+        messenger.shutdown_then([done = std::move(done)] { done({}); });
+      },
       "the wait for a shutdown was cancelled, but the shutdown goes on",
       std::forward<Token>(token));
 }

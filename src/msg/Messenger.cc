@@ -14,7 +14,7 @@ Error lacks(std::string_view method) {
 // These defaults serve a Messenger of the application's own, such as a test double.
 
 void Messenger::drain(Duration /*timeout*/, Completion done) {
-  shutdown([done = std::move(done)] {
+  shutdown_then([done = std::move(done)] {
     if (done) {
       done({});
     }

@@ -73,7 +73,7 @@ class MSGR_API Messenger {
   Messenger(const Messenger&) = delete;
   Messenger& operator=(const Messenger&) = delete;
   /// Shuts down and waits, as wait() does. In a callback, where it would wait for itself, it logs
-  /// that and aborts the process; the completion of shutdown() is the exception.
+  /// that and aborts the process; the task of shutdown_then() is the exception.
   virtual ~Messenger() = default;
 
   /// The default is lossy_client(). A policy applies to the connections made after it is set,
@@ -101,11 +101,11 @@ class MSGR_API Messenger {
   virtual void shutdown() = 0;
   /// The same, and `done` runs as the last callback, where ms_dispatch() would. It may destroy the
   /// messenger. If that has stopped already or never started, `done` runs before this returns.
-  void shutdown(Task done) { shutdown_then(std::move(done)); }
+  virtual void shutdown_then(Task done);
   /// Shuts down in good order: stops accepting, tells peers that we are leaving, and waits for the
   /// calls, streams and messages that are under way. What is left after `timeout` is cut off, and
   /// `done` then gets `Errc::timed_out`; or `connection_lost`, if a peer went away before it had
-  /// our messages. It returns at once, and `done` runs as for shutdown().
+  /// our messages. It returns at once, and `done` runs as for shutdown_then().
   virtual void drain(Duration timeout, Completion done = {});
   /// Blocks until shutdown() has been called and has finished. No callback runs after that.
   /// Called from a callback, where it would wait for itself, it throws std::logic_error. After
@@ -180,7 +180,6 @@ class MSGR_API Messenger {
 
  protected:
   Messenger() = default;
-  virtual void shutdown_then(Task done);
   virtual ConnectionRef connect_to_host(EntityType type, std::string_view host_and_port,
                                         const ConnectOptions& options);
 };

@@ -81,7 +81,7 @@ void wait_for_loops(const MessengerCore& core) {
           LogLevel::warning,
           fmt::format("waiting for the messenger to stop, but the event loop of worker {} has run "
                       "nothing for {} s; keep that loop running, on another thread than the one "
-                      "that waits, or use shutdown(done)",
+                      "that waits, or use shutdown_then(done)",
                       *stalled, LoopWait::kPatience.count()));
     }
     // Until shutdown(), a loop that has not run may be about to, and must get its own callbacks.
@@ -118,7 +118,7 @@ class AsyncMessenger final : public Messenger {
     if (would_wait_for_itself()) {
       core_->log.write(LogLevel::error,
                        "a Messenger was destroyed in a callback, where it would wait for itself; "
-                       "call shutdown(done) there, and destroy it in `done`");
+                       "call shutdown_then(done) there, and destroy it in `done`");
       std::abort();
     }
     wait_until_stopped();

@@ -40,7 +40,7 @@ class MonitorSession final : private Dispatcher {
   bool submit(MonitorRequest& request);
   void cancel(uint64_t id);
   /// Fails the requests that wait, and then runs `done`.
-  void shutdown(Task done) { messenger_->shutdown(std::move(done)); }
+  void shutdown(Task done) { messenger_->shutdown_then(std::move(done)); }
 
  private:
   using Kind = MonitorRequest::Kind;

@@ -239,7 +239,7 @@ TEST_F(Monitors, OnTheApplicationsLoopTheMessengerMayBeDestroyedInItsCompletion)
       ->command("{}", [&, thread = std::this_thread::get_id()](const MonitorReply& reply) {
         EXPECT_EQ(std::this_thread::get_id(), thread);
         text = reply.text;
-        messenger->shutdown([&] { messenger.reset(); });
+        messenger->shutdown_then([&] { messenger.reset(); });
       });
   for (pollfd ready{loop->descriptor(), POLLIN, 0};
        loop->in_use() && poll(&ready, 1, 100'000) == 1;) {

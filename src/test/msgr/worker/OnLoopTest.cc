@@ -15,6 +15,9 @@
 namespace msgr::test {
 namespace {
 
+// Programs for 0.1 may pass this to std::thread or std::bind, which an overload would break.
+static_assert(std::is_member_function_pointer_v<decltype(&Messenger::shutdown)>);
+
 using Threads = std::set<std::thread::id>;
 
 /// Those that the library starts all have its name in theirs; a sanitizer may have one too.
@@ -110,7 +113,7 @@ TEST_P(EachStackOnLoop, AMessengerMayBeDestroyedInAHandlerOrInItsCompletion) {
   connect(true);
   loop->in_handler([&] { client->messenger.reset(); });
   EXPECT_EQ(connection->state(), ConnectionState::closed);
-  (*server)->shutdown([&] { server->messenger.reset(); });
+  (*server)->shutdown_then([&] { server->messenger.reset(); });
   EXPECT_TRUE(server->messenger);
   loop->run();
   EXPECT_FALSE(server->messenger);
@@ -228,7 +231,7 @@ TEST_P(OnLoop, AnotherThreadThatWaitsLeavesTheCallbacksToTheLoop) {
   std::promise<void> shutting_down;
   std::thread::id last_callback;
   std::future<void> other = std::async([&] {
-    (*server)->shutdown([&] { last_callback = std::this_thread::get_id(); });
+    (*server)->shutdown_then([&] { last_callback = std::this_thread::get_id(); });
     shutting_down.set_value();
     (*server)->wait();
   });
@@ -282,7 +285,7 @@ TEST(ShutdownCompletion, MayDestroyAMessengerThatHasThreads) {
   LoopPeer peer({});
   peer.serve();
   Messenger& messenger = *peer.messenger;
-  messenger.shutdown([&] {
+  messenger.shutdown_then([&] {
     EXPECT_TRUE(messenger.stopped());
     messenger.wait();
     peer.messenger.reset();
@@ -296,7 +299,7 @@ TEST(ShutdownCompletion, RunsBeforeWaitReturnsOrElseInTheCall) {
   const LoopPeer peer({});
   peer.serve();
   bool finished = false;
-  peer->shutdown([&, caller = std::this_thread::get_id()] {
+  peer->shutdown_then([&, caller = std::this_thread::get_id()] {
     EXPECT_NE(std::this_thread::get_id(), caller);
     std::thread([&] { EXPECT_FALSE(peer->stopped()); }).join();
     finished = true;
@@ -305,9 +308,9 @@ TEST(ShutdownCompletion, RunsBeforeWaitReturnsOrElseInTheCall) {
   EXPECT_TRUE(finished);
 
   int calls = 0;
-  peer->shutdown([&] { ++calls; });
-  LoopPeer({})->shutdown([&] { ++calls; });
-  peer->shutdown({});
+  peer->shutdown_then([&] { ++calls; });
+  LoopPeer({})->shutdown_then([&] { ++calls; });
+  peer->shutdown_then({});
   EXPECT_EQ(calls, 2);
 }
 
