@@ -51,7 +51,6 @@ void ShmOutbound::send(BufferList& bytes) {
       bytes.drop_front(size);
     }
   }
-  WorkerCommons::add(commons_.copied_bytes, copied);
   releaser_.keep_watch();
 }
 
@@ -97,6 +96,8 @@ size_t ShmOutbound::copy(const BufferList& bytes) {
     return 0;
   }
   bytes.copy_to(payload);
+  // First, so that whoever has seen the bytes arrive finds them counted.
+  WorkerCommons::add(commons_.copied_bytes, payload.size());
   commit(RecordKind::bytes, payload.size());
   return payload.size();
 }

@@ -100,6 +100,20 @@ TEST(ShmScribbler, CannotMakeAnOfferThatWasNotAgreedOrPointsNowhere) {
   }
 }
 
+TEST(Shm, ACopyIsCountedByTheTimeThePeerCanSeeIt) {
+  std::array<std::byte, 1000> memory{};
+  std::promise<uint64_t> counted_at_release;
+  Host server;
+  Host client;
+  const Link link = link_up(client, server.serve());
+  // The socket lets go of the memory just after it has published the copy.
+  BufferList bytes = Buffer::wrap(
+      memory, [&] { counted_at_release.set_value(client.stack().stats().copied_bytes); });
+  link.dialled.with_socket([&](ConnectedSocket& socket) { socket.send(bytes); });
+  ASSERT_TRUE(bytes.empty());
+  EXPECT_EQ(counted_at_release.get_future().get(), memory.size());
+}
+
 TEST(Shm, WhatWasOfferedOutlastsThePeersShutdown) {
   Host server;
   Host client;

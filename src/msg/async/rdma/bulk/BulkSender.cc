@@ -46,8 +46,8 @@ bool BulkSender::send_step(BufferList& bytes) {
     window_.on_announced(control_.flow().steps_sent(), size, context_.worker().now());
   }
   std::array<std::byte, kMaxBodyBytes> body;
-  control_.send(Header::Kind::pieces, step.encode(body), !bytes.empty());
   context_.tallies().copied_bytes.add(step.bytes.size());
+  control_.send(Header::Kind::pieces, step.encode(body), !bytes.empty());
   return true;
 }
 

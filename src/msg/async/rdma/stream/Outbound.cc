@@ -124,13 +124,13 @@ void Outbound::post_step(BufferList& bytes, const Prefix& prefix, const PullOffe
   if (offer.size > 0) {
     std::memcpy(out + copied, &offer, sizeof offer);
   }
+  context_.tallies().copied_bytes.add(copied);
   if (gathered > 0) {
     queue_.send_gathered(size, sizeof header + before,
                          {prefix.pinnable->slice(0, gathered), region});
   } else {
     queue_.post_draft(IBV_WR_SEND, size, SendQueue::Purpose::none);
   }
-  context_.tallies().copied_bytes.add(copied);
   unofferable_bytes_ -= std::min(unofferable_bytes_, taken);
   bytes.drop_front(taken);
   if (bulk_ != nullptr) {
