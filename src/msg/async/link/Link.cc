@@ -45,6 +45,9 @@ void RetireLink::operator()(Link* link) const {
   link->owner_ = nullptr;
   link->auth_listener_.reset();
   link->socket_->close();
+  if (!link->consuming_) {
+    link->drop_input();
+  }
   link->slot_.worker->post([doomed = std::unique_ptr<Link>(link)] {});
 }
 
@@ -211,6 +214,7 @@ Bytes Link::consume(Bytes input) {
   input_time_ = slot_.worker->now();
   size_t frames = 0;
   size_t flush_at_rest_bytes = input.size() / 2;
+  consuming_ = true;
   while (owner_ != nullptr && !held_ && !leaving_) {
     const bool whole = take_whole_message(input);
     const FrameReader::Event event = whole ? FrameReader::Event::sections : take_event(input);
@@ -223,13 +227,24 @@ Bytes Link::consume(Bytes input) {
       flush();
     }
   }
+  consuming_ = false;
   if (owner_ == nullptr) {
+    drop_input();
     return {};
   }
   const Bytes rest = held_ ? input : Bytes();
   steer_socket();
   owner_->on_input_done();
   return rest;
+}
+
+/// For a retired link. One turn may read and retire thousands, and what limits their memory counts
+/// only those that are open.
+void Link::drop_input() {
+  reader_.abandon();
+  if (handshake_) {
+    handshake_->drop_transcript();
+  }
 }
 
 [[gnu::always_inline]] inline bool Link::take_whole_message(Bytes& input) {

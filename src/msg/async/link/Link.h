@@ -147,6 +147,7 @@ class Link final : private SocketEvents {
   void on_better_path() override;
 
   Bytes consume(Bytes input);
+  void drop_input();
   bool take_whole_message(Bytes& input);
   protocol::FrameReader::Event take_event(Bytes& input);
   Error handle(protocol::FrameReader::Event event);
@@ -187,6 +188,7 @@ class Link final : private SocketEvents {
   std::optional<protocol::Goodbye> goodbye_;
 
   bool connected_ = false;
+  bool consuming_ = false;  // The owner may be looking at the reader's memory.
   bool scheduled_ = false;
   bool held_ = false;
   bool resuming_ = false;

@@ -364,6 +364,13 @@ const std::byte* FrameReader::gather_split(Bytes& input, size_t size) {
   return partial_complete_ ? partial_.data() : nullptr;
 }
 
+void FrameReader::abandon() {
+  stage_ = Stage::failed;
+  payload_ = {};
+  partial_ = std::vector<std::byte>();
+  plain_ = std::vector<std::byte>();
+}
+
 FrameReader::Event FrameReader::fail(Errc code, std::string_view message) {
   error_ = {code, std::string(message)};
   stage_ = Stage::failed;

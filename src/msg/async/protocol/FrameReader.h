@@ -62,6 +62,8 @@ class FrameReader {
   const Error& error() const { return error_; }
   /// The section bytes copied since the last call.
   size_t take_copied_bytes() { return std::exchange(copied_bytes_, 0); }
+  /// Frees what it has gathered, payload() included. Every later read() is an error.
+  void abandon();
 
  private:
   enum class Stage {

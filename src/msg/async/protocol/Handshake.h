@@ -46,6 +46,8 @@ class Handshake {
   Error on_banner(const Banner& banner);
   Error on_frame(Tag tag, Bytes payload);
   Error on_auth_step(AuthStep step);
+  /// Frees the peer's bytes, without which the handshake cannot finish.
+  void drop_transcript() { std::string().swap(received_); }
 
   std::optional<AuthCall> take_auth_call() { return auth_.take_call(); }
   /// Why an acceptor last turned down the peer's credentials, for the log.

@@ -2,6 +2,8 @@
 
 #include <sys/resource.h>
 
+#include <csignal>
+
 #include "msg/auth/Methods.h"
 #include "test/msgr/auth/KeyedCluster.h"
 #include "test/msgr/auth/RawPeer.h"
@@ -146,14 +148,36 @@ TEST_F(Exhaustion, AThousandSocketsOfNoise) {
   EXPECT_LT(std::ranges::count(server_->err(), '\n'), kCrowd / 2) << "the log is not rationed";
 }
 
+/// The beginning of a handshake whose second frame announces 64 KiB and has `size` bytes of noise.
+std::string long_handshake(size_t size) {
+  return opening_bytes() + preamble_bytes(protocol::Tag::auth_request, {65536}) +
+         std::string(size, 'x');
+}
+
 TEST_F(Exhaustion, AThousandHandshakeFramesThatLackTheirLastByte) {
   start();
-  const std::string script = opening_bytes() +
-                             preamble_bytes(protocol::Tag::auth_request, {65536}) +
-                             std::string(65535, 'x');
-  crowd([&](uint32_t /*number*/) { return std::string(script); });
+  crowd([](uint32_t /*number*/) { return long_handshake(65535); });
   expect_served();
   expect_small();
+}
+
+// A closed link is freed only in a later turn, and here each worker reads all of its own in one.
+TEST_F(Exhaustion, AThousandLongHandshakesThatArriveWhileTheServerStandsStill) {
+  for (const size_t size : {65535, 65540}) {  // They are evicted, or they fail their checksums.
+    start("ms_async_op_threads=16");
+    crowd([](uint32_t /*number*/) { return ""; });
+    server_->signal(SIGSTOP);
+    const std::string script = long_handshake(size);
+    for (BareSocket* bare : crowd_) {
+      bare->write(script);
+    }
+    await([&] { return crowd_.back()->written() == script.size(); });
+    server_->signal(SIGCONT);
+    await_log(size == 65535 ? "too many long handshakes" : "failed its checksum");
+    await_rest();
+    expect_small();
+    std::ranges::for_each(std::exchange(crowd_, {}), &BareSocket::close);
+  }
 }
 
 TEST_F(Exhaustion, AThousandHugeMessagesThatStall) {
