@@ -145,6 +145,8 @@ inline Responder<uint64_t> hold_briefly(RpcPair& pair, Answers& answers) {
 
 /// Leaves the connection's socket full, so that later messages stay in its send queue.
 inline void jam(const ConnectionRef& connection, const Node& reader) {
+  // Only an empty queue takes a message over its limit, and one that has arrived may still count.
+  await([&] { return connection->stats().send_queue_bytes == 0; });
   reader.cable().stall(Cable::Sockets::all);
   send(connection, numbered(0, 24 * kMegabyte, kFast));
   await([&] { return connection->stats().send_stalled; });
