@@ -73,6 +73,12 @@ TEST_F(MixedLoad, EverySmallSizeArrivesAndSomeGoInline) {
     send(connection, numbered(bytes, bytes, kFastEcho));
     client.receive_range(bytes, bytes + 1, bytes);
   }
+  // On hns only a bare report of credit fits, which is sure to be sent only when no reply carries
+  // it.
+  for (uint64_t tid = 0; tid < 300; ++tid) {
+    send(connection, numbered(tid));
+    server.receive_range(tid, tid + 1);
+  }
   EXPECT_GT(standin::counters().inline_requests, 0U);
 }
 
