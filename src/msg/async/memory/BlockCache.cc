@@ -12,6 +12,7 @@
 #include "msg/internal/BufferAccess.h"
 #include "msg/os/Heap.h"
 #include "msg/os/MemoryLimit.h"
+#include "msg/os/PageAdvice.h"
 
 namespace msgr {
 namespace {
@@ -296,8 +297,14 @@ void BlockCache::evict_idle_before(uint64_t epoch, FreeList& evicted) {
 void BlockCache::age() {
   empty_fronts();
   FreeList evicted;
-  const std::lock_guard lock(mutex_);
-  evict_idle_before(epoch_++ - 1, evicted);
+  {
+    const std::lock_guard lock(mutex_);
+    evict_idle_before(epoch_++ - 1, evicted);
+  }
+  // Freeing may not do it: malloc_trim() leaves the top of every heap but the main thread's alone.
+  for (const Block& block : evicted) {
+    advise_whole_pages(block.memory.bytes(), MADV_DONTNEED);
+  }
 }
 
 bool BlockCache::clear() {

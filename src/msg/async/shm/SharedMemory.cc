@@ -9,6 +9,7 @@
 #include <bit>
 #include <cerrno>
 
+#include "msg/os/PageAdvice.h"
 #include "msg/os/SystemError.h"
 
 namespace msgr::shm {
@@ -78,13 +79,6 @@ Ring SharedMemory::ring_from(Side writer) const {
           {start_.get() + kControlsBytes + index * ring_bytes, ring_bytes}};
 }
 
-void SharedMemory::release_pages(MutableBytes bytes) {
-  const auto page_bytes = static_cast<size_t>(getpagesize());
-  void* start = bytes.data();
-  size_t size = bytes.size();
-  if (std::align(page_bytes, page_bytes, start, size) != nullptr) {
-    madvise(start, size - size % page_bytes, MADV_REMOVE);  // If it fails, the pages merely stay.
-  }
-}
+void SharedMemory::release_pages(MutableBytes bytes) { advise_whole_pages(bytes, MADV_REMOVE); }
 
 }  // namespace msgr::shm

@@ -1,4 +1,5 @@
 #include <gtest/gtest.h>
+#include <sys/mman.h>
 
 #include <random>
 
@@ -106,6 +107,24 @@ TEST(BlockCache, ABlockGoesWhenItHasBeenIdleForTwoWholeIntervals) {
   };
   EXPECT_TRUE(leave_idle(2));
   EXPECT_FALSE(leave_idle(3));
+}
+
+TEST(BlockCache, TheSystemGetsThePagesOfABlockThatGoesThoughTheHeapKeepsThem) {
+  const auto cache = std::make_shared<BlockCache>();
+  // Too small for the heap to give it a mapping of its own, or to shrink when it is freed.
+  Buffer block = cache->allocate(size_t{64} << 10U);
+  fill_pattern(block.bytes(), 1);
+  std::byte* middle = block.data() + block.size() / 2;
+  const auto is_resident = [middle] {
+    unsigned char state = 0;
+    return mincore(middle, 1, &state) == 0 && (state & 1U) != 0;
+  };
+  block = {};
+  ASSERT_TRUE(is_resident());
+  for (int interval = 0; interval < 3; ++interval) {
+    cache->age();
+  }
+  EXPECT_FALSE(is_resident());
 }
 
 TEST(TrimSchedule, ItWaitsForTheEndOfABurstButNotForEver) {
