@@ -13,6 +13,7 @@ Recorder<Error> drain(const Node& node, Duration timeout = kPatience) {
 
 void await_notice(const ConnectionRef& connection) {
   await([&] { return connection->info().peer_leaving; });
+  await_flush(connection);  // The worker tells the channels just after it has set the flag.
 }
 
 TEST(Drain, FinishesACallAndAStreamAndThePeerSeesAReasonAndNoFault) {
